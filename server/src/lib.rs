@@ -1,0 +1,8 @@
+//! testmend fixes failing tests in a private copy of a project, and proves each fix before it offers it.
+
+/// Property tests use one fixed seed, so that a failure seen once is seen on every machine.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(0x7e57), failure_persistence: None, ..Config::default() }
+}
