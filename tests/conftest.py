@@ -1,0 +1,41 @@
+"""Fixtures for every end-to-end test."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.project import CALC, Files, Project  # noqa: E402
+
+
+@pytest.fixture
+def new_project(tmp_path: Path) -> Iterator[Callable[..., Project]]:
+    """Makes projects from a folder of fixtures/, from files, or from both."""
+    made: list[Project] = []
+
+    def make(files: Files = {}, *, fixture: str | None = None, git: bool = True, name: str = "project") -> Project:
+        project = Project(Path(tempfile.mkdtemp(dir=tmp_path, prefix="")), name)
+        made.append(project)
+        if fixture:
+            project.copy_fixture(fixture)
+        project.write(files)
+        if git:
+            project.commit()
+        return project
+
+    yield make
+    for project in made:
+        project.close()
+
+
+@pytest.fixture
+def calc(new_project: Callable[..., Project]) -> Project:
+    return new_project(CALC)
+
+
+@pytest.fixture
+def shop(new_project: Callable[..., Project]) -> Project:
+    return new_project(fixture="shop")

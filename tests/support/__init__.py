@@ -1,0 +1,25 @@
+"""What the end-to-end tests share: temporary projects, scripted model replies, and waiting."""
+
+from support.machine import BINARY, FIXTURES, PYTHON, REPO, TOOLS, clean_environment, is_running, need, wait_until
+from support.project import CALC, FIX_CALC, Project, Result
+from support.replies import Json, call, finish, reply
+
+__all__ = [
+    "BINARY",
+    "CALC",
+    "FIXTURES",
+    "FIX_CALC",
+    "PYTHON",
+    "REPO",
+    "TOOLS",
+    "Json",
+    "Project",
+    "Result",
+    "call",
+    "clean_environment",
+    "finish",
+    "is_running",
+    "need",
+    "reply",
+    "wait_until",
+]

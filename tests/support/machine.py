@@ -1,0 +1,56 @@
+"""Where things are on this machine, and how tests wait for it."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import pytest
+
+REPO = Path(__file__).resolve().parents[2]
+FIXTURES = REPO / "fixtures"
+TOOLS = (REPO / ".tools").resolve()
+BINARY = Path(os.environ.get("TESTMEND_BIN", REPO / "target/debug/testmend")).resolve()
+PYTHON = TOOLS / "pytest/bin/python"
+
+# Only a hang should ever reach this.
+DEADLINE = 180.0
+
+T = TypeVar("T")
+
+
+def clean_environment() -> dict[str, str]:
+    """Enough to find the toolchains, and none of the developer's keys, endpoints or settings."""
+    kept = ("HOME", "USER", "TMPDIR", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_ROOT")
+    return {name: os.environ[name] for name in kept if name in os.environ} | {
+        "PATH": f"{PYTHON.parent}{os.pathsep}{os.environ['PATH']}",
+        "LANG": "C.UTF-8",
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+    }
+
+
+def need(found: T | None, remedy: str) -> T:
+    """Skips the test when a tool is missing. In CI nothing may be left out, so there it fails."""
+    if not found:
+        if os.environ.get("CI") == "true":
+            pytest.fail(remedy)
+        pytest.skip(remedy)
+    return found
+
+
+def wait_until(probe: Callable[[], T | None], what: str = "the condition", deadline: float = DEADLINE) -> T:
+    """Polls until `probe` returns something true, and returns that."""
+    end = time.monotonic() + deadline
+    while not (found := probe()):
+        assert time.monotonic() < end, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return found
+
+
+def is_running(pid: int) -> bool:
+    """A zombie has ended, although its id is still listed."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")
