@@ -1,5 +1,7 @@
 //! testmend fixes failing tests in a private copy of a project, and proves each fix before it offers it.
 
+mod model;
+
 /// Property tests use one fixed seed, so that a failure seen once is seen on every machine.
 #[cfg(test)]
 pub(crate) fn seeded() -> proptest::test_runner::Config {

@@ -1,0 +1,150 @@
+//! The `Model` trait, the conversation that it takes, and the choice of a model by name.
+//!
+//! Whatever the model, a reply's calls have ids that are unique in the conversation, and no call of a cut-off or
+//! refused reply can run.
+
+use std::fmt;
+use std::ops::AddAssign;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Tells the user, in one line, what a slow step is doing: a retry, a fresh transcript, a small window.
+pub type Notice<'a> = dyn Fn(String) + Send + Sync + 'a;
+
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// One reply. Passing faults have been retried before an error is returned.
+    async fn reply(&self, request: &Request<'_>, notice: &(dyn Fn(String) + Send + Sync)) -> Result<Reply, ModelError>;
+
+    /// The context window in tokens, if it is known.
+    async fn window(&self) -> Option<u64>;
+
+    /// The dollars that one reply cost, if the price is known. Prices depend on a request's size, so add up costs,
+    /// not usages.
+    fn cost(&self, usage: &Usage) -> Option<f64>;
+
+    /// The API key in use, so that it can be masked. It may have come from a command, not from the environment.
+    fn key(&self) -> Option<&str> {
+        None
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec],
+    pub messages: &'a [Message],
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub schema: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    User(String),
+    Assistant(Reply),
+    /// One result for each call of the reply before it.
+    Results(Vec<ToolResult>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolResult {
+    pub id: String,
+    pub content: String,
+    pub is_error: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    pub thought: String,
+    pub calls: Vec<Call>,
+    pub stop: Stop,
+    pub usage: Usage,
+    /// The turn as its wire format gave it, reasoning and unknown fields included, to be sent back unchanged.
+    /// When it is null, the turn is rebuilt from `thought` and `calls`.
+    pub raw: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    /// A JSON object, or the error that the model gets as this call's result.
+    pub arguments: Result<Value, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Stop {
+    #[default]
+    EndTurn,
+    ToolUse,
+    MaxTokens,
+    /// The reply was cut off because the context window filled up.
+    WindowFull,
+    Refusal,
+    Other(String),
+}
+
+impl Stop {
+    /// The reason as the Messages API spells it, which is how cassettes and `testmend step` show it.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::EndTurn => "end_turn",
+            Self::ToolUse => "tool_use",
+            Self::MaxTokens => "max_tokens",
+            Self::WindowFull => "model_context_window_exceeded",
+            Self::Refusal => "refusal",
+            Self::Other(name) => name,
+        }
+    }
+
+    pub fn is_cut_off(&self) -> bool {
+        matches!(self, Self::MaxTokens | Self::WindowFull)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// All input, cached or not.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub cache_write_tokens: u64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.cache_read_tokens = self.cache_read_tokens.saturating_add(other.cache_read_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
+    }
+}
+
+/// Each message names the cause and the user's next step.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ModelError {
+    /// The request is too long. `window` is the limit in tokens, if the server named it.
+    Overflow {
+        message: String,
+        window: Option<u64>,
+    },
+    /// The server no longer accepts the reasoning of earlier turns, so only a fresh transcript can go on.
+    StaleReasoning(String),
+    Failed(String),
+}
+
+impl fmt::Display for ModelError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Overflow { message, .. } | Self::StaleReasoning(message) | Self::Failed(message)) = self;
+        formatter.write_str(message)
+    }
+}
+
+impl std::error::Error for ModelError {}
