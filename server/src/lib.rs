@@ -1,6 +1,9 @@
 //! testmend fixes failing tests in a private copy of a project, and proves each fix before it offers it.
 
+mod config;
+mod display;
 mod model;
+mod permission;
 
 /// Property tests use one fixed seed, so that a failure seen once is seen on every machine.
 #[cfg(test)]

@@ -1,0 +1,49 @@
+//! Where testmend keeps the user's settings, its shadows and its history.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// All paths are absolute. None is created until something is written there.
+#[derive(Clone, Debug, Default)]
+pub struct Dirs {
+    pub config_file: PathBuf,
+    /// Can be deleted at any time.
+    pub shadows: PathBuf,
+    pub data: PathBuf,
+}
+
+impl Dirs {
+    /// One folder if `TESTMEND_HOME` is set, and otherwise the platform's conventions.
+    pub fn locate() -> Result<Self> {
+        if let Some(home) = std::env::var_os("TESTMEND_HOME").filter(|home| !home.is_empty()) {
+            let home = std::path::absolute(expand_home(Path::new(&home)))
+                .context("TESTMEND_HOME is relative and the current folder is gone; set it to an absolute path")?;
+            return Ok(Self { config_file: home.join("config.toml"), shadows: home.join("shadows"), data: home });
+        }
+        let platform = etcetera::choose_base_strategy().context("no home folder was found; set TESTMEND_HOME")?;
+        Ok(Self {
+            config_file: platform.config_dir().join("testmend").join("config.toml"),
+            shadows: platform.cache_dir().join("testmend").join("shadows"),
+            data: platform.data_dir().join("testmend"),
+        })
+    }
+
+    /// The folder for what is kept about one project: runs, notes, stored permissions, coverage.
+    pub fn project_data(&self, root: &Path) -> PathBuf {
+        let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
+        let name = root.file_name().unwrap_or_default().to_string_lossy();
+        let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(40).collect();
+        self.data.join("projects").join(format!("{name}-{:016x}", xxh3_64(root.as_os_str().as_encoded_bytes())))
+    }
+}
+
+/// No shell has seen a path that comes from a file or an editor, so `~` is still in it.
+pub(super) fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}

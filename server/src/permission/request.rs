@@ -1,0 +1,179 @@
+//! One thing that needs permission, and how it is put to the user.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::rule::{Kind, Rule};
+use super::secrets::is_secret_file;
+use super::shell::{Part, Reading, Script};
+use crate::display::one_line;
+
+/// Commands that only look, whatever their arguments. "Always allow" covers any other command only as it was written.
+const LOOKING: [&str; 16] = [
+    "cat",
+    "echo",
+    "git blame",
+    "git diff",
+    "git log",
+    "git show",
+    "git status",
+    "grep",
+    "head",
+    "ls",
+    "pip list",
+    "pip show",
+    "pwd",
+    "tail",
+    "wc",
+    "which",
+];
+
+/// The most characters of a command or path that a question shows.
+const SHOWN: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Deny,
+    Once,
+    Always,
+    NobodyToAsk,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub kind: Kind,
+    /// The whole command, or the path.
+    pub subject: String,
+    /// What "Always allow" stores.
+    pub rules: Vec<Rule>,
+}
+
+impl Request {
+    /// The command itself, then each secret file and each path outside `root` that it names.
+    pub fn bash(command: &str, root: &Path) -> Vec<Self> {
+        let script = Script::parse(command);
+        let mut requests =
+            vec![Self { kind: Kind::Bash, subject: command.to_owned(), rules: rules_for(command, &script) }];
+        let root = resolve(root);
+        for word in script.parts.iter().flat_map(named_paths) {
+            for request in Self::for_word(word, &root) {
+                if !requests.contains(&request) {
+                    requests.push(request);
+                }
+            }
+        }
+        requests
+    }
+
+    /// `path` must have its links resolved.
+    pub fn external_directory(path: &Path) -> Self {
+        let subject = path.to_string_lossy().into_owned();
+        let folder = if path.is_dir() { Some(path) } else { path.parent() };
+        let rule = match folder.filter(|folder| folder.parent().is_some()) {
+            Some(folder) => Rule::starting(Kind::ExternalDirectory, &folder.to_string_lossy(), '/'),
+            None => Rule::exactly(Kind::ExternalDirectory, &subject),
+        };
+        Self { kind: Kind::ExternalDirectory, subject, rules: vec![rule] }
+    }
+
+    pub fn edit_tests(path: &str) -> Self {
+        Self { kind: Kind::EditTests, subject: path.to_owned(), rules: vec![Rule::exactly(Kind::EditTests, path)] }
+    }
+
+    pub fn secrets(path: &str) -> Self {
+        Self { kind: Kind::Secrets, subject: path.to_owned(), rules: vec![Rule::exactly(Kind::Secrets, path)] }
+    }
+
+    /// One plain line that shows the whole request, or says that it is cut.
+    pub fn question(&self) -> String {
+        let action = match self.kind {
+            Kind::Bash => "run a command",
+            Kind::ExternalDirectory => "use a path outside the project",
+            Kind::EditTests => "change a test or its settings",
+            Kind::Secrets => "read a file of secrets",
+        };
+        let stored = match self.rules.as_slice() {
+            [rule] if self.kind == Kind::Bash && *rule == Rule::exactly(Kind::Bash, &self.subject) => {
+                "exactly this command".to_owned()
+            }
+            rules => shown(&rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(", ")),
+        };
+        format!("Allow the model to {action}? {}: {} (Always allow: {stored})", self.kind, shown(&self.subject))
+    }
+
+    /// The line for standard error when there is nobody to ask.
+    pub fn auto_rejected(&self) -> String {
+        let folder = self.rules.first().filter(|_| self.kind == Kind::ExternalDirectory);
+        let subject = folder.and_then(|rule| rule.pattern.as_ref()).unwrap_or(&self.subject);
+        format!("! permission requested: {} ({}); auto-rejecting", self.kind, shown(subject))
+    }
+
+    fn for_word(word: &str, root: &Path) -> Vec<Self> {
+        let in_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| Path::new(word).strip_prefix(home).ok());
+        let written = match in_home.zip(std::env::home_dir()) {
+            Some((rest, home)) => home.join(rest),
+            None => root.join(word),
+        };
+        let path = resolve(&written);
+        let inside = path.strip_prefix(root).ok();
+        // A word such as the `/old/d` of sed looks like a path, but not even its folder exists.
+        let is_path = path.exists() || path.parent().is_some_and(|folder| folder.parent().is_some() && folder.exists());
+        let is_stream = ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"].contains(&word);
+
+        let mut requests = Vec::new();
+        if inside.is_none() && is_path && !is_stream {
+            requests.push(Self::external_directory(&path));
+        }
+        let name = inside.unwrap_or(&path).to_string_lossy();
+        if (is_secret_file(word) || is_secret_file(&name)) && path.is_file() {
+            requests.push(Self::secrets(&name));
+        }
+        requests
+    }
+}
+
+/// A line end separates commands, so it must stay visible; and a cut must never pass for the end.
+fn shown(text: &str) -> String {
+    let text = text.trim().replace('\n', " \\n ");
+    match text.char_indices().nth(SHOWN).and_then(|(at, _)| text.split_at_checked(at)) {
+        Some((start, rest)) => {
+            format!("{} [cut: {} more characters]", one_line(start, usize::MAX), rest.chars().count())
+        }
+        None => one_line(&text, usize::MAX),
+    }
+}
+
+fn rules_for(command: &str, script: &Script) -> Vec<Rule> {
+    let looking = |part: &Part| {
+        let starts =
+            |start: &&str| part.text.strip_prefix(*start).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '));
+        LOOKING.into_iter().find(starts).map(|start| Rule::starting(Kind::Bash, start, ' '))
+    };
+    match script.parts.iter().map(looking).collect::<Option<Vec<Rule>>>() {
+        Some(mut rules) if script.reading == Reading::Plain && !rules.is_empty() => {
+            rules.dedup();
+            rules
+        }
+        _ => vec![Rule::exactly(Kind::Bash, command)],
+    }
+}
+
+/// Arguments, the values of `--option=value`, and redirected files. The program is covered by the `bash` request.
+fn named_paths(part: &Part) -> impl Iterator<Item = &str> {
+    let words = part.words.iter().skip(usize::from(!part.redirection));
+    words.map(|word| word.split_once('=').filter(|_| word.starts_with('-')).map_or(word.as_str(), |(_, value)| value))
+}
+
+/// Follows links as far as the path exists, and `..` beyond that.
+pub(super) fn resolve(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => _ = resolved.pop(),
+            other => resolved.push(other),
+        }
+        if resolved.is_symlink() {
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    resolved
+}

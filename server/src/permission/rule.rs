@@ -1,0 +1,139 @@
+//! A rule, `KIND` or `KIND:PATTERN`, and its wildcard.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Error, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::display::nearest;
+
+/// How a pattern spells a star that is not a wildcard. A backslash would collide with the shell's own escapes.
+const LITERAL_STAR: &str = "[*]";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Bash,
+    ExternalDirectory,
+    EditTests,
+    Secrets,
+}
+
+impl Kind {
+    const ALL: [Self; 4] = [Self::Bash, Self::ExternalDirectory, Self::EditTests, Self::Secrets];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bash => "bash",
+            Self::ExternalDirectory => "external_directory",
+            Self::EditTests => "edit_tests",
+            Self::Secrets => "secrets",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Rule {
+    pub kind: Kind,
+    /// `None` covers the whole kind.
+    pub pattern: Option<String>,
+}
+
+impl Rule {
+    /// The rule that covers `text` and nothing else.
+    pub(super) fn exactly(kind: Kind, text: &str) -> Self {
+        Self { kind, pattern: Some(escape(text.trim())) }
+    }
+
+    /// The rule that covers `start`, and whatever follows it after `separator`.
+    pub(super) fn starting(kind: Kind, start: &str, separator: char) -> Self {
+        Self { kind, pattern: Some(format!("{}{separator}*", escape(start))) }
+    }
+}
+
+impl From<Kind> for Rule {
+    fn from(kind: Kind) -> Self {
+        Self { kind, pattern: None }
+    }
+}
+
+impl FromStr for Rule {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, pattern) = match text.split_once(':') {
+            Some((name, pattern)) => (name.trim(), Some(pattern.trim())),
+            None => (text.trim(), None),
+        };
+        let Some(kind) = Kind::ALL.into_iter().find(|kind| kind.name() == name) else {
+            let names = Kind::ALL.map(Kind::name);
+            let guess = nearest(name, names).map(|meant| format!(" (did you mean `{meant}`?)")).unwrap_or_default();
+            bail!("`{name}` is not a kind of permission{guess}; write KIND or KIND:PATTERN with {}", names.join(", "));
+        };
+        ensure!(pattern != Some(""), "the rule `{text}` has an empty pattern; write `{kind}` to cover every case");
+        Ok(Self { kind, pattern: pattern.filter(|pattern| *pattern != "*").map(str::to_owned) })
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.pattern {
+            Some(pattern) => write!(f, "{}:{pattern}", self.kind),
+            None => self.kind.fmt(f),
+        }
+    }
+}
+
+impl TryFrom<String> for Rule {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<Rule> for String {
+    fn from(rule: Rule) -> Self {
+        rule.to_string()
+    }
+}
+
+impl schemars::JsonSchema for Rule {
+    fn schema_name() -> Cow<'static, str> {
+        "Rule".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        String::json_schema(generator)
+    }
+}
+
+pub(super) fn escape(text: &str) -> String {
+    text.replace('*', LITERAL_STAR)
+}
+
+/// Whether `pattern` covers all of `text`. `git log *` also covers `git log`, and `/etc/*` covers `/etc`.
+pub(super) fn matches(pattern: &str, text: &str, separator: char) -> bool {
+    let bare = pattern.strip_suffix('*').and_then(|rest| rest.strip_suffix(separator));
+    wildcard(pattern, text) || bare.is_some_and(|bare| wildcard(bare, text))
+}
+
+fn wildcard(pattern: &str, text: &str) -> bool {
+    // Neither a command nor a path can hold NUL, so it can stand in for the literal star.
+    let pattern = pattern.replace(LITERAL_STAR, "\0");
+    let mut pieces = pattern.split('*').map(|piece| piece.replace('\0', "*"));
+    let Some(rest) = text.strip_prefix(&pieces.next().unwrap_or_default()) else { return false };
+    let Some(last) = pieces.next_back() else { return rest.is_empty() };
+    rest.strip_suffix(&last)
+        .and_then(|middle| pieces.try_fold(middle, |rest, piece| Some(rest.split_once(&piece)?.1)))
+        .is_some()
+}
