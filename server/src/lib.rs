@@ -2,6 +2,7 @@
 
 mod config;
 mod display;
+mod history;
 mod model;
 mod permission;
 
