@@ -225,12 +225,16 @@ class Editor:
 
     # What a user does
 
-    def actions(self, name: str, line: int) -> dict[str, Json]:
+    def actions(self, name: str, line: int, **context: object) -> dict[str, Json]:
         """The code actions on a line (from 0), by title."""
         at = {"line": line, "character": 0}
         place = {"textDocument": {"uri": self.uri(name)}, "range": {"start": at, "end": at}}
-        listed = self.request("textDocument/codeAction", **place, context={"diagnostics": []})
+        listed = self.request("textDocument/codeAction", **place, context={"diagnostics": [], **context})
         return {action["title"]: action for action in listed}
+
+    def lenses(self, name: str) -> list[tuple[int, str]]:
+        listed = self.request("textDocument/codeLens", textDocument={"uri": self.uri(name)})
+        return [(lens["range"]["start"]["line"], lens["command"]["title"]) for lens in listed]
 
     def pick(self, name: str, line: int, title: str) -> str:
         command = self.actions(name, line)[title]["command"]
