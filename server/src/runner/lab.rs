@@ -1,0 +1,74 @@
+//! Runs tests on the snapshot plus a patch, and nothing else. One shadow holds one patch, so runs take turns.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::{Request, RunReport, Runner, Stage, Suite};
+use crate::workspace::{Patch, Shadow, blocking};
+
+pub struct Lab {
+    pub stage: Arc<Stage>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    runners: Vec<(Suite, Arc<dyn Runner>)>,
+}
+
+/// The shadow, reserved until this is dropped.
+pub struct Bench<'a> {
+    stage: &'a Arc<Stage>,
+    state: MutexGuard<'a, State>,
+}
+
+impl Lab {
+    pub fn new(stage: Stage) -> Self {
+        Self { stage: Arc::new(stage), state: Mutex::default() }
+    }
+
+    pub fn shadow(&self) -> &Shadow {
+        &self.stage.shadow
+    }
+
+    /// Reserves the shadow, with everything in it put back and `patch` laid over it.
+    pub async fn bench(&self, patch: &Patch) -> Result<Bench<'_>> {
+        let mut state = self.state.lock().await;
+        let (stage, patch) = (self.stage.clone(), patch.clone());
+        if blocking(move || stage.shadow.reset(&patch)).await?? {
+            state.runners.clear();
+        }
+        Ok(Bench { stage: &self.stage, state })
+    }
+
+    pub async fn run(&self, suite: &Suite, patch: &Patch, request: &Request) -> Result<RunReport> {
+        self.bench(patch).await?.run(suite, request).await
+    }
+}
+
+impl Bench<'_> {
+    /// Whoever has the runner may start processes that write to the shadow, so it is put back before its next use.
+    pub async fn runner(&mut self, suite: &Suite) -> Result<Arc<dyn Runner>> {
+        self.stage.shadow.expect_writes();
+        if let Some((_, runner)) = self.state.runners.iter().find(|(started, _)| started == suite) {
+            return Ok(runner.clone());
+        }
+        let runner: Arc<dyn Runner> = suite.framework.start(self.stage.clone(), &suite.home).await?.into();
+        self.state.runners.push((suite.clone(), runner.clone()));
+        Ok(runner)
+    }
+
+    pub async fn run(&mut self, suite: &Suite, request: &Request) -> Result<RunReport> {
+        let started = std::time::Instant::now();
+        let mut report = self.runner(suite).await?.run(request).await?;
+        report.elapsed = started.elapsed();
+        Ok(report)
+    }
+
+    /// Swaps the patch, without looking for what the tests wrote. It is for a search, and not for a verdict.
+    pub fn lay(&mut self, patch: &Patch) -> Result<()> {
+        self.stage.shadow.lay(patch)
+    }
+}

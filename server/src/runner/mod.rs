@@ -1,0 +1,146 @@
+//! Test frameworks behind two traits. Nothing outside this module names a language's runner.
+//!
+//! A verdict comes from a test's own report, never from an exit status. A failing test is data; an `Err` is a problem
+//! with the set-up, and its message names the next step.
+
+mod lab;
+mod report;
+mod stage;
+mod targets;
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use tree_sitter::Tree;
+
+pub use self::lab::{Bench, Lab};
+pub use self::report::{Coverage, End, Failure, Frame, Lines, RunReport, TestId, Verdict};
+pub use self::stage::Stage;
+pub use self::targets::{Suite, Target, resolve};
+use crate::config::Settings;
+use crate::process::Command;
+use crate::workspace::RelPath;
+
+/// Every framework. The first that claims a path runs its tests.
+const FRAMEWORKS: &[&dyn Framework] = &[];
+
+/// What is known about a test framework without running anything.
+#[async_trait]
+pub trait Framework: Send + Sync {
+    /// As the `runner` setting spells it.
+    fn name(&self) -> &'static str;
+
+    /// Judged by the file's name alone.
+    fn may_hold_tests(&self, file: &RelPath) -> bool;
+
+    /// The folder to start in, if this framework tests `file`: a test or a source file in its language. When the
+    /// `runner` setting names this framework, it claims every file that it can run. May read manifests in `root`.
+    fn home(&self, root: &Path, file: &RelPath, settings: &Settings) -> Option<RelPath>;
+
+    /// The tests in a file, in source order. Does no I/O.
+    fn discover(&self, file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered>;
+
+    /// Reads a target that is neither a path nor `path::name`, such as `module.Class.method`, typed in `folder`.
+    /// A bare name need not be handled: it is looked for among the discovered tests.
+    fn spelled(&self, _root: &Path, _folder: &RelPath, _spelling: &str) -> Option<TestId> {
+        None
+    }
+
+    /// What a file is to this framework. It is asked about every changed file, before and after the change; `text`
+    /// is empty where the file does not exist.
+    fn role(&self, file: &RelPath, text: &str) -> Role;
+
+    /// Makes the shadow ready, so that its code is what runs. It is called again after a shell command has damaged
+    /// what it built; what it keeps in the shadow's `env` and `build` folders otherwise lasts from run to run.
+    async fn start(&self, stage: Arc<Stage>, home: &RelPath) -> Result<Box<dyn Runner>>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Discovered {
+    /// The `name` of its id, which `covers` the ids of its cases.
+    pub name: String,
+    /// Counted from 1, with decorators and attributes.
+    pub lines: RangeInclusive<u32>,
+    /// The line that holds its name.
+    pub name_line: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    Source,
+    /// A test, or a helper, fixture or snapshot of tests.
+    Test,
+    /// The runner's settings, or something that could take the runner's place.
+    Settings,
+    /// A source file with inline tests or doctests, or a manifest that the runner shares. Each field is that part's
+    /// text in any form that changes only when the part does; a part that the file lacks is empty.
+    Mixed {
+        tests: String,
+        settings: String,
+        source: String,
+    },
+}
+
+/// A framework that is ready to run in one folder of the shadow. Dropping a future ends its processes.
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// Runs tests in a fresh process, on the shadow as it is now. A test that outlasts `test_timeout` has failed.
+    async fn run(&self, request: &Request) -> Result<RunReport>;
+
+    /// Gives a shell command the environment that the tests get.
+    fn equip(&self, command: Command) -> Command {
+        command
+    }
+
+    /// False when only an exit status is known; the one result then has the id of the folder where it runs.
+    fn names_tests(&self) -> bool {
+        true
+    }
+
+    /// Whether a run of the suite honours `first`. If not, those tests get a run of their own where it matters.
+    fn orders_tests(&self) -> bool {
+        false
+    }
+
+    fn can_inspect(&self) -> bool {
+        false
+    }
+
+    /// The values of `expressions` each time that `tests` reach a line, as text for the model.
+    async fn inspect(&self, _tests: &[TestId], _file: &RelPath, _line: u32, _expressions: &[String]) -> Result<String> {
+        bail!("this test runner cannot show values at a line")
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub selection: Selection,
+    /// Time for running tests, after which the run ends as `OutOfBudget`. Building and collecting do not count.
+    pub budget: Option<Duration>,
+    /// Record the lines that each test runs, if the runner can.
+    pub coverage: bool,
+}
+
+impl Request {
+    pub fn only(tests: impl IntoIterator<Item = TestId>) -> Self {
+        Self { selection: Selection::Only(tests.into_iter().collect()), budget: None, coverage: false }
+    }
+
+    pub fn suite(first: Vec<TestId>, budget: Duration) -> Self {
+        Self { selection: Selection::Suite { first, skip: BTreeSet::new() }, budget: Some(budget), coverage: false }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Selection {
+    /// All that these ids cover. An id that matches nothing gets no result, and does not stop the others.
+    Only(Vec<TestId>),
+    /// Every test that the user's own run in the home folder would hold. What `first` covers runs first, in that
+    /// order. A runner that cannot leave out `skip` runs them too.
+    Suite { first: Vec<TestId>, skip: BTreeSet<TestId> },
+}

@@ -1,0 +1,169 @@
+//! What a run of tests showed, in terms that name no language.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::display::clip;
+use crate::workspace::RelPath;
+
+/// A test, or with an empty name every test in a file or folder.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TestId {
+    pub file: RelPath,
+    /// In the runner's own spelling. It must not move when lines are added above the test.
+    pub name: String,
+}
+
+impl TestId {
+    pub fn new(file: RelPath, name: impl Into<String>) -> Self {
+        Self { file, name: name.into() }
+    }
+
+    pub fn all_in(path: RelPath) -> Self {
+        Self { file: path, name: String::new() }
+    }
+
+    pub fn is_scope(&self) -> bool {
+        self.name.is_empty()
+    }
+
+    /// Whether `other` is this test, or one of its cases, methods or subtests, or lies in this file or folder.
+    pub fn covers(&self, other: &Self) -> bool {
+        if self.is_scope() {
+            return other.file.is_within(&self.file);
+        }
+        let nested = |rest: &str| rest.is_empty() || ["::", "[", "/", " > "].iter().any(|mark| rest.starts_with(mark));
+        // A case's parameters may hold any of those marks, and nothing is nested in a case.
+        let is_case = self.name.ends_with(']') && self.file.as_str().ends_with(".py");
+        self.file == other.file
+            && other
+                .name
+                .strip_prefix(&self.name)
+                .is_some_and(|rest| if is_case { rest.is_empty() } else { nested(rest) })
+    }
+}
+
+impl fmt::Display for TestId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_scope() { self.file.fmt(formatter) } else { write!(formatter, "{}::{}", self.file, self.name) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Verdict {
+    Passed,
+    Failed(Failure),
+    /// Skipped or expected to fail, with the reason. It is never a pass.
+    Skipped(String),
+}
+
+impl Verdict {
+    pub fn passed(&self) -> bool {
+        *self == Self::Passed
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        if let Self::Failed(failure) = self { Some(failure) } else { None }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// The exception or assertion with expected and actual values, or the compiler's first error. A few lines.
+    pub message: String,
+    /// The runner's whole account and what the test printed, capped.
+    pub detail: String,
+    /// The places in the project that led to the failure, outermost first.
+    pub frames: Vec<Frame>,
+    /// Set when no edit can mend it, as with a missing package. It names the cause and the next step.
+    pub setup: Option<String>,
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { message: message.into(), detail: detail.into(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Frame {
+    pub file: RelPath,
+    /// Counted from 1.
+    pub line: u32,
+    pub function: String,
+    /// Names with their printed values.
+    pub locals: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum End {
+    #[default]
+    Complete,
+    /// Stopped at the request's budget. The test that was running has no result.
+    OutOfBudget,
+    /// The process died, exited early or was stopped; this says how. The test that was running has failed.
+    Crashed(String),
+}
+
+/// Lines that ran, counted from 1 and sorted, for each file of the project.
+pub type Lines = BTreeMap<RelPath, Vec<u32>>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Coverage {
+    /// A runner that cannot tell tests apart gives one entry for a file or folder.
+    pub by_test: BTreeMap<TestId, Lines>,
+    /// What ran outside any test, such as at import.
+    pub outside: Lines,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RunReport {
+    /// Each test's own verdict. A file or folder that could not be imported or compiled fails under its own id.
+    pub results: BTreeMap<TestId, Verdict>,
+    /// Every test that the selection holds, run or not, if the runner can tell. Tests to skip are listed too.
+    pub listed: Vec<TestId>,
+    pub end: End,
+    /// What the process printed, capped.
+    pub output: String,
+    pub coverage: Option<Coverage>,
+    pub elapsed: Duration,
+}
+
+impl RunReport {
+    pub fn failures(&self) -> impl Iterator<Item = (&TestId, &Failure)> {
+        self.results.iter().filter_map(|(id, verdict)| Some((id, verdict.failure()?)))
+    }
+
+    pub fn passed(&self) -> impl Iterator<Item = &TestId> {
+        self.results.iter().filter(|(_, verdict)| verdict.passed()).map(|(id, _)| id)
+    }
+
+    /// The verdict on a test, or on all that an id covers. What did not run has failed.
+    pub fn outcome(&self, id: &TestId) -> Verdict {
+        if let Some(verdict) = self.results.get(id) {
+            return verdict.clone();
+        }
+        let related = |other: &TestId| id.covers(other) || (other.is_scope() && other.covers(id));
+        if let Some((_, failure)) = self.failures().find(|(other, _)| related(other)) {
+            return Verdict::Failed(failure.clone());
+        }
+        if self.end == End::Complete {
+            if self.passed().any(|other| id.covers(other)) {
+                return Verdict::Passed;
+            }
+            if let Some((_, skipped)) = self.results.iter().find(|(other, verdict)| related(other) && !verdict.passed())
+            {
+                return skipped.clone();
+            }
+        }
+        let why = match &self.end {
+            End::Complete => "the runner reported no result for it",
+            End::OutOfBudget => "time ran out first",
+            End::Crashed(how) => how,
+        };
+        Verdict::Failed(Failure::new(format!("did not run: {why}"), clip(&self.output, 4000)))
+    }
+}
