@@ -1,0 +1,91 @@
+//! A running process and everything it has started.
+
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+
+use super::Exit;
+use super::system::{self, Lifeline};
+
+const MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(250);
+/// How long to block for a tree to go, so that it no longer writes where the next one will. It takes milliseconds.
+const TREE_END_WAIT: Duration = Duration::from_millis(300);
+
+static LIFELINES: Mutex<Vec<Weak<Lifeline>>> = Mutex::new(Vec::new());
+
+/// Dropping it ends the whole tree.
+pub struct Child {
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+    pub stderr: Option<ChildStderr>,
+    guardian: tokio::process::Child,
+    lifeline: Arc<Lifeline>,
+    memory_watch: tokio::task::JoinHandle<()>,
+    out_of_memory: Arc<std::sync::OnceLock<()>>,
+}
+
+impl Child {
+    pub(super) fn new(mut guardian: tokio::process::Child, lifeline: Lifeline, memory_limit: Option<u64>) -> Self {
+        let lifeline = Arc::new(lifeline);
+        let mut lifelines = LIFELINES.lock().unwrap_or_else(PoisonError::into_inner);
+        lifelines.retain(|known| known.strong_count() > 0);
+        lifelines.push(Arc::downgrade(&lifeline));
+
+        let out_of_memory = Arc::new(std::sync::OnceLock::new());
+        let memory_watch = tokio::spawn({
+            let (pid, lifeline, out_of_memory) = (guardian.id(), lifeline.clone(), out_of_memory.clone());
+            async move {
+                let Some(pid) = pid else { return };
+                exceeds_memory(pid, memory_limit).await;
+                out_of_memory.get_or_init(|| ());
+                lifeline.cut();
+            }
+        });
+        let (stdin, stdout, stderr) = (guardian.stdin.take(), guardian.stdout.take(), guardian.stderr.take());
+        Self { stdin, stdout, stderr, guardian, lifeline, memory_watch, out_of_memory }
+    }
+
+    /// Waits until the process has exited and all that it left behind is gone.
+    pub async fn wait(&mut self) -> io::Result<Exit> {
+        let status = self.guardian.wait().await?;
+        self.memory_watch.abort();
+        Ok(if self.out_of_memory.get().is_some() { Exit::OutOfMemory } else { system::exit_of(status) })
+    }
+
+    /// Starts ending the tree.
+    pub fn end(&self) {
+        self.lifeline.cut();
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.memory_watch.abort();
+        self.lifeline.cut();
+        self.lifeline.wait(TREE_END_WAIT);
+    }
+}
+
+/// Ends every tree now, for a process that is about to exit without dropping its tasks.
+pub fn end_all() {
+    let lifelines = LIFELINES.lock().unwrap_or_else(PoisonError::into_inner);
+    let lifelines: Vec<_> = lifelines.iter().filter_map(Weak::upgrade).collect();
+    lifelines.iter().for_each(|lifeline| lifeline.cut());
+    lifelines.iter().for_each(|lifeline| lifeline.wait(TREE_END_WAIT));
+}
+
+/// Resident memory is watched because a limit on address space breaks Go, Node and the JVM, which reserve far more
+/// than they use. By default one process may hold 4 GiB, and a parallel build half of the machine's memory.
+async fn exceeds_memory(guardian: u32, limit: Option<u64>) {
+    let half = system::physical_memory() / 2;
+    let (each, together) = limit.map_or((4 << 30, half), |limit| (limit, limit));
+    loop {
+        tokio::time::sleep(MEMORY_CHECK_INTERVAL).await;
+        let sizes = system::memory_of_descendants(guardian);
+        if sizes.iter().any(|size| *size > each) || sizes.iter().sum::<u64>() > together {
+            return;
+        }
+    }
+}

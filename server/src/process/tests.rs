@@ -1,0 +1,79 @@
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use super::*;
+
+/// Prints the id of a process that has left the program's group and session.
+const START_DAEMON: &str = "setsid sh -c 'echo $$; exec sleep 600' &";
+
+async fn assert_gone(pid: &str) {
+    let pid: u32 = pid.trim().parse().unwrap();
+    let gone = async {
+        while Path::new(&format!("/proc/{pid}")).exists() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), gone).await.expect("the daemon is still running");
+}
+
+#[tokio::test]
+async fn reports_streams_status_and_signal() {
+    let finished = Command::shell("cat; echo \"$1\" >&2; exit 3").arg("a b").input("in").run().await.unwrap();
+    assert_eq!((finished.exit, finished.output().as_str()), (Exit::Code(3), "in\na b"));
+    assert_eq!(Command::shell("cat; kill -SEGV $$").run().await.unwrap().exit, Exit::Signal(11));
+    let missing = Command::new("no-such-program").run().await.unwrap_err();
+    assert_eq!(missing.to_string(), "could not start no-such-program");
+}
+
+#[tokio::test]
+async fn keeps_both_ends_of_long_output_and_every_line() {
+    let mut lines = 0;
+    let finished = Command::shell("seq 100000").output_limit(100).run_lines(|_| lines += 1).await.unwrap();
+    assert_eq!(lines, 100_000);
+    assert!(finished.stdout.starts_with("1\n2\n") && finished.stdout.ends_with("\n100000\n"));
+    assert!(finished.stdout.len() < 150);
+}
+
+#[tokio::test]
+async fn a_time_out_is_reported() {
+    let finished = Command::shell("sleep 600").timeout(Duration::from_millis(50)).run().await.unwrap();
+    assert_eq!(finished.exit, Exit::TimedOut);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_daemon_ends_with_its_program_and_on_drop() {
+    for dropped in [false, true] {
+        let mut child = Command::shell(format!("{START_DAEMON} read")).spawn().unwrap();
+        let pid = BufReader::new(child.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+        if dropped {
+            let _held_open = child.stdin.take();
+            drop(child);
+            assert_gone(&pid).await;
+        } else {
+            child.stdin.take();
+            assert_eq!(child.wait().await.unwrap(), Exit::Code(1));
+            assert_gone(&pid).await;
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_growing_process_is_stopped() {
+    let hog = Command::shell("(head -c 200000000 /dev/zero; sleep 60) | tail -n 1").memory_limit(50 << 20);
+    assert_eq!(hog.run().await.unwrap().exit, Exit::OutOfMemory);
+}
+
+#[tokio::test]
+async fn the_sandbox_allows_only_the_named_folders() {
+    let folder = tempfile::tempdir().unwrap();
+    let (inside, project) = (folder.path().join("inside"), folder.path().join("cache/project"));
+    [&inside, &project].iter().for_each(|path| std::fs::create_dir_all(path).unwrap());
+    let command = Command::shell("echo >/dev/null && echo >inside/a; echo >b; echo >cache/project/c");
+    let command = command.dir(&folder).confine([&inside]).also_writable(folder.path().join("cache"));
+    command.never_writable(&project).run().await.unwrap();
+    assert!(inside.join("a").exists());
+    assert_eq!([folder.path().join("b").exists(), project.join("c").exists()], [!sandbox_available(); 2]);
+}
