@@ -152,6 +152,11 @@ class Editor:
         lines = [line["message"] for line in self.seen("window/logMessage")]
         return "\n".join(lines + [line["text"] for line in self.seen("testmend/trace")])
 
+    def resident_mb(self, field: str = "VmRSS") -> float:
+        """Linux only. `VmHWM` is the peak."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
     def quit(self) -> int:
         """Ends the session as an editor does, with standard input held open, and returns the exit status."""
         self.request("shutdown")
