@@ -3,12 +3,37 @@
 //! Whatever the model, a reply's calls have ids that are unique in the conversation, and no call of a cut-off or
 //! refused reply can run.
 
+mod calls;
+mod cassette;
+mod fault;
+mod wire;
+
 use std::fmt;
 use std::ops::AddAssign;
+use std::path::Path;
+use std::sync::Arc;
 
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use self::cassette::{Recorder, Replay};
+use crate::config::Settings;
+
+/// The model that `settings` names. Nothing is sent yet. A relative cassette is looked for in `folder`, and with
+/// `record` every reply is also written to that file.
+pub async fn open(settings: &Settings, folder: &Path, record: Option<&Path>) -> Result<Arc<dyn Model>> {
+    let name = settings.model.trim();
+    let model: Box<dyn Model> = match name.split_once('/') {
+        Some(("replay", file)) => Box::new(Replay::load(&folder.join(file), settings.models.context_window)?),
+        _ => bail!("`{name}` is not a model"),
+    };
+    Ok(match record {
+        Some(path) => Arc::new(Recorder::new(model, path)?),
+        None => model.into(),
+    })
+}
 
 /// Tells the user, in one line, what a slow step is doing: a retry, a fresh transcript, a small window.
 pub type Notice<'a> = dyn Fn(String) + Send + Sync + 'a;
@@ -29,6 +54,21 @@ pub trait Model: Send + Sync {
     fn key(&self) -> Option<&str> {
         None
     }
+
+    /// What the user can do about a window that is too small.
+    fn how_to_widen(&self) -> &str {
+        "choose a model with a larger window, or raise `context_window` if it is set too low"
+    }
+
+    /// The bytes that the system prompt and the tools take in each request.
+    fn overhead(&self, system: &str, tools: &[ToolSpec]) -> usize {
+        system.len() + tools.iter().map(ToolSpec::size).sum::<usize>()
+    }
+}
+
+/// The part of a window that is kept free for the reply, in tokens.
+pub fn reply_share(window: u64) -> u64 {
+    (window / 4).min(64_000)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +83,13 @@ pub struct ToolSpec {
     pub name: String,
     pub description: String,
     pub schema: Value,
+}
+
+impl ToolSpec {
+    fn size(&self) -> usize {
+        const WRAPPING: usize = 60;
+        self.name.len() + self.description.len() + self.schema.to_string().len() + WRAPPING
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -148,3 +195,8 @@ impl fmt::Display for ModelError {
 }
 
 impl std::error::Error for ModelError {}
+
+/// A short key is a stand-in such as `none` or `ollama`, and masking it would only damage the text.
+fn without_key(text: &str, key: &str) -> String {
+    if key.len() < 8 { text.to_owned() } else { text.replace(key, "[key]") }
+}

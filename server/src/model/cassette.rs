@@ -1,0 +1,170 @@
+//! Cassettes: responses of the Messages API, one JSON value after another. `Replay` plays one and `Recorder` writes one.
+
+use std::collections::VecDeque;
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::calls::Ids;
+use super::wire::{Format, Messages};
+use super::{Model, ModelError, Reply, Request, ToolSpec, Usage};
+use crate::display::{count, one_line};
+
+const SIZE_LIMIT: u64 = 64 << 20;
+
+pub struct Replay {
+    path: PathBuf,
+    length: usize,
+    left: Mutex<VecDeque<Value>>,
+    window: Option<u64>,
+}
+
+impl Replay {
+    pub fn load(path: &Path, window: Option<u64>) -> Result<Self> {
+        let replies = read(path).with_context(|| format!("cannot play the cassette {}", path.display()))?;
+        Ok(Self { path: path.to_owned(), length: replies.len(), left: Mutex::new(replies.into()), window })
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<Value>> {
+    let found = path.metadata().map_err(|error| anyhow!("{error}; check the path after `replay/`"))?;
+    ensure!(found.is_file(), "it is not a file; check the path after `replay/`");
+    ensure!(found.len() <= SIZE_LIMIT, "it is larger than 64 MiB, the limit for a cassette");
+    parse(&std::fs::read(path)?)
+}
+
+fn parse(bytes: &[u8]) -> Result<Vec<Value>> {
+    // `decode` follows a BOM, whichever encoding it names. Joining two files leaves one between their values.
+    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!damaged && !text.contains('\0'), "it is not UTF-8 text; save it as UTF-8");
+    let text = text.replace("\n\u{feff}", "\n").replace("}\u{feff}{", "}{");
+
+    let mut replies = Vec::new();
+    for value in serde_json::Deserializer::from_str(text.trim_end_matches('\x1a')).into_iter() {
+        match value.map_err(|error| anyhow!("it is not valid JSON: {error}; mend it, or record it again"))? {
+            Value::Array(several) => replies.extend(several),
+            one => replies.push(one),
+        }
+    }
+    ensure!(!replies.is_empty(), "it holds no reply; record one with --record");
+    for (number, reply) in (1..).zip(&replies) {
+        ensure!(
+            reply["content"].is_array() || reply["error"].is_object(),
+            "value {number} has no `content` list; each value must be a response of the Messages API"
+        );
+    }
+    Ok(replies)
+}
+
+#[async_trait]
+impl Model for Replay {
+    async fn reply(&self, request: &Request<'_>, _: &(dyn Fn(String) + Send + Sync)) -> Result<Reply, ModelError> {
+        let path = self.path.display();
+        let Some(next) = self.left.lock().unwrap_or_else(PoisonError::into_inner).pop_front() else {
+            return Err(ModelError::Failed(format!(
+                "the cassette {path} ran out after {}; add a reply, or record it again with --record",
+                count(self.length, "response")
+            )));
+        };
+        Messages.read(next, &mut Ids::of(request.messages)).map(Reply::sealed).map_err(|fault| {
+            let message = format!("the cassette {path} plays an error: {}", one_line(&fault.cause, 400));
+            fault.into_error(message)
+        })
+    }
+
+    async fn window(&self) -> Option<u64> {
+        self.window
+    }
+
+    fn cost(&self, _: &Usage) -> Option<f64> {
+        None
+    }
+}
+
+pub struct Recorder {
+    model: Box<dyn Model>,
+    path: PathBuf,
+    /// Opened at the first reply, so that a run which gets none leaves an earlier recording alone.
+    file: Mutex<Option<File>>,
+}
+
+impl Recorder {
+    pub fn new(model: Box<dyn Model>, path: &Path) -> Result<Self> {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let trial =
+            if path.exists() { OpenOptions::new().append(true).open(path) } else { tempfile::tempfile_in(folder) };
+        trial.map_err(|error| anyhow!("cannot record to {}: {error}; give --record another file", path.display()))?;
+        Ok(Self { model, path: path.to_owned(), file: Mutex::default() })
+    }
+
+    fn write(&self, reply: &Reply) -> std::io::Result<()> {
+        let mut text = format!("{:#}\n", as_response(reply));
+        if let Some(key) = self.model.key() {
+            text = super::without_key(&text, key);
+        }
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        match &mut *file {
+            Some(file) => file.write_all(text.as_bytes()),
+            None => file.insert(File::create(&self.path)?).write_all(text.as_bytes()),
+        }
+    }
+}
+
+fn as_response(reply: &Reply) -> Value {
+    let thought = (!reply.thought.is_empty()).then(|| json!({"type": "text", "text": reply.thought}));
+    let calls = reply.calls.iter().map(|call| {
+        // Text in place of an object makes the call invalid again when it is played.
+        let input = call.arguments.clone().unwrap_or_else(Value::String);
+        json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
+    });
+    let Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens } = reply.usage;
+    json!({
+        "type": "message",
+        "role": "assistant",
+        "content": thought.into_iter().chain(calls).collect::<Vec<_>>(),
+        "stop_reason": reply.stop.name(),
+        "usage": {
+            "input_tokens": input_tokens.saturating_sub(cache_read_tokens).saturating_sub(cache_write_tokens),
+            "cache_read_input_tokens": cache_read_tokens,
+            "cache_creation_input_tokens": cache_write_tokens,
+            "output_tokens": output_tokens,
+        },
+    })
+}
+
+#[async_trait]
+impl Model for Recorder {
+    async fn reply(&self, request: &Request<'_>, notice: &(dyn Fn(String) + Send + Sync)) -> Result<Reply, ModelError> {
+        let reply = self.model.reply(request, notice).await?;
+        // The reply is paid for, so a full disk does not end the run.
+        if let Err(error) = self.write(&reply) {
+            notice(format!("This reply is missing from {}: {error}", self.path.display()));
+        }
+        Ok(reply)
+    }
+
+    async fn window(&self) -> Option<u64> {
+        self.model.window().await
+    }
+
+    fn cost(&self, usage: &Usage) -> Option<f64> {
+        self.model.cost(usage)
+    }
+
+    fn key(&self) -> Option<&str> {
+        self.model.key()
+    }
+
+    fn how_to_widen(&self) -> &str {
+        self.model.how_to_widen()
+    }
+
+    fn overhead(&self, system: &str, tools: &[ToolSpec]) -> usize {
+        self.model.overhead(system, tools)
+    }
+}
