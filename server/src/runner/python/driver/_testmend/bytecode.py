@@ -1,0 +1,31 @@
+"""Keeps compiled libraries out of the user's environment, without compiling them again on every run."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+from typing import Any
+
+from .request import Request
+
+
+def keep_private(request: Request) -> None:
+    # PYTHONPYCACHEPREFIX would do, but it also hides the bytecode that is already there: seconds on a first run.
+    get_data, set_data = SourceFileLoader.get_data, SourceFileLoader.set_data
+    exists = os.access  # Tests replace os.path.exists, and then import something.
+
+    def private(path: str) -> str:
+        is_library = path.endswith(".pyc") and not path.startswith(request.root + os.sep)
+        return request.bytecode + os.sep + path.replace(":", "") if is_library else path
+
+    def read(loader: SourceFileLoader, path: str) -> bytes:
+        ours = private(str(path))
+        return get_data(loader, ours if exists(ours, os.R_OK) else path)
+
+    def write(loader: SourceFileLoader, path: str, data: bytes, **options: Any) -> None:
+        set_data(loader, private(path), data, **options)
+
+    SourceFileLoader.get_data = read  # type: ignore[method-assign,assignment]
+    SourceFileLoader.set_data = write  # type: ignore[method-assign,assignment]
+    sys.dont_write_bytecode = False

@@ -1,0 +1,247 @@
+"""Runs pytest with a plugin that selects the tests and reports on them."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import sys
+from typing import Any, Generator
+
+import pytest
+
+from . import failure
+from .failure import Failure
+from .request import TestId
+from .session import Session
+from .values import show
+
+Wrapper = Generator[None, Any, None]
+
+# Options that stop early, drop or shuffle tests, wait for a person, rewrite snapshots or only cost time. They are
+# reset after parsing, because disabling a plugin makes its flags in `addopts` a usage error.
+OPTIONS: dict[str, object] = {
+    **dict.fromkeys(["stepwise", "stepwise_skip", "stepwise_reset", "lf", "failedfirst", "newfirst"], False),
+    **dict.fromkeys(["usepdb", "trace", "looponfail", "testmon", "picked", "distload"], False),
+    **dict.fromkeys(["randomly_reorganize", "random_order_enabled", "update_snapshots", "snapshot_update"], False),
+    **dict.fromkeys(["collectonly", "setuponly", "setupplan", "showlocals", "force_regen", "regen_all"], False),
+    **dict.fromkeys(["xmlpath", "htmlpath", "pastebin", "durations", "inline_snapshot"], None),
+    "maxfail": 0,
+    "numprocesses": 0,
+    "dist": "no",
+    "tx": [],
+    "cov_source": [],
+    "random_order_bucket": "none",
+    "continue_on_collection_errors": True,
+    "color": "no",
+    # We describe failures ourselves; pytest's own styles parse the source of every frame.
+    "tbstyle": "native",
+    "no_summary": True,
+    "no_header": True,
+}
+PLUGIN_FIXTURES = {
+    "mocker": "pytest-mock",
+    "benchmark": "pytest-benchmark",
+    "httpx_mock": "pytest-httpx",
+    "requests_mock": "requests-mock",
+    "freezer": "pytest-freezer",
+}
+
+
+def run_tests(session: Session) -> int:
+    request = session.request
+    # Given as arguments, their `conftest.py` files and settings are found as when the user runs them.
+    paths = [] if request.suite else _paths(session)
+    sys.argv = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *request.arguments, *paths]
+    return int(pytest.main(sys.argv[1:], plugins=[Plugin(session)]))
+
+
+def _paths(session: Session) -> list[str]:
+    """The files and folders that hold the requested tests, none inside another."""
+    paths = {_as_argument(session.tree.absolute(file)) for file, _ in session.request.first}
+    existing = sorted(filter(os.path.exists, paths))
+    return [path for path in existing if not any(path != outer and _is_within(path, outer) for outer in existing)]
+
+
+def _as_argument(path: str) -> str:
+    """pytest takes `[` and `::` for the start of a test's name, so such a path is reached through a folder above."""
+    relative = os.path.relpath(path)
+    while "[" in relative or "::" in relative:
+        relative = os.path.dirname(relative)
+    return os.path.join(".", relative) if relative[:1] in ("", "-", "@") else relative
+
+
+def _is_within(path: str, outer: str) -> bool:
+    return os.path.join(os.path.abspath(path), "").startswith(os.path.join(os.path.abspath(outer), ""))
+
+
+def _reset(options: object) -> None:
+    vars(options).update({name: value for name, value in OPTIONS.items() if hasattr(options, name)})
+
+
+def _path_of(node: Any) -> str:
+    return str(getattr(node, "path", None) or node.fspath)
+
+
+class Plugin:
+    """Its hooks are wrappers of the old style, which every version of pytest knows."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._ids: dict[object, TestId] = {}
+        self._compared: tuple[str, object, object] | None = None
+        self._load_error: BaseException | None = None
+        self._loading = False
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: Any) -> Wrapper:
+        _reset(early_config.known_args_namespace)
+        self.session.start_loading(self.session.tree.relative(os.getcwd()) or "")
+        outcome = yield
+        if outcome.excinfo and not isinstance(outcome.excinfo[1], pytest.UsageError):
+            self._fail_to_load(outcome.excinfo[1])
+        self.session.finish_loading()
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: Any) -> Wrapper:
+        _reset(config.option)
+        wanted = _paths(self.session)
+        if self.session.request.suite:
+            config.args += [path for path in wanted if not self._is_in_suite(path, config)]
+        else:
+            config.args = wanted  # Without any path from `addopts`.
+        config.args = [_as_argument(path) if os.path.exists(path) else path for path in config.args]
+        outcome = yield
+        if outcome.excinfo and isinstance(outcome.excinfo[1], pytest.UsageError):
+            self.session.emit("refused", message=str(outcome.excinfo[1]))
+
+    def _is_in_suite(self, path: str, config: Any) -> bool:
+        outer = next((outer for outer in config.args if _is_within(path, outer)), None)
+        if outer is None:
+            return False
+        *folders, name = os.path.relpath(path, outer).split(os.sep)
+        if any(fnmatch.fnmatch(folder, glob) for folder in folders for glob in config.getini("norecursedirs")):
+            return False
+        globs = config.getini("python_files")
+        return os.path.isdir(path) or name == "." or any(fnmatch.fnmatch(name, glob) for glob in globs)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: Any) -> Wrapper:
+        path = self.session.tree.relative(_path_of(collector))
+        if self._loading or path is None or collector.parent is None:
+            yield
+            return
+        self._loading = True
+        self.session.start_loading(path)
+        outcome = yield
+        if outcome.excinfo:
+            self._fail_to_load(outcome.excinfo[1])
+        elif outcome.get_result().failed:
+            self._fail_collection(outcome.get_result())
+        elif outcome.get_result().skipped:
+            self.session.skipped(_skip_reason(outcome.get_result()))
+        self.session.finish_loading()
+        self._loading = False
+
+    def pytest_collectreport(self, report: Any) -> None:
+        # Before pytest 8, the session itself imports the `conftest.py` of each folder.
+        if report.failed and report.nodeid in ("", ".") and not hasattr(report, "testmend_reported"):
+            self.session.start_loading(self.session.tree.relative(os.getcwd()) or "")
+            self._fail_collection(report)
+            self.session.finish_loading()
+
+    def _fail_collection(self, report: Any) -> None:
+        report.testmend_reported = True
+        raised = getattr(getattr(report, "call", None), "excinfo", None)
+        if raised:
+            self._fail_to_load(raised.value)
+        else:
+            self.session.failed(failure.plain("The tests could not be collected", str(report.longrepr)))
+
+    def _fail_to_load(self, error: BaseException) -> None:
+        if type(error).__name__ in ("CollectError", "ConftestImportFailure"):
+            error = error.__cause__ or error.__context__ or error
+        if isinstance(error, pytest.skip.Exception):
+            self.session.skipped(str(error))
+        else:
+            self.session.failed(self.session.describe(error))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> Wrapper:
+        collected = list(items)
+        yield
+        # `-m "not slow"` shapes the suite, but does not hide a test that the user asks for by name.
+        kept = set(items)
+        named = [item for item in collected if item not in kept and self.session.is_named(self._id(item))]
+        unique = {self._id(item): item for item in named + items}
+        items[:] = self.session.plan(unique.items())
+
+    def _id(self, item: Any) -> TestId:
+        """The node id will not do: it starts at pytest's rootdir, which moves with the arguments."""
+        if item not in self._ids:
+            chain = item.listchain()
+            files = [index for index, node in enumerate(chain) if isinstance(node, pytest.File)]
+            inner = chain[files[-1] + 1 :] if files else [item]
+            path = _path_of(chain[files[-1]] if files else item)
+            name = "::".join(node.name for node in inner if node.name != "()")
+            self._ids[item] = (self.session.tree.relative(path) or os.path.basename(path), name)
+        return self._ids[item]
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any, nextitem: Any) -> Wrapper:
+        self._compared = None
+        self.session.start_test(self._id(item))
+        outcome = yield
+        if outcome.excinfo:
+            self.session.failed(self.session.describe(outcome.excinfo[1]))
+        self.session.finish_test()
+        if nextitem is not None and not self.session.has_time_for(self._id(nextitem)):
+            item.session.shouldstop = "the time for checking is used up"
+
+    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
+        self._compared = (op, left, right)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: Any) -> Wrapper:
+        report = (yield).get_result()
+        if report.failed and call.excinfo:
+            described = self._describe(call.excinfo.value, report)
+            if call.when != "call":
+                described["message"] = f"In {call.when}: {described['message']}"
+            self.session.failed(described)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        is_subtest = hasattr(report, "context")
+        if report.failed or report.outcome == "rerun":
+            text = str(report.longrepr).strip()
+            self.session.failed(failure.plain(text.rpartition("\n")[2], text))
+        elif is_subtest:
+            pass
+        elif hasattr(report, "wasxfail"):
+            self.session.skipped(f"marked as an expected failure {report.wasxfail}".strip())
+        elif report.skipped:
+            self.session.skipped(_skip_reason(report))
+        elif report.when == "call":
+            self.session.passed()
+
+    def _describe(self, error: BaseException, report: Any) -> Failure:
+        described = self.session.describe(error)
+        if isinstance(error, AssertionError) and self._compared:
+            # pytest shortens both sides to a few dozen characters.
+            op, left, right = self._compared
+            if "..." in described["detail"]:
+                described["detail"] += f"\nLeft of {op}: {show(left, 1200)}\nRight of {op}: {show(right, 1200)}"
+        elif isinstance(error, pytest.FixtureLookupError):
+            described["message"] = described["detail"] = error.msg or f"fixture {error.argname!r} not found"
+            if error.argname in PLUGIN_FIXTURES:
+                package = PLUGIN_FIXTURES[error.argname]
+                described["setup"] = f"the fixture `{error.argname}` is missing. Install {package}"
+        elif "async def functions are not natively supported" in described["message"]:
+            described["setup"] = "pytest cannot run this async test. Install pytest-asyncio or anyio, and mark the test"
+        for title, text in report.sections:
+            failure.add_output(described, title, text)
+        return described
+
+
+def _skip_reason(report: Any) -> str:
+    reason = str(report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr)
+    return reason.partition("Skipped: ")[2] or reason

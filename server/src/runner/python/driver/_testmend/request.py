@@ -1,0 +1,46 @@
+"""What testmend asks of one process. `protocol.rs` writes it."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, Tuple
+
+# A file or folder from the project root, and the test's name in it. An empty name stands for everything there.
+TestId = Tuple[str, str]
+
+
+class Request:
+    framework: str
+    events: str  # the file to append to
+    root: str  # the project root in the shadow
+    original: str  # the user's project root
+    bytecode: str  # a private folder for compiled libraries
+    arguments: list[str]
+    suite: bool  # whether the rest of the suite follows `first`
+    first: list[TestId]
+    skip: list[TestId]
+    timeout: float  # seconds for each test
+    budget: float | None  # seconds after which no further test starts
+    coverage: bool
+    probe: dict[str, Any] | None  # `file`, `line` and `expressions`
+
+    @classmethod
+    def load(cls, path: str) -> Request:
+        request = cls()
+        with open(path, encoding="utf-8") as file:
+            vars(request).update(json.load(file))
+        request.first = [(file, name) for file, name in request.first]
+        request.skip = [(file, name) for file, name in request.skip]
+        return request
+
+
+def containers(test: TestId) -> list[TestId]:
+    """Every id that selects this test: itself, its function, its classes, its file and its folders."""
+    file, name = test
+    found = [test]
+    parts = name.partition("[")[0].split("::")
+    found += [(file, "::".join(parts[:end])) for end in range(len(parts), -1, -1)]
+    while file:
+        file = file.rpartition("/")[0]
+        found.append((file, ""))
+    return found

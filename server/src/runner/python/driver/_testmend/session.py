@@ -1,0 +1,193 @@
+"""What pytest and unittest runs have in common: which tests run in what order, their limits, and the events."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from json import dumps
+from os import getpid, write
+from time import monotonic
+from types import FrameType
+from typing import Iterable, TypeVar
+
+from . import failure
+from .clock import Alarm
+from .failure import Failure
+from .paths import Tree
+from .request import Request, TestId, containers
+
+T = TypeVar("T")
+
+# Importing a large library may take longer than the user allows one test.
+MIN_LOAD_SECONDS = 10.0
+
+
+class Session:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.tree = Tree(request.root)
+        self._events = os.open(request.events, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        self._pid = getpid()
+        # Tests that freeze time replace the clock in every module, but not in an object.
+        self._now = monotonic
+        self._alarm = Alarm(self._expire)
+        self._limit = request.timeout
+        self._rank = {test: rank for rank, test in reversed(list(enumerate(request.first)))}
+        self._deadline: float | None = None
+        self._running: TestId | None = None
+        self._failure: Failure | None = None
+        self._skipped: str | None = None
+        self._passed = False
+        self._settled = False
+        self._started = 0.0
+        self._recorder = None
+        self._probe = None
+        if request.probe:
+            from .probe import Probe
+
+            self._probe = Probe(self.tree, self.emit, **request.probe)
+        elif request.coverage:
+            from .coverage import recorder
+
+            self._recorder = recorder(self.tree)
+
+    def emit(self, event: str, **fields: object) -> None:
+        # A test may fork, and its child may return into the framework.
+        if getpid() == self._pid:
+            line = dumps({"event": event, **fields}, ensure_ascii=False) + "\n"
+            write(self._events, line.encode("utf-8", "replace"))
+
+    def is_named(self, test: TestId) -> bool:
+        """Whether the request asks for this test by name, and not just for its file."""
+        return any(outer[1] and outer in self._rank for outer in containers(test))
+
+    def plan(self, tests: Iterable[tuple[TestId, T]]) -> list[T]:
+        """Lists the tests, and returns those to run, in order."""
+        rest = len(self.request.first)
+        skip = set(self.request.skip)
+        ranked = [(min(self._rank.get(outer, rest) for outer in containers(test)), test, it) for test, it in tests]
+        chosen = [entry for entry in ranked if self.request.suite or entry[0] < rest]
+        self.emit("listed", tests=[test for _, test, _ in chosen])
+        chosen.sort(key=lambda entry: entry[0])
+        return [it for _, test, it in chosen if test not in skip]
+
+    def has_time_for(self, test: TestId) -> bool:
+        """The budget starts with the first test that was not asked for by name."""
+        if self.request.budget is None or (self._deadline is None and self.is_named(test)):
+            return True
+        if self._deadline is None:
+            self._deadline = self._now() + self.request.budget
+            self.emit("budget_started")
+        if self._now() < self._deadline:
+            return True
+        self.emit("budget_spent")
+        return False
+
+    def start_loading(self, path: str) -> None:
+        """A file or folder is about to be imported. That can fail, hang or crash as a test can."""
+        self.emit("loading", test=(path, ""))
+        self._begin((path, ""), max(self.request.timeout, MIN_LOAD_SECONDS), thorough=False)
+
+    def finish_loading(self) -> None:
+        test, lines = self._running, self._halt()
+        if lines:
+            self.emit("imported", lines=lines)
+        if test and (self._failure or self._skipped is not None):
+            self._report(test, None)
+        self.emit("loaded")
+
+    def start_test(self, test: TestId) -> None:
+        self.emit("started", test=test)
+        self._begin(test, self.request.timeout, thorough=self._deadline is None and self.is_named(test))
+
+    def finish_test(self) -> None:
+        test, lines = self._running, self._halt()
+        if test:
+            self._report(test, lines)
+
+    def passed(self) -> None:
+        self._passed = True
+
+    def skipped(self, reason: str) -> None:
+        self._skipped = reason
+
+    def failed(self, described: Failure) -> None:
+        """Any failed part fails the test, and the first is the one to show."""
+        self._failure = self._failure or described
+
+    def describe(self, error: BaseException) -> Failure:
+        # Showing a value runs the project's code, which is no part of what the test covers.
+        tracer = sys.gettrace()
+        sys.settrace(None)
+        try:
+            return failure.describe(error, self.tree)
+        except Exception:
+            return failure.plain(type(error).__name__)
+        finally:
+            sys.settrace(tracer)
+
+    def end(self) -> None:
+        self._halt()
+        if self._probe:
+            self._probe.flush()
+        original = Tree(self.request.original)
+        files = [_file_of(module) for module in list(sys.modules.values())]
+        # Resolving every library's path would cost more than a small test does.
+        suspects = [file for file in files if file.startswith(original.root) and not file.startswith(_driver())]
+        leaks = {original.source(file) for file in suspects if not self.tree.source(file)}
+        self.emit("ended", leaks=sorted(filter(None, leaks)))
+
+    def _begin(self, test: TestId, limit: float, thorough: bool) -> None:
+        self._running, self._limit, self._started = test, limit, self._now()
+        self._failure, self._skipped, self._passed, self._settled = None, None, False, False
+        self._alarm.start(limit)
+        if self._probe:
+            self._probe.attach()
+        if self._recorder:
+            self._recorder.start(thorough)
+
+    def _halt(self) -> dict[str, list[int]] | None:
+        self._alarm.stop()
+        self._running = None
+        return self._recorder.stop() if self._recorder else None
+
+    def _report(self, test: TestId, lines: dict[str, list[int]] | None) -> None:
+        if lines:
+            self.emit("covered", test=test, lines=lines)
+        if self._settled:
+            return
+        self._settled = True
+        seconds = self._now() - self._started
+        if self._failure:
+            self.emit("failed", test=test, seconds=seconds, **self._failure)
+        elif self._skipped is not None:
+            self.emit("skipped", test=test, seconds=seconds, reason=self._skipped)
+        elif self._passed:
+            self.emit("passed", test=test, seconds=seconds)
+        else:
+            self.emit("failed", test=test, seconds=seconds, **failure.plain("The test was stopped before its end"))
+
+    def _expire(self, frame: FrameType | None) -> None:
+        """Reports at once: the test may never give control back."""
+        timed_out = failure.plain(f"Timed out after {self._limit:g} s")
+        timed_out["frames"] = failure.frames(reversed(list(traceback.walk_stack(frame))), self.tree)
+        timed_out["timed_out"] = True
+        self.failed(timed_out)
+        if self._probe:
+            self._probe.flush()
+        if self._running:
+            self._report(self._running, None)
+
+
+def _file_of(module: object) -> str:
+    """Reads no attribute, which would wake a lazy module."""
+    try:
+        file = object.__getattribute__(module, "__dict__").get("__file__")
+    except AttributeError:
+        return ""
+    return file if isinstance(file, str) else ""
+
+
+def _driver() -> str:
+    return os.path.dirname(os.path.dirname(__file__))
