@@ -1,0 +1,65 @@
+//! What the client can do, read once, and what the server offers in return.
+
+use tower_lsp::lsp_types::*;
+
+use super::commands;
+use super::position::Columns;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Abilities {
+    pub columns: Columns,
+    pub progress: bool,
+    pub configuration: bool,
+    pub lens_refresh: bool,
+    pub preview: bool,
+    pub status: bool,
+    pub permission: bool,
+}
+
+impl Abilities {
+    pub fn of(client: &ClientCapabilities) -> Self {
+        let encodings = client.general.as_ref().and_then(|general| general.position_encodings.as_ref());
+        let utf8 = encodings.is_some_and(|offered| offered.contains(&PositionEncodingKind::UTF8));
+        let workspace = client.workspace.clone().unwrap_or_default();
+        let extension = |name: &str| client.experimental.as_ref().is_some_and(|announced| announced[name] == true);
+        Self {
+            columns: if utf8 { Columns::Utf8 } else { Columns::Utf16 },
+            progress: client.window.as_ref().and_then(|window| window.work_done_progress) == Some(true),
+            configuration: workspace.configuration == Some(true),
+            lens_refresh: workspace.code_lens.and_then(|lens| lens.refresh_support) == Some(true),
+            preview: extension("testmendPreview"),
+            status: extension("testmendStatus"),
+            permission: extension("testmendPermission"),
+        }
+    }
+
+    pub fn offer(self) -> InitializeResult {
+        let sync = TextDocumentSyncOptions {
+            open_close: Some(true),
+            change: Some(TextDocumentSyncKind::INCREMENTAL),
+            save: Some(true.into()),
+            ..Default::default()
+        };
+        let actions =
+            CodeActionOptions { code_action_kinds: Some(vec![CodeActionKind::QUICKFIX]), ..Default::default() };
+        let folders =
+            WorkspaceFoldersServerCapabilities { supported: Some(true), change_notifications: Some(OneOf::Left(true)) };
+        let capabilities = ServerCapabilities {
+            position_encoding: Some(match self.columns {
+                Columns::Utf8 => PositionEncodingKind::UTF8,
+                Columns::Utf16 => PositionEncodingKind::UTF16,
+            }),
+            text_document_sync: Some(sync.into()),
+            code_action_provider: Some(actions.into()),
+            code_lens_provider: Some(CodeLensOptions { resolve_provider: Some(false) }),
+            execute_command_provider: Some(ExecuteCommandOptions {
+                commands: commands::ALL.map(str::to_owned).into(),
+                ..Default::default()
+            }),
+            workspace: Some(WorkspaceServerCapabilities { workspace_folders: Some(folders), file_operations: None }),
+            ..Default::default()
+        };
+        let info = ServerInfo { name: "testmend".to_owned(), version: Some(env!("CARGO_PKG_VERSION").to_owned()) };
+        InitializeResult { capabilities, server_info: Some(info) }
+    }
+}
