@@ -5,6 +5,7 @@ mod display;
 mod history;
 mod model;
 mod permission;
+mod process;
 
 /// Property tests use one fixed seed, so that a failure seen once is seen on every machine.
 #[cfg(test)]
