@@ -1,0 +1,190 @@
+//! Proposes small edits for some lines of a file. Nothing here runs code or reads the disk.
+
+mod arithmetic;
+mod blocks;
+mod forgotten;
+mod guards;
+mod names;
+mod operators;
+mod recent;
+mod steering;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+pub use recent::take_back;
+pub use steering::suggestions;
+use tree_sitter::Node;
+
+use super::edit::{Edit, Family, indentation};
+use super::shapes::{call, is_tight, last_name};
+use super::words::{Variable, Words, variables};
+use crate::syntax::{Language, descendants, is_function, lines, text};
+
+/// What the failure says, as far as it concerns one file.
+#[derive(Default)]
+pub struct Clue {
+    pub message: String,
+    /// The lines of this file that the traceback or the compiler names.
+    pub lines: BTreeSet<u32>,
+    /// Names and quoted words that exist where the failure happened, or elsewhere in the project.
+    pub names: BTreeSet<String>,
+    /// The import statements of the project's other files.
+    pub imports: BTreeSet<String>,
+}
+
+/// What a family sees, and where it leaves its edits.
+struct Site<'a> {
+    language: Language,
+    source: &'a str,
+    root: Node<'a>,
+    words: Words<'a>,
+    clue: &'a Clue,
+    function: Option<Node<'a>>,
+    variables: Vec<Variable<'a>>,
+    line: u32,
+    edits: Vec<Edit>,
+}
+
+/// Every edit for the nodes that start on the `wanted` lines.
+pub fn propose<'a>(
+    language: Language,
+    source: &'a str,
+    root: Node<'a>,
+    wanted: &BTreeSet<u32>,
+    clue: &'a Clue,
+) -> Vec<Edit> {
+    let words = Words::of(root, source);
+    let mut site =
+        Site { language, source, root, words, clue, function: None, variables: Vec::new(), line: 0, edits: Vec::new() };
+    let mut functions: Vec<Node<'a>> = Vec::new();
+    let mut skip_to = 0;
+    for node in descendants(root).filter(Node::is_named) {
+        site.line = *lines(node).start();
+        functions.retain(|function| function.end_byte() > node.start_byte());
+        if is_function(node) {
+            functions.push(node);
+        }
+        if node.start_byte() < skip_to {
+            continue;
+        }
+        if site.is_off_limits(node) {
+            skip_to = node.end_byte();
+        } else if wanted.contains(&site.line) {
+            site.enter(functions.last().copied());
+            operators::propose(&mut site, node);
+            arithmetic::propose(&mut site, node);
+            names::propose(&mut site, node);
+            forgotten::propose(&mut site, node);
+            guards::propose(&mut site, node);
+            blocks::propose(&mut site, node);
+            steering::propose(&mut site, node);
+        }
+    }
+    distinct(site.edits, source)
+}
+
+/// Keeps the likeliest of the edits that have the same result, and none that changes nothing.
+pub fn distinct(edits: Vec<Edit>, source: &str) -> Vec<Edit> {
+    let mut best: BTreeMap<(usize, usize, String), Edit> = BTreeMap::new();
+    for edit in edits.into_iter().map(|edit| edit.trimmed(source)) {
+        let key = (edit.range.start, edit.range.end, edit.text.clone());
+        if !(edit.range.is_empty() && edit.text.is_empty()) && best.get(&key).is_none_or(|it| it.odds < edit.odds) {
+            best.insert(key, edit);
+        }
+    }
+    best.into_values().collect()
+}
+
+impl<'a> Site<'a> {
+    fn enter(&mut self, function: Option<Node<'a>>) {
+        if function != self.function {
+            self.function = function;
+            self.variables = function.map(|function| variables(function, self.source)).unwrap_or_default();
+        }
+    }
+
+    /// Types change no behaviour, and a guess at what to delete or kill could do harm.
+    fn is_off_limits(&self, node: Node<'a>) -> bool {
+        const HARMFUL: [&str; 9] =
+            ["kill", "killpg", "rmtree", "unlink", "rmdir", "RemoveAll", "remove_dir_all", "rmSync", "system"];
+        matches!(node.kind(), "type" | "type_annotation" | "comment" | "attribute_item")
+            || call(node).is_some_and(|(callee, _)| HARMFUL.contains(&self.text(last_name(callee))))
+    }
+
+    fn text(&self, node: Node<'a>) -> &'a str {
+        text(node, self.source)
+    }
+
+    /// The text of `node`, in brackets if an operator beside it would split it.
+    fn tight(&self, node: Node<'a>) -> String {
+        if is_tight(node) { self.text(node).to_owned() } else { format!("({})", self.text(node)) }
+    }
+
+    fn offer(&mut self, range: Range<usize>, text: impl Into<String>, family: Family, odds: f64) {
+        let mut text = text.into();
+        if text.contains('\n') && self.source.contains("\r\n") {
+            text = text.replace("\r\n", "\n").replace('\n', "\r\n");
+        }
+        self.edits.push(Edit { range, text, line: self.line, family, odds });
+    }
+
+    fn replace(&mut self, node: Node<'a>, text: impl Into<String>, family: Family, odds: f64) {
+        self.offer(node.byte_range(), text, family, odds);
+    }
+
+    fn exchange(&mut self, first: Node<'a>, second: Node<'a>, family: Family, odds: f64) {
+        let between = &self.source[first.end_byte()..second.start_byte()];
+        let text = format!("{}{between}{}", self.text(second), self.text(first));
+        self.offer(first.start_byte()..second.end_byte(), text, family, odds);
+    }
+
+    fn is_python(&self) -> bool {
+        self.language == Language::Python
+    }
+
+    fn is_script(&self) -> bool {
+        matches!(self.language, Language::JavaScript | Language::TypeScript | Language::Tsx)
+    }
+
+    /// Whether a compiler checks types before the tests run.
+    fn is_typed(&self) -> bool {
+        matches!(self.language, Language::Go | Language::Rust)
+    }
+
+    fn not(&self) -> &'static str {
+        if self.is_python() { "not " } else { "!" }
+    }
+
+    /// What ends a statement in this file.
+    fn semicolon(&self) -> &'static str {
+        let uses_them = || self.source.lines().any(|line| line.ends_with(';'));
+        if self.language == Language::Rust || (self.is_script() && uses_them()) { ";" } else { "" }
+    }
+
+    fn indentation(&self, node: Node<'a>) -> &'a str {
+        indentation(self.source, node.start_byte())
+    }
+
+    /// One level of indentation, as the function's body has it.
+    fn level(&self) -> &'a str {
+        let measured = || {
+            let function = self.function?;
+            let first = *super::shapes::statements(function.child_by_field_name("body")?).first()?;
+            self.indentation(first).strip_prefix(self.indentation(function)).filter(|level| !level.is_empty())
+        };
+        measured().unwrap_or("    ")
+    }
+
+    fn variable(&self, name: &str) -> Option<&Variable<'a>> {
+        self.variables.iter().find(|variable| variable.name == name)
+    }
+
+    /// The variables that have a value at `node`.
+    fn in_scope(&self, node: Node<'a>) -> impl Iterator<Item = &Variable<'a>> {
+        let usable = move |it: &&Variable<'a>| it.since <= node.start_byte() && !matches!(it.name, "self" | "cls");
+        self.variables.iter().filter(usable)
+    }
+}
