@@ -1,0 +1,156 @@
+//! Standard error and the keyboard: the trace, the spinner and the questions.
+
+use std::io::{IsTerminal, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use console::{Style, style};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::agent::{Event, Frontend};
+use crate::permission::{Answer, Request};
+use crate::trace::{self, Line, Tone, Trace};
+
+pub struct Terminal {
+    screen: Mutex<Screen>,
+    /// Calls that run in parallel ask one after another.
+    keyboard: tokio::sync::Mutex<()>,
+}
+
+struct Screen {
+    trace: Trace,
+    spinner: Option<ProgressBar>,
+    /// While a question is open, lines wait here, so that none lands in the middle of the answer.
+    held: Option<Vec<Line>>,
+}
+
+impl Terminal {
+    pub fn new(verbose: bool) -> Self {
+        let screen = Screen { trace: Trace::new(verbose), spinner: None, held: None };
+        Self { screen: Mutex::new(screen), keyboard: tokio::sync::Mutex::new(()) }
+    }
+
+    pub fn can_ask() -> bool {
+        std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+    }
+
+    /// Removes the spinner, and prints a line of our own.
+    pub fn say(&self, tone: Tone, text: &str) {
+        let mut screen = self.screen();
+        screen.spin(None);
+        screen.print(Line::new("", tone, text));
+    }
+
+    /// The answer in lower case, which is empty at the end of input.
+    pub async fn ask(&self, question: &str, choices: &str) -> String {
+        let _keyboard = self.keyboard.lock().await;
+        let _open = OpenQuestion::show(self, question, choices);
+        // A thread of its own, as the runtime would wait for a blocking task that still reads when the run is cancelled.
+        let (sender, typed) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || sender.send(std::io::stdin().lines().next()));
+        let answer = typed.await.ok().flatten().and_then(Result::ok);
+        if answer.is_none() {
+            write_error("\n");
+        }
+        answer.unwrap_or_default().trim().to_lowercase()
+    }
+
+    fn screen(&self) -> MutexGuard<'_, Screen> {
+        self.screen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Frontend for Terminal {
+    fn event(&self, event: &Event) {
+        let mut screen = self.screen();
+        if matches!(event, Event::AgentEnd { .. }) {
+            screen.spin(None);
+        }
+        for line in screen.trace.lines(event) {
+            screen.print(line);
+        }
+        if let Some(activity) = trace::activity(event) {
+            screen.spin(Some(activity));
+        }
+    }
+
+    async fn permit(&self, request: &Request) -> Answer {
+        if !Self::can_ask() {
+            return Answer::NobodyToAsk;
+        }
+        match self.ask(&request.question(), "[n] Deny  [y] Allow once  [a] Always allow:").await.as_str() {
+            "y" | "yes" => Answer::Once,
+            "a" | "always" => Answer::Always,
+            _ => Answer::Deny,
+        }
+    }
+}
+
+impl Screen {
+    fn print(&mut self, line: Line) {
+        match (&mut self.held, &self.spinner) {
+            (Some(held), _) => held.push(line),
+            (None, Some(spinner)) => spinner.suspend(|| write_error(&coloured(&line))),
+            (None, None) => write_error(&coloured(&line)),
+        }
+    }
+
+    fn spin(&mut self, activity: Option<String>) {
+        match activity.filter(|_| self.held.is_none() && std::io::stderr().is_terminal()) {
+            Some(activity) => self.spinner.get_or_insert_with(spinner).set_message(activity),
+            None => self.spinner.take().iter().for_each(ProgressBar::finish_and_clear),
+        }
+    }
+}
+
+struct OpenQuestion<'a>(&'a Terminal);
+
+impl<'a> OpenQuestion<'a> {
+    fn show(terminal: &'a Terminal, question: &str, choices: &str) -> Self {
+        let mut screen = terminal.screen();
+        screen.spin(None);
+        screen.held = Some(Vec::new());
+        // Keys typed before a question was shown must not answer it.
+        // SAFETY: the call takes no pointers, and only fails if standard input is not a terminal.
+        unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
+        write_error(&format!("{}\n{choices} ", style(question).for_stderr().bold()));
+        Self(terminal)
+    }
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        let mut screen = self.0.screen();
+        screen.held.take().into_iter().flatten().for_each(|line| screen.print(line));
+    }
+}
+
+fn spinner() -> ProgressBar {
+    let look = ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {wide_msg}");
+    let spinner = ProgressBar::new_spinner().with_style(look.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
+}
+
+pub fn style_of(tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => Style::new(),
+        Tone::Faint => Style::new().dim(),
+        Tone::Action => Style::new().cyan(),
+        Tone::Good => Style::new().green(),
+        Tone::Warning => Style::new().yellow(),
+        Tone::Bad => Style::new().red(),
+    }
+}
+
+fn coloured(line: &Line) -> String {
+    let label = if line.label.is_empty() { String::new() } else { style(&line.label).for_stderr().bold().to_string() };
+    format!("{label}{}\n", style_of(line.tone).for_stderr().apply_to(&line.text))
+}
+
+/// Unlike `eprint!`, this does not panic when the reader has gone.
+pub fn write_error(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
