@@ -107,7 +107,7 @@ pub fn resolve(
             let path = id.file.under(shadow.tree());
             ensure!(path.exists(), "there is no test {id}: {} does not exist; check the path", id.file);
             let mut suites = match path.is_dir() {
-                true => Suite::all_in(root, &id.file, &shadow.files(), settings),
+                true => Suite::all_in(root, &id.file, shadow.files(), settings),
                 false => Suite::of(root, &id.file, settings).into_iter().collect(),
             };
             // A project below a suite's home, such as an example, is not what "every test" means.
@@ -156,7 +156,7 @@ fn read_spelling(shadow: &Shadow, folder: &RelPath, spelling: &str, settings: &S
         return Ok(vec![TestId::new(RelPath::default(), spelling)]);
     }
 
-    let files: Vec<RelPath> = shadow.files().into_iter().filter(Suite::may_hold_tests).collect();
+    let files: Vec<RelPath> = shadow.files().iter().filter(|file| Suite::may_hold_tests(file)).cloned().collect();
     let mut known = BTreeMap::new();
     let mut matches = Vec::new();
     for file in files.iter().filter(|file| file.is_within(folder)) {

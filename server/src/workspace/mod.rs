@@ -16,7 +16,7 @@ mod unified;
 
 pub use self::disk::{Buffers, apply, read_current, read_disk};
 pub use self::files::link;
-pub use self::patch::{Change, Conflict, Content, Hunk, Patch};
+pub use self::patch::{Change, Conflict, Content, Hunk, Patch, changed_ranges};
 pub use self::path::{RelPath, find_root, follow_links};
 pub use self::shadow::Shadow;
 pub use self::text::Text;

@@ -1,0 +1,73 @@
+//! Which files git ignores, by the user's own rules: a patch to `.gitignore` cannot move them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use tokio::sync::OnceCell;
+
+use super::RelPath;
+use crate::process::Command;
+
+pub struct Ignored {
+    root: PathBuf,
+    /// Each folder's own rules, and whether the folder is itself ignored.
+    folders: Mutex<HashMap<RelPath, (Gitignore, bool)>>,
+    tracked: OnceCell<BTreeSet<RelPath>>,
+}
+
+impl Ignored {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), folders: Mutex::default(), tracked: OnceCell::new() }
+    }
+
+    /// By the rules alone.
+    pub fn matches(&self, file: &RelPath) -> bool {
+        let mut folders = self.folders.lock().unwrap_or_else(PoisonError::into_inner);
+        let unread: Vec<RelPath> =
+            file.ancestors().skip(1).take_while(|folder| !folders.contains_key(folder)).collect();
+        for folder in unread.into_iter().rev() {
+            let rules = (self.rules(&folder), self.decide(&folders, &folder, true));
+            folders.insert(folder, rules);
+        }
+        self.decide(&folders, file, false)
+    }
+
+    /// A file that git tracks is not ignored, whatever the rules say.
+    pub async fn ignores(&self, file: &RelPath) -> bool {
+        let list = async {
+            let git = Command::new("git").args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
+            let listed = git.dir(&self.root).timeout(Duration::from_secs(10)).run().await;
+            listed.map(|listed| listed.stdout.split('\0').filter_map(RelPath::new).collect()).unwrap_or_default()
+        };
+        self.matches(file) && !self.tracked.get_or_init(|| list).await.contains(file)
+    }
+
+    fn rules(&self, folder: &RelPath) -> Gitignore {
+        let path = folder.under(&self.root);
+        let mut builder = GitignoreBuilder::new(&path);
+        let personal = [ignore::gitignore::gitconfig_excludes_path(), Some(path.join(".git/info/exclude"))];
+        let personal = personal.into_iter().flatten().filter(|_| folder.is_root() && path.join(".git").exists());
+        for file in personal.chain([path.join(".gitignore")]).filter(|file| file.is_file()) {
+            builder.add(file);
+        }
+        builder.build().unwrap_or_else(|_| Gitignore::empty())
+    }
+
+    fn decide(&self, folders: &HashMap<RelPath, (Gitignore, bool)>, path: &RelPath, is_folder: bool) -> bool {
+        for (rules, is_ignored) in path.ancestors().skip(1).filter_map(|folder| folders.get(&folder)) {
+            if *is_ignored {
+                return true;
+            }
+            if !rules.is_empty() {
+                let matched = rules.matched(path.under(&self.root), is_folder);
+                if !matched.is_none() {
+                    return matched.is_ignore();
+                }
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,239 @@
+//! Keeps one folder a copy of another, by comparing file stamps with a manifest.
+//!
+//! A file is written only when its content differs, and then gets the present time: builds stay incremental, and
+//! never take a restored file for one that they have already seen.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::fs::{self, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::files::{self, Stamp};
+use super::{FILE_LIMIT, follow_links, read_disk};
+use crate::display::number;
+
+const MOST_FILES: usize = 500_000;
+/// A larger file is data that tests only read, so it is linked.
+const LARGEST_COPY: u64 = 256 << 20;
+const HISTORIES: [&str; 4] = [".git", ".hg", ".svn", ".jj"];
+/// What marks a folder as an environment or a cache, which a runner rebuilds in its own way.
+const REBUILT: [&str; 4] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".rustc_info.json"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Entry {
+    Folder,
+    File { source: Stamp, copy: Stamp },
+    Link { source: Stamp, copy: Stamp },
+}
+
+pub struct Mirror {
+    root: PathBuf,
+    tree: PathBuf,
+    manifest: PathBuf,
+    pub entries: BTreeMap<OsString, Entry>,
+    /// Folders that are not copied. What a runner builds in their place is left alone.
+    pub left_out: BTreeSet<PathBuf>,
+    pub size: u64,
+}
+
+impl Mirror {
+    /// Brings `tree` up to date with `root`, but for the `own` folders, where testmend keeps its things.
+    pub fn sync(root: &Path, tree: &Path, manifest: &Path, own: &[PathBuf], limit: u64) -> Result<Self> {
+        let entries = fs::read(manifest).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default();
+        let (root, tree, manifest) = (root.to_owned(), tree.to_owned(), manifest.to_owned());
+        let mut mirror = Self { root, tree, manifest, entries, left_out: BTreeSet::new(), size: 0 };
+        let mut stale = mirror.scan_source(own, limit)?;
+        fs::create_dir_all(&mirror.tree)?;
+        stale.extend(mirror.differences());
+        if !stale.is_empty() {
+            stale.iter().try_for_each(|path| mirror.restore(path))?;
+            mirror.save()?;
+        }
+        Ok(mirror)
+    }
+
+    pub fn save(&self) -> Result<()> {
+        let unfinished = self.manifest.with_extension("new");
+        fs::write(&unfinished, postcard::to_stdvec(&self.entries)?)?;
+        Ok(fs::rename(unfinished, &self.manifest)?)
+    }
+
+    /// Lists the project in `entries`, and returns what has changed there since the last time.
+    fn scan_source(&mut self, own: &[PathBuf], limit: u64) -> Result<BTreeSet<PathBuf>> {
+        let (root, mut known, mut stale) = (self.root.clone(), std::mem::take(&mut self.entries), BTreeSet::new());
+        files::walk(&root, |path, metadata| {
+            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            if HISTORIES.contains(&name) || name == "__pycache__" {
+                return Ok(false);
+            }
+            if !metadata.is_file() {
+                let whole = root.join(path);
+                if own.contains(&whole) || !(metadata.is_dir() || metadata.is_symlink()) {
+                    return Ok(false);
+                }
+                if name == "node_modules" || REBUILT.iter().any(|marker| whole.join(marker).exists()) {
+                    self.left_out.insert(path.to_owned());
+                    return Ok(false);
+                }
+            }
+            let entry = match known.remove(path.as_os_str()) {
+                Some(Entry::Folder) if metadata.is_dir() => Entry::Folder,
+                Some(entry @ (Entry::File { source, .. } | Entry::Link { source, .. }))
+                    if source == Stamp::of(metadata) =>
+                {
+                    entry
+                }
+                _ => {
+                    stale.insert(path.to_owned());
+                    if metadata.is_dir() {
+                        Entry::Folder
+                    } else {
+                        Entry::File { source: Stamp::UNKNOWN, copy: Stamp::UNKNOWN }
+                    }
+                }
+            };
+            self.entries.insert(path.into(), entry);
+            self.size += if metadata.len() > LARGEST_COPY { 0 } else { metadata.len() };
+            ensure!(
+                self.entries.len() <= MOST_FILES,
+                "{} holds more than {} files, too many to copy; run testmend in the project's own folder or repository",
+                root.display(),
+                number(MOST_FILES as u64)
+            );
+            ensure!(
+                self.size <= limit,
+                "{} is larger than `shadow_limit_mb` ({} MB); raise that setting, or move large data out of the project",
+                root.display(),
+                number(limit >> 20)
+            );
+            Ok(true)
+        })?;
+        Ok(stale)
+    }
+
+    /// What was changed, added or removed in the copy.
+    pub fn differences(&self) -> BTreeSet<PathBuf> {
+        let (mut differing, mut seen) = (BTreeSet::new(), HashSet::with_capacity(self.entries.len()));
+        let Ok(()) = files::walk::<Infallible>(&self.tree, |path, metadata| {
+            if self.left_out.contains(path) || (metadata.is_dir() && path.ends_with("__pycache__")) {
+                return Ok(false);
+            }
+            let found = self.entries.get_key_value(path.as_os_str());
+            seen.extend(found.map(|(key, _)| key.as_os_str()));
+            let is_same = match found {
+                Some((_, Entry::Folder)) => metadata.is_dir(),
+                Some((_, Entry::File { copy, .. } | Entry::Link { copy, .. })) => *copy == Stamp::of(metadata),
+                None => false,
+            };
+            if !is_same {
+                differing.insert(path.to_owned());
+            }
+            Ok(true)
+        });
+        if seen.len() < self.entries.len() {
+            differing.extend(self.entries.keys().filter(|key| !seen.contains(key.as_os_str())).map(PathBuf::from));
+        }
+        differing
+    }
+
+    /// Makes one path of the copy what it is in the project. Its folder must have been restored first.
+    pub fn restore(&mut self, path: &Path) -> Result<()> {
+        let (from, to) = (self.root.join(path), self.tree.join(path));
+        // If the folder is no longer one, the path has gone with it, and must not be reached through a link.
+        let in_folder = path.ancestors().skip(1).all(|folder| {
+            folder.as_os_str().is_empty() || self.entries.get(folder.as_os_str()) == Some(&Entry::Folder)
+        });
+        let source = from.symlink_metadata().ok().filter(|_| in_folder && self.entries.contains_key(path.as_os_str()));
+        let copied = match source.map(|source| self.copy(&from, &to, &source)) {
+            Some(Err(error)) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+                None
+            }
+            copied => copied.transpose().with_context(|| {
+                format!("cannot copy {} into the shadow; check the free disk space", path.display())
+            })?,
+        };
+        match copied {
+            Some(entry) => _ = self.entries.insert(path.into(), entry),
+            None => {
+                self.entries.remove(path.as_os_str());
+                if to.parent().is_some_and(|folder| follow_links(folder) == folder) {
+                    files::remove(&to).with_context(|| format!("cannot remove {} from the shadow", path.display()))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn copy(&self, from: &Path, to: &Path, metadata: &Metadata) -> io::Result<Entry> {
+        let present = to.symlink_metadata().ok();
+        if metadata.is_dir() {
+            if !present.is_some_and(|present| present.is_dir()) {
+                files::remove(to)?;
+                fs::create_dir(to)?;
+            }
+            return Ok(Entry::Folder);
+        }
+        // A file that was changed just now could change again within the same tick of a coarse clock.
+        let is_settled = files::changed_at(metadata) + Duration::from_secs(2) < SystemTime::now();
+        let source = if is_settled { Stamp::of(metadata) } else { Stamp::UNKNOWN };
+        if metadata.is_symlink() || metadata.len() > LARGEST_COPY {
+            let target = from.read_link().map_or_else(|_| from.to_owned(), |target| self.repoint_link(from, target));
+            if to.read_link().ok().as_ref() != Some(&target) {
+                files::remove(to)?;
+                files::link(&target, to)?;
+            }
+            return Ok(Entry::Link { source, copy: Stamp::at(to) });
+        }
+        let is_alike =
+            |present: &Metadata| present.len() == metadata.len() && present.permissions() == metadata.permissions();
+        if !(present.as_ref().is_some_and(is_alike) && metadata.len() <= FILE_LIMIT && read_disk(from) == read_disk(to))
+        {
+            files::remove(to)?;
+            fs::copy(from, to)?;
+            if cfg!(not(target_os = "linux")) {
+                files::touch(to)?;
+            }
+        }
+        Ok(Entry::File { source, copy: Stamp::at(to) })
+    }
+
+    /// A link that leads into the project leads into the copy, however it is spelled.
+    fn repoint_link(&self, link: &Path, target: PathBuf) -> PathBuf {
+        let end = follow_links(link);
+        let is_left_out = |inside: &Path| self.left_out.iter().any(|folder| inside.starts_with(folder));
+        match end.strip_prefix(&self.root) {
+            Ok(inside) if target.is_absolute() && !is_left_out(inside) => self.tree.join(inside),
+            Ok(_) => target,
+            Err(_) => end,
+        }
+    }
+}
+
+/// Links what lies beside each folder above the project into the same place above the copy, so that path
+/// dependencies and the settings of parent folders are found there too.
+pub fn link_surroundings(root: &Path, tree: &Path) {
+    const MOST: usize = 1000;
+    for (inner, inner_copy) in root.ancestors().zip(tree.ancestors()) {
+        let (Some(folder), Some(copy)) = (inner.parent(), inner_copy.parent()) else { break };
+        let names = |folder: &Path, most| -> HashSet<OsString> {
+            let names = fs::read_dir(folder).into_iter().flatten().flatten().take(most).map(|entry| entry.file_name());
+            names.filter(|name| Some(name.as_os_str()) != inner.file_name()).collect()
+        };
+        let (mut wanted, present) = (names(folder, MOST), names(copy, usize::MAX));
+        wanted.retain(|name| !HISTORIES.iter().any(|history| name == history));
+        for name in &present {
+            if !wanted.contains(name) || !copy.join(name).is_symlink() {
+                _ = files::remove(&copy.join(name));
+            }
+        }
+        for name in wanted.iter().filter(|name| !copy.join(name).is_symlink()) {
+            _ = files::link(&folder.join(name), &copy.join(name));
+        }
+    }
+}

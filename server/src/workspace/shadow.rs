@@ -1,0 +1,352 @@
+//! The private copy of a project where all work happens: a snapshot, and at any time one patch laid over it.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+
+use super::files::{self, Stamp};
+use super::ignored::Ignored;
+use super::mirror::{Entry, Mirror, link_surroundings};
+use super::slot::{self, Slot};
+use super::{Buffers, Content, Patch, RelPath, follow_links, read_current, read_disk};
+use crate::config::Dirs;
+
+pub struct Shadow {
+    root: PathBuf,
+    tree: PathBuf,
+    slot: Slot,
+    ignored: Ignored,
+    files: OnceLock<Vec<RelPath>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    mirror: Mirror,
+    /// The snapshot's version of each file that a buffer or a patch has replaced.
+    pinned: BTreeMap<RelPath, Option<Content>>,
+    laid: Patch,
+    may_be_dirty: bool,
+}
+
+impl Shadow {
+    /// Takes the snapshot. `root` must have its links resolved.
+    pub fn open(root: &Path, buffers: &Buffers, dirs: &Dirs, limit_mb: u64) -> Result<Self> {
+        let limit = limit_mb.saturating_mul(1 << 20);
+        let slot = Slot::claim(&dirs.shadows, root)?;
+        let tree = slot.folder.join("tree").join(root.components().skip(1).collect::<PathBuf>());
+        let own = [&dirs.shadows, &dirs.data].map(|folder| follow_links(folder));
+        let mirror = Mirror::sync(root, &tree, &slot.folder.join("manifest"), &own, limit)?;
+        link_surroundings(root, &tree);
+        let (folder, size) = (slot.folder.clone(), mirror.size);
+        _ = std::thread::Builder::new().spawn(move || slot::evict(&folder, size, limit));
+
+        let mut pinned = BTreeMap::new();
+        for path in buffers
+            .keys()
+            .filter(|path| !mirror.left_out.iter().any(|folder| Path::new(path.as_str()).starts_with(folder)))
+        {
+            if let Some(real) =
+                RelPath::of(root, follow_links(&path.under(root))).filter(|real| !real.under(root).is_dir())
+            {
+                pinned.insert(real, read_current(root, buffers, path));
+            }
+        }
+        let state = Mutex::new(State { mirror, pinned, laid: Patch::default(), may_be_dirty: false });
+        let shadow =
+            Self { root: root.to_owned(), tree, slot, ignored: Ignored::new(root), files: OnceLock::new(), state };
+        shadow.drop_what_commands_changed()?;
+        shadow.clear_tmp()?;
+        shadow.writable().iter().try_for_each(fs::create_dir_all)?;
+        shadow.lay(&Patch::default())?;
+        Ok(shadow)
+    }
+
+    /// The user's project.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Its copy.
+    pub fn tree(&self) -> &Path {
+        &self.tree
+    }
+
+    /// Emptied before each judged run.
+    pub fn tmp(&self) -> PathBuf {
+        self.slot.folder.join("tmp")
+    }
+
+    /// For build caches. It lasts until a shell command changes it.
+    pub fn build(&self) -> PathBuf {
+        self.slot.folder.join("build")
+    }
+
+    /// For a runner's environment and helpers. It lasts until a shell command changes it.
+    pub fn env(&self) -> PathBuf {
+        self.slot.folder.join("env")
+    }
+
+    pub fn writable(&self) -> Vec<PathBuf> {
+        vec![self.tree.clone(), self.tmp(), self.build(), self.env()]
+    }
+
+    /// Environments, packages and caches, which are not copied.
+    pub fn left_out(&self) -> Vec<RelPath> {
+        self.state().mirror.left_out.iter().filter_map(RelPath::new).collect()
+    }
+
+    /// Every regular file of the snapshot, ignored or not, that `wanted` accepts.
+    pub fn files_where(&self, wanted: impl Fn(&str) -> bool) -> Vec<RelPath> {
+        let state = self.state();
+        let copied = state.mirror.entries.iter().filter(|(_, entry)| matches!(entry, Entry::File { .. }));
+        let unsaved = state.pinned.iter().filter(|(_, content)| content.is_some()).map(|(path, _)| path.as_str());
+        let paths = copied.filter_map(|(path, _)| path.to_str()).chain(unsaved);
+        let mut files: Vec<RelPath> = paths.filter(|path| wanted(path)).filter_map(RelPath::new).collect();
+        files.sort();
+        files.dedup();
+        files
+    }
+
+    /// The snapshot's regular files that git does not ignore, sorted.
+    pub fn files(&self) -> &[RelPath] {
+        self.files
+            .get_or_init(|| self.files_where(|_| true).into_iter().filter(|file| !self.ignored.matches(file)).collect())
+    }
+
+    /// Whether a change to this file could be no part of a patch.
+    pub async fn ignores(&self, file: &RelPath) -> bool {
+        let is_outside =
+            |folder: RelPath| matches!(folder.name(), ".git" | "__pycache__" | "node_modules" | ".pytest_cache");
+        let is_left_out =
+            file.ancestors().any(is_outside) || self.left_out().iter().any(|folder| file.is_within(folder));
+        is_left_out || self.ignored.ignores(file).await
+    }
+
+    /// A file of the snapshot, whatever is laid over it just now.
+    pub fn read(&self, path: &RelPath) -> Option<Content> {
+        self.snapshot(&self.state(), path)
+    }
+
+    pub fn read_with(&self, patch: &Patch, path: &RelPath) -> Option<Content> {
+        patch.get(path).map_or_else(|| self.read(path), |change| change.after.clone())
+    }
+
+    pub fn text(&self, path: &RelPath) -> Option<String> {
+        self.read(path)?.text()
+    }
+
+    pub fn text_with(&self, patch: &Patch, path: &RelPath) -> Option<String> {
+        self.read_with(patch, path)?.text()
+    }
+
+    /// The same place in the shadow, for a path in the project.
+    pub fn repoint(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.root)
+            .map_or_else(|_| path.to_owned(), |inside| self.tree.join(inside).components().collect())
+    }
+
+    /// The place in the project of an absolute path in the shadow or the project.
+    pub fn locate(&self, path: &Path) -> Option<RelPath> {
+        RelPath::of(&self.tree, path).or_else(|| RelPath::of(&self.root, path))
+    }
+
+    /// Text without the shadow's own path.
+    pub fn hide(&self, text: &str) -> String {
+        let (tree, slot) = (self.tree.to_string_lossy(), self.slot.folder.to_string_lossy());
+        let text = text.replace(&format!("{tree}/"), "").replace(&*tree, ".");
+        text.replace(&format!("{slot}/tree"), "").replace(&format!("{slot}/tmp"), "$TMPDIR").replace(&*slot, "<shadow>")
+    }
+
+    /// Makes every file newer than a build cache that was just seeded.
+    pub fn touch_sources(&self) -> Result<()> {
+        let mut state = self.state();
+        for (path, entry) in &mut state.mirror.entries {
+            let file = self.tree.join(path);
+            if let Entry::File { copy, .. } = entry {
+                let is_intact = *copy == Stamp::at(&file);
+                if files::touch(&file).is_ok() && is_intact {
+                    *copy = Stamp::at(&file);
+                }
+            }
+        }
+        state.mirror.save()
+    }
+
+    /// Swaps the patch, and looks at no other file.
+    pub fn lay(&self, patch: &Patch) -> Result<()> {
+        let mut state = self.state();
+        for path in patch.paths() {
+            let content = self.snapshot(&state, path);
+            state.pinned.insert(path.clone(), content);
+        }
+        for (path, snapshot) in &state.pinned {
+            let wanted = patch.get(path).map_or(snapshot, |change| &change.after);
+            self.put(path, wanted).with_context(|| format!("cannot write {path} in the shadow"))?;
+        }
+        state.laid = patch.clone();
+        Ok(files::tick(&self.slot.folder.join("clock"))?)
+    }
+
+    pub fn expect_writes(&self) {
+        self.state().may_be_dirty = true;
+    }
+
+    /// Leaves the snapshot plus `patch`, and nothing else. True if something that a runner built had to go.
+    pub fn reset(&self, patch: &Patch) -> Result<bool> {
+        let dropped = self.drop_what_commands_changed()?;
+        let mut state = self.state();
+        if state.may_be_dirty {
+            for path in self.strays(&state) {
+                state.mirror.restore(&path)?;
+            }
+            self.clear_tmp()?;
+            state.may_be_dirty = false;
+        }
+        drop(state);
+        self.lay(patch).map(|()| dropped)
+    }
+
+    /// From now on, what changes in a cache or an environment is a command's doing. The note outlives a killed run.
+    pub fn expect_command(&self) -> Result<()> {
+        self.expect_writes();
+        Ok(files::tick(&self.slot.folder.join("command"))?)
+    }
+
+    /// The laid patch with what a command has changed, and the changes that a patch cannot hold.
+    pub async fn capture(&self) -> (Patch, Vec<RelPath>) {
+        let (mut patch, changed) = {
+            let state = self.state();
+            let strays = self.strays(&state).into_iter().filter_map(RelPath::new);
+            (state.laid.clone(), strays.chain(state.pinned.keys().cloned()).collect::<Vec<_>>())
+        };
+        let mut unheld = Vec::new();
+        for path in changed {
+            let copy = path.under(&self.tree);
+            if (copy.is_dir() && !copy.is_symlink()) || self.ignores(&path).await {
+                continue;
+            }
+            let (before, after) = (self.read(&path), read_disk(&copy));
+            let is_text = |content: &Option<Content>, file: &Path| {
+                content.as_ref().map_or(!file.is_file(), |content| content.text().is_some())
+            };
+            let is_plain = follow_links(&copy) == copy && !path.under(&self.root).is_symlink();
+            if is_plain
+                && is_text(&after, &copy)
+                && (is_text(&before, &path.under(&self.root)) || patch.get(&path).is_some())
+                && self.knows(&path)
+            {
+                patch.set(path, before, after);
+            } else if before != after || !is_plain {
+                unheld.push(path);
+            }
+        }
+        (patch, unheld)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn snapshot(&self, state: &State, path: &RelPath) -> Option<Content> {
+        if let Some(content) = state.pinned.get(path) {
+            return content.clone();
+        }
+        let copy = path.under(&self.tree);
+        match state.mirror.entries.get(Path::new(path.as_str()).as_os_str())? {
+            Entry::File { copy: stamp, .. } if *stamp == Stamp::at(&copy) => read_disk(&copy),
+            _ => read_disk(&path.under(&self.root)),
+        }
+    }
+
+    /// False if both the copy and the user's file have changed, so that the snapshot's version is lost.
+    fn knows(&self, path: &RelPath) -> bool {
+        let state = self.state();
+        let taken = self.slot.folder.join("project").metadata().map(|metadata| files::changed_at(&metadata));
+        let changed = path.under(&self.root).metadata().map(|metadata| files::changed_at(&metadata));
+        state.pinned.contains_key(path) || !matches!((changed, taken), (Ok(changed), Ok(taken)) if changed > taken)
+    }
+
+    /// Differences from the project that neither a buffer nor a patch explains.
+    fn strays(&self, state: &State) -> Vec<PathBuf> {
+        let is_explained = |path: &PathBuf| {
+            let Some(path) = RelPath::new(path) else { return false };
+            let holds = |file: &RelPath| {
+                state.laid.get(file).map_or(state.pinned[file].is_some(), |change| change.after.is_some())
+            };
+            let is_needed = || state.pinned.keys().any(|file| file.is_within(&path) && holds(file));
+            state.pinned.contains_key(&path)
+                || (is_needed() && path.under(&self.tree).symlink_metadata().is_ok_and(|found| found.is_dir()))
+        };
+        state.mirror.differences().into_iter().filter(|path| !is_explained(path)).collect()
+    }
+
+    fn put(&self, path: &RelPath, content: &Option<Content>) -> Result<()> {
+        let file = path.under(&self.tree);
+        let folder = file.parent().context("it is the project's folder")?;
+        ensure!(follow_links(folder) == folder, "its folder is a link");
+        if file.is_symlink() || read_disk(&file) != *content {
+            match content {
+                Some(content) => fs::create_dir_all(folder)
+                    .and_then(|()| files::write_new(&file, &content.bytes, content.executable))?,
+                None => files::remove(&file)?,
+            }
+        }
+        // An empty folder is a package to Python, so one that only a patch needed must go with it.
+        for folder in
+            path.ancestors().skip(1).take_while(|folder| content.is_none() && !folder.under(&self.root).exists())
+        {
+            files::remove(&folder.under(&self.tree).join("__pycache__"))?;
+            _ = fs::remove_dir(folder.under(&self.tree));
+        }
+        Ok(())
+    }
+
+    fn clear_tmp(&self) -> Result<()> {
+        files::remove(&self.tmp())?;
+        Ok(fs::create_dir(self.tmp())?)
+    }
+
+    fn drop_what_commands_changed(&self) -> Result<bool> {
+        let note = self.slot.folder.join("command");
+        let Ok(since) = note.metadata().map(|metadata| files::changed_at(&metadata)) else { return Ok(false) };
+        let built =
+            self.left_out().into_iter().map(|folder| folder.under(&self.tree)).chain([self.build(), self.env()]);
+        let mut dropped = false;
+        for folder in built.collect::<Vec<_>>() {
+            if has_changed(&folder, since) {
+                files::remove(&folder)?;
+                dropped = true;
+            }
+        }
+        has_changed(&self.tree, since);
+        self.writable().iter().try_for_each(fs::create_dir_all)?;
+        fs::remove_file(note)?;
+        Ok(dropped)
+    }
+}
+
+/// Whether anything but bytecode has changed in a folder. Bytecode that has changed is removed.
+fn has_changed(folder: &Path, since: SystemTime) -> bool {
+    let is_new = |metadata: &fs::Metadata| files::changed_at(metadata) >= since;
+    let (mut changed, mut caches) = (Vec::new(), Vec::new());
+    let Ok(()) = files::walk::<Infallible>(folder, |path, metadata| {
+        if is_new(metadata) {
+            match path.ancestors().find(|part| part.ends_with("__pycache__")) {
+                Some(cache) => caches.push(cache.to_owned()),
+                None => changed.push(path.to_owned()),
+            }
+        }
+        Ok(true)
+    });
+    changed.extend(folder.symlink_metadata().ok().filter(is_new).map(|_| PathBuf::new()));
+    caches.dedup();
+    for cache in &caches {
+        _ = files::remove(&folder.join(cache));
+    }
+    changed.iter().any(|path| !caches.contains(&path.join("__pycache__")))
+}
