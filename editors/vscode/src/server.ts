@@ -1,0 +1,176 @@
+// Finds and starts the server, passes the user's settings on, and says what to do when it is missing or dies.
+
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { isAbsolute, join } from "node:path";
+import { promisify } from "node:util";
+import * as vscode from "vscode";
+import * as lsp from "vscode-languageclient/node";
+import { applyAndSave } from "./documents";
+import { storedKeys } from "./models";
+import * as protocol from "./protocol";
+import { messageOf, withoutLinks } from "./text";
+
+/** What the user set for themselves. A repository's settings are left out, whatever key they name. */
+function userSettings(): Record<string, unknown> {
+  const section = vscode.workspace.getConfiguration().inspect<object>("testmend")?.globalValue ?? {};
+  return Object.fromEntries(Object.entries(section).filter(([key]) => key !== "server" && key !== "view"));
+}
+
+async function findProgram(context: vscode.ExtensionContext): Promise<string> {
+  const setting = vscode.workspace.getConfiguration("testmend").get<string>("server.path", "").trim();
+  const chosen = setting.replace(/^~(?=[/\\])/, homedir());
+  if (chosen && !isAbsolute(chosen)) {
+    throw new Error(`testmend.server.path must be an absolute path, not ${chosen}.`);
+  }
+  const bundled = join(context.extensionPath, "server", "testmend");
+  const program = chosen || (existsSync(bundled) ? bundled : "testmend");
+  try {
+    await promisify(execFile)(program, ["--version"], { cwd: homedir(), timeout: 60_000 });
+  } catch (error) {
+    const missing = (error as NodeJS.ErrnoException).code === "ENOENT";
+    const place = isAbsolute(program) ? `at ${program}` : "on PATH";
+    throw new Error(
+      `The testmend server ${missing ? `was not found ${place}` : `${place} does not run: ${messageOf(error)}`}. ` +
+        "Run `cargo install --locked --path server` in testmend's repository, or set testmend.server.path.",
+    );
+  }
+  return program;
+}
+
+const extensions: lsp.StaticFeature = {
+  fillClientCapabilities(capabilities) {
+    capabilities.experimental = protocol.capabilities;
+  },
+  initialize() {},
+  getState: () => ({ kind: "static" }),
+  clear() {},
+};
+
+export class Server {
+  private readonly started = new vscode.EventEmitter<lsp.LanguageClient>();
+  private readonly stopped = new vscode.EventEmitter<void>();
+  /** Fires before the first message, so that listeners can add their handlers. */
+  readonly onClient = this.started.event;
+  /** Runs, fixes and questions end with the server. */
+  readonly onStop = this.stopped.event;
+  /** Settles when the latest start has worked or failed. */
+  client: Promise<lsp.LanguageClient | undefined> = Promise.resolve(undefined);
+
+  constructor(
+    private readonly context: vscode.ExtensionContext,
+    private readonly log: vscode.LogOutputChannel,
+  ) {}
+
+  restart(): Promise<unknown> {
+    this.client = this.stop().then(() => this.start());
+    return this.client;
+  }
+
+  async stop(): Promise<void> {
+    const client = await this.client;
+    await client?.dispose().catch((error: unknown) => this.log.warn(messageOf(error)));
+    this.stopped.fire();
+  }
+
+  async settingsChanged(change: vscode.ConfigurationChangeEvent): Promise<void> {
+    if (change.affectsConfiguration("testmend.server")) {
+      await this.restart();
+    } else if (change.affectsConfiguration("testmend")) {
+      const client = await this.client;
+      if (client?.isRunning()) {
+        const settings = { testmend: userSettings() };
+        await client.sendNotification(lsp.DidChangeConfigurationNotification.type, { settings });
+      }
+    }
+  }
+
+  /** Sends a request for the user. A server that is down gets another start, and a failure is shown. */
+  async ask<T>(send: (client: lsp.LanguageClient) => Promise<T>): Promise<T | undefined> {
+    if (!(await this.client)?.isRunning()) {
+      await this.restart();
+    }
+    const client = await this.client;
+    try {
+      return client && (await send(client));
+    } catch (error) {
+      void this.tell(vscode.window.showWarningMessage, messageOf(error));
+      return undefined;
+    }
+  }
+
+  async execute(command: string, argument: protocol.Argument = {}): Promise<string | undefined> {
+    const params = { command, arguments: [argument] };
+    const result = await this.ask((client) => client.sendRequest<{ run?: string }>("workspace/executeCommand", params));
+    return result?.run;
+  }
+
+  private async start(): Promise<lsp.LanguageClient | undefined> {
+    try {
+      const command = await findProgram(this.context);
+      const env = { ...process.env, ...(await storedKeys(this.context.secrets)) };
+      const executable = { command, args: ["lsp"], options: { env, cwd: homedir() } };
+      const client = new lsp.LanguageClient("testmend", "testmend", executable, this.options());
+      client.registerFeature(extensions);
+      client.onNotification(protocol.trace, ({ text }) => this.log.info(text));
+      client.onNotification(lsp.ShowMessageNotification.type, ({ type, message }) => {
+        const { showErrorMessage, showWarningMessage, showInformationMessage } = vscode.window;
+        void this.tell([showErrorMessage, showWarningMessage][type - 1] ?? showInformationMessage, message);
+      });
+      this.started.fire(client);
+      await client.start();
+      return client;
+    } catch (error) {
+      void this.tell(vscode.window.showErrorMessage, messageOf(error), {
+        "Open settings": () => vscode.commands.executeCommand("workbench.action.openSettings", "testmend.server.path"),
+        Retry: () => this.restart(),
+      });
+      return undefined;
+    }
+  }
+
+  private options(): lsp.LanguageClientOptions {
+    return {
+      // A test may read any file, and `test_command` serves any language.
+      documentSelector: [{ scheme: "file" }],
+      outputChannel: this.log,
+      revealOutputChannelOn: lsp.RevealOutputChannelOn.Never,
+      initializationOptions: userSettings,
+      errorHandler: {
+        error: () => ({ action: lsp.ErrorAction.Continue, handled: true }),
+        closed: () => {
+          this.stopped.fire();
+          void this.tell(vscode.window.showErrorMessage, "The testmend server stopped.", {
+            Restart: () => this.restart(),
+          });
+          return { action: lsp.CloseAction.DoNotRestart, handled: true };
+        },
+      },
+      middleware: {
+        executeCommand: (command, [argument]) => this.execute(command, argument as protocol.Argument | undefined),
+        // The status bar shows each turn already.
+        handleWorkDoneProgress() {},
+        workspace: {
+          configuration: ({ items }) => items.map(({ section }) => (section === "testmend" ? userSettings() : null)),
+          handleApplyEdit: (params, next) =>
+            applyAndSave(params.edit, async () => {
+              const result = await next(params, new vscode.CancellationTokenSource().token);
+              return result instanceof lsp.ResponseError ? { applied: false } : result;
+            }),
+        },
+      },
+    };
+  }
+
+  private async tell(
+    show: (message: string, ...buttons: string[]) => Thenable<string | undefined>,
+    message: string,
+    remedies: Record<string, () => unknown> = {},
+  ): Promise<void> {
+    this.log.info(message);
+    const buttons: typeof remedies = { ...remedies, "Show log": () => this.log.show(true) };
+    const chosen = await show(withoutLinks(message), ...Object.keys(buttons));
+    await buttons[chosen ?? ""]?.();
+  }
+}
