@@ -1,0 +1,199 @@
+//! What changed since a test last passed, or else since the last commit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use similar::TextDiff;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::kept::{load, store};
+use crate::permission::is_secret_file;
+use crate::process::Command;
+use crate::runner::{Lab, RunReport, TestId};
+use crate::workspace::{RelPath, Shadow};
+
+const FILE: &str = "passes-1.bin";
+const MOST_CHECKPOINTS: usize = 6;
+const MOST_FILES: usize = 40;
+const LARGEST_FILE: usize = 300_000;
+const CHECKPOINT_BYTES: usize = 1_000_000;
+const GIT_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub file: RelPath,
+    /// Empty for a new file. Both texts have plain line ends.
+    pub before: String,
+    pub after: String,
+}
+
+impl Change {
+    fn compare(&self) -> TextDiff<'_, '_, str> {
+        TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(&self.before, &self.after)
+    }
+
+    /// The lines of the present text that are new, or that follow a deletion.
+    pub(super) fn lines(&self) -> BTreeSet<u32> {
+        let edits = self.compare().ops().to_vec().into_iter().filter(|op| op.tag() != similar::DiffTag::Equal);
+        let ranges = edits.map(|op| op.new_range()).map(|new| new.start..new.end.max(new.start + 1));
+        ranges.flatten().map(|index| index as u32 + 1).collect()
+    }
+
+    pub(super) fn hunks(&self) -> String {
+        self.compare().unified_diff().context_radius(1).missing_newline_hint(false).to_string()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Since {
+    LastPass,
+    #[default]
+    LastCommit,
+    /// Nothing is uncommitted, so these are the last commit's own changes.
+    CommitBefore,
+}
+
+#[derive(Default)]
+pub(super) struct Changes {
+    pub since: Since,
+    pub files: Vec<Change>,
+}
+
+/// The project at a moment when some tests passed: a commit, and the files that differed from it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Checkpoint {
+    commit: Option<String>,
+    edited: BTreeMap<RelPath, String>,
+    passed: BTreeSet<u64>,
+}
+
+impl Checkpoint {
+    /// Git knows nothing of unsaved buffers, so `also` names further files to compare.
+    pub async fn now(shadow: &Shadow, also: &BTreeSet<RelPath>) -> Self {
+        let root = shadow.root();
+        let (commit, mut files) =
+            tokio::join!(git(root, &["rev-parse", "--verify", "--quiet", "HEAD"]), changed(root, &["HEAD"]));
+        let commit = commit.map(|commit| commit.trim().to_owned());
+        let unsaved = |file: &&RelPath| {
+            let saved = std::fs::read(file.under(root)).ok();
+            shadow.read(file).is_some_and(|content| saved.is_none_or(|saved| saved[..] != content.bytes[..]))
+        };
+        files.extend(also.iter().filter(|file| commit.is_none() || unsaved(file)).cloned());
+        files.sort_by_key(|file| !also.contains(file));
+        let mut room = CHECKPOINT_BYTES;
+        let texts = files.into_iter().take(5 * MOST_FILES).filter_map(|file| {
+            let text = present_text(shadow, &file)?;
+            room = room.checked_sub(text.len())?;
+            Some((file, text))
+        });
+        Self { edited: texts.collect(), commit, passed: BTreeSet::new() }
+    }
+
+    /// Stores this state as the one in which the passing tests of `report` were last seen to pass.
+    pub fn store(mut self, report: &RunReport, data: &Path) {
+        self.passed = report.passed().map(key).collect();
+        if self.passed.is_empty() {
+            return;
+        }
+        let mut older: Vec<Self> = load(&data.join(FILE));
+        older.retain(|older| !older.passed.is_subset(&self.passed));
+        older.insert(0, self);
+        older.truncate(MOST_CHECKPOINTS);
+        store(&data.join(FILE), &older);
+    }
+
+    /// The changes that led to this state, those to `relevant` files first.
+    pub async fn changes(&self, shadow: &Shadow, test: &TestId, relevant: &BTreeSet<RelPath>, data: &Path) -> Changes {
+        let stored: Vec<Self> = load(&data.join(FILE));
+        let at = |commit: Option<String>| Self { commit, ..Self::default() };
+        let last_pass = stored.into_iter().find(|checkpoint| checkpoint.passed.contains(&key(test)));
+        let starts = last_pass.map(|start| (Since::LastPass, start)).into_iter().chain([
+            (Since::LastCommit, at(self.commit.clone())),
+            (Since::CommitBefore, at(self.commit.as_ref().map(|commit| format!("{commit}~")))),
+        ]);
+        for (since, start) in starts {
+            let files = self.changes_from(&start, shadow, relevant).await;
+            if !files.is_empty() {
+                return Changes { since, files };
+            }
+        }
+        Changes::default()
+    }
+
+    async fn changes_from(&self, start: &Self, shadow: &Shadow, relevant: &BTreeSet<RelPath>) -> Vec<Change> {
+        let root = shadow.root();
+        let mut files: BTreeSet<RelPath> = start.edited.keys().cloned().collect();
+        if let Some(from) = &start.commit {
+            files.extend(self.edited.keys().cloned());
+            if let Some(to) = self.commit.as_ref().filter(|to| *to != from) {
+                files.extend(changed(root, &[from, to]).await);
+            }
+        }
+        let mut files: Vec<RelPath> = files.into_iter().collect();
+        files.sort_by_key(|file| !relevant.contains(file));
+        let change = async |file: RelPath| {
+            let after = present_text(shadow, &file)?;
+            let before = match (start.edited.get(&file), &start.commit) {
+                (Some(text), _) => text.clone(),
+                (None, commit) => {
+                    let blob = git(root, &["cat-file", "blob", &format!("{}:{file}", commit.as_ref()?)]).await;
+                    tidy(&blob.unwrap_or_default())
+                }
+            };
+            // Git's output was read as UTF-8, so a file in another encoding would seem changed where it is not.
+            let comparable = before.len() <= LARGEST_FILE && !before.contains('\u{fffd}');
+            (comparable && before != after).then_some(Change { file, before, after })
+        };
+        join_all(files.into_iter().take(MOST_FILES).map(change)).await.into_iter().flatten().collect()
+    }
+}
+
+/// Notes that these tests pass on the project as it is, so that a later failure can be traced to what changed.
+pub async fn note_passes(lab: &Lab, report: &RunReport, data: &Path) {
+    if report.passed().next().is_some() {
+        Checkpoint::now(lab.shadow(), &covered_files(report)).await.store(report, data);
+    }
+}
+
+pub(super) fn covered_files(report: &RunReport) -> BTreeSet<RelPath> {
+    let all = report.coverage.iter().flat_map(|coverage| coverage.by_test.values().chain([&coverage.outside]));
+    all.flat_map(|lines| lines.keys()).collect::<BTreeSet<_>>().into_iter().cloned().collect()
+}
+
+fn key(test: &TestId) -> u64 {
+    xxh3_64(test.to_string().as_bytes())
+}
+
+/// Empty for a deleted file. None for a secrets file, and for what is not a text of ordinary size.
+fn present_text(shadow: &Shadow, file: &RelPath) -> Option<String> {
+    let text = match shadow.text(file) {
+        _ if is_secret_file(file.as_str()) => return None,
+        None if !file.under(shadow.root()).exists() => String::new(),
+        text => text?,
+    };
+    (text.len() <= LARGEST_FILE && !text.contains('\0')).then(|| tidy(&text))
+}
+
+fn tidy(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// Plumbing, which neither refreshes the user's index nor runs the diff drivers that a repository may name.
+async fn changed(root: &Path, commits: &[&str]) -> Vec<RelPath> {
+    let command = if commits.len() == 1 { ["diff-index", "--ignore-submodules"] } else { ["diff-tree", "-r"] };
+    let names = git(root, &[&command, &["--name-only", "-z"], commits, &["--"]].concat()).await.unwrap_or_default();
+    names.split_terminator('\0').filter_map(RelPath::new).collect()
+}
+
+async fn git(root: &Path, args: &[&str]) -> Option<String> {
+    if !root.join(".git").exists() {
+        return None;
+    }
+    let git = Command::new("git").args(["--no-optional-locks", "-c", "core.fsmonitor=false"]).args(args).dir(root);
+    let git = git.without_env("GIT_DIR").without_env("GIT_INDEX_FILE").without_env("GIT_WORK_TREE");
+    let finished = git.timeout(GIT_TIME).output_limit(2 * LARGEST_FILE).run().await.ok()?;
+    finished.success().then_some(finished.stdout)
+}

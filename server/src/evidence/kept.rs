@@ -1,0 +1,85 @@
+//! What earlier runs learned about which tests run which code. It is a cache: losing it costs only ranking.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::sources::Sources;
+use crate::runner::{Lines, RunReport, TestId};
+use crate::workspace::RelPath;
+
+const FILE: &str = "coverage-1.bin";
+/// The most line numbers kept, which bounds the file and the memory to a few megabytes.
+const MOST_LINES: usize = 1_000_000;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Kept {
+    /// The text that the line numbers refer to.
+    hashes: BTreeMap<RelPath, u64>,
+    tests: BTreeMap<TestId, Lines>,
+}
+
+impl Kept {
+    /// Where a file has changed since, only the fact that a test ran it is left.
+    pub fn load(data: &Path, sources: &Sources) -> Self {
+        let mut kept: Self = load(&data.join(FILE));
+        kept.hashes.retain(|file, hash| sources.text(file).is_some_and(|text| xxh3_64(text.as_bytes()) == *hash));
+        for (file, lines) in kept.tests.values_mut().flatten() {
+            if !kept.hashes.contains_key(file) {
+                lines.clear();
+            }
+        }
+        kept
+    }
+
+    pub fn tests(&self) -> impl Iterator<Item = (&TestId, &Lines)> {
+        self.tests.iter()
+    }
+
+    /// Adds the tests that passed in `report`, a run on the text that `sources` gives.
+    pub fn learn(&mut self, report: &RunReport, sources: &Sources, data: &Path) {
+        let Some(coverage) = &report.coverage else { return };
+        let listed: std::collections::BTreeSet<&TestId> = report.listed.iter().collect();
+        let files: std::collections::BTreeSet<&RelPath> = listed.iter().map(|id| &id.file).collect();
+        self.tests.retain(|id, _| listed.contains(id) || !files.contains(&id.file));
+        coverage.by_test.keys().for_each(|id| _ = self.tests.remove(id));
+
+        let size = |lines: &Lines| lines.values().map(|lines| lines.len() + 16).sum::<usize>();
+        let mut held: usize = self.tests.values().map(size).sum();
+        for (id, lines) in &coverage.by_test {
+            if held > MOST_LINES || !report.results.get(id).is_some_and(|verdict| verdict.passed()) {
+                continue;
+            }
+            held += size(lines);
+            for file in lines.keys() {
+                if !self.hashes.contains_key(file) {
+                    self.hashes.insert(file.clone(), xxh3_64(sources.text(file).unwrap_or_default().as_bytes()));
+                }
+            }
+            self.tests.insert(id.clone(), lines.clone());
+        }
+        store(&data.join(FILE), self);
+    }
+}
+
+/// A missing or damaged cache is an empty one.
+pub(super) fn load<T: DeserializeOwned + Default>(path: &Path) -> T {
+    std::fs::read(path).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
+}
+
+/// Whole or not at all, since another run may be reading. A cache that cannot be written is done without.
+pub(super) fn store(path: &Path, value: &impl Serialize) {
+    let write = || -> anyhow::Result<()> {
+        let folder = path.parent().unwrap_or(path);
+        std::fs::create_dir_all(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(&postcard::to_stdvec(value)?)?;
+        file.persist(path)?;
+        Ok(())
+    };
+    _ = write();
+}

@@ -1,0 +1,120 @@
+//! The run that records which lines the failing tests and their neighbours execute, within a time limit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::Case;
+use super::kept::Kept;
+use super::sources::{Sources, shared_folders, stem};
+use super::spectrum::without_case;
+use super::words::{identifiers, words};
+use crate::runner::{End, Request, RunReport, Selection, TestId};
+use crate::workspace::RelPath;
+
+/// Tests are stopped after this long, which leaves room to end the process and rank within three seconds.
+const TIME_FOR_TESTS: Duration = Duration::from_millis(2400);
+/// A target that takes longer is not run again for its coverage.
+const SLOWEST_TARGET: Duration = Duration::from_secs(20);
+/// Collecting more test files than this would itself use up the time, so then only the most related are run.
+const MOST_FILES: usize = 60;
+const MOST_FILES_READ: usize = 300;
+const MOST_TARGETS: usize = 50;
+
+/// The suite's test files, those most likely to run the same code as `failing` first.
+pub(super) fn related_files(
+    sources: &Sources,
+    failing: &[TestId],
+    names: &BTreeSet<String>,
+    kept: &Kept,
+) -> Vec<RelPath> {
+    let suite = &sources.suite;
+    let own: BTreeSet<&RelPath> = failing.iter().map(|id| &id.file).collect();
+    let mut topic = words(names.iter().map(String::as_str));
+    topic.extend(words(failing.iter().flat_map(|id| [stem(id.file.name()), &id.name])));
+
+    // Code that the failing tests' own files are known to run, and the other test files that run it too.
+    let code: BTreeSet<&RelPath> =
+        kept.tests().filter(|(id, _)| own.contains(&id.file)).flat_map(|(_, lines)| lines.keys()).collect();
+    let mut sharing: BTreeMap<&RelPath, BTreeSet<&RelPath>> = BTreeMap::new();
+    for (id, lines) in kept.tests() {
+        sharing.entry(&id.file).or_default().extend(lines.keys().filter(|file| code.contains(file)));
+    }
+
+    let by_path = |file: &RelPath| {
+        let near = own.iter().take(3).map(|own| shared_folders(own, file)).max().unwrap_or(0);
+        let shared = sharing.get(file).map_or(0.0, |shared| shared.len() as f32 / code.len().max(1) as f32);
+        let alike = words([stem(file.name())]).intersection(&topic).count();
+        100.0 * f32::from(own.contains(file)) + 2.0 * shared + alike as f32 + 0.2 * near as f32
+    };
+    let tests = sources.files.iter().filter(|file| file.is_within(&suite.home) && suite.framework.may_hold_tests(file));
+    let mut ranked: Vec<(f32, &RelPath)> = tests.map(|file| (by_path(file), file)).collect();
+    ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
+    for (score, file) in ranked.iter_mut().take(MOST_FILES_READ) {
+        let text = sources.text(file).unwrap_or_default();
+        let shared: BTreeSet<&str> = identifiers(&text).filter(|name| names.contains(*name)).collect();
+        *score += 4.0 * shared.len() as f32 / names.len().max(1) as f32;
+    }
+    ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
+    ranked.into_iter().map(|(_, file)| file.clone()).collect()
+}
+
+#[derive(Default)]
+pub(super) struct Survey {
+    /// The failing tests alone, from a runner that cannot run them first.
+    pub targets: Option<RunReport>,
+    pub suite: Option<RunReport>,
+}
+
+/// Evidence is a help and not a need, so a run that goes wrong only leaves it without coverage.
+pub(super) async fn run(case: &Case<'_>, related: &[RelPath]) -> Survey {
+    let mut survey = Survey::default();
+    let loads = case.failing.iter().any(|id| !id.is_scope());
+    let slowest = SLOWEST_TARGET.min(case.lab.stage.settings.test_timeout.duration());
+    if !loads || case.report.end != End::Complete || case.report.elapsed >= slowest {
+        return survey;
+    }
+    let Ok(runner) = async { case.lab.bench(case.base).await?.runner(case.suite).await }.await else { return survey };
+    if !runner.names_tests() {
+        return survey;
+    }
+    let mut first: Vec<TestId> = case.failing.iter().take(MOST_TARGETS).cloned().collect();
+    // The target's own time is mostly the runner's start, which a budget does not count.
+    let mut budget = TIME_FOR_TESTS + case.report.elapsed.saturating_sub(Duration::from_secs(1));
+    let covered = async |selection, budget| {
+        let request = Request { selection, budget: Some(budget), coverage: true };
+        case.lab.run(case.suite, case.base, &request).await.ok()
+    };
+
+    let mut skip = BTreeSet::new();
+    if !runner.orders_tests() {
+        if case.report.coverage.is_none() {
+            survey.targets = covered(Selection::Only(first.clone()), budget).await;
+            let spent = survey.targets.as_ref().filter(|run| run.coverage.is_some()).map(|run| run.elapsed);
+            budget = spent.map_or(Duration::ZERO, |spent| budget.saturating_sub(spent));
+        }
+        // Such a runner may need as long again just to start.
+        if budget <= case.report.elapsed {
+            return survey;
+        }
+        skip.extend(case.failing.iter().cloned());
+        first.clear();
+    }
+    let siblings = first.iter().map(|id| TestId::new(id.file.clone(), without_case(&id.name)));
+    let siblings: BTreeSet<TestId> = siblings.filter(|id| !first.contains(id)).collect();
+    first.extend(siblings);
+    first.extend(related.iter().take(MOST_FILES).cloned().map(TestId::all_in));
+
+    if related.len() <= MOST_FILES {
+        survey.suite = covered(Selection::Suite { first, skip }, budget).await;
+    } else {
+        first.truncate(first.len() - MOST_FILES * 3 / 4);
+        survey.suite = covered(Selection::Only(first), budget).await.map(as_part_of_the_suite);
+    }
+    survey
+}
+
+/// Whoever goes on from this report must not take it for the whole suite.
+fn as_part_of_the_suite(report: RunReport) -> RunReport {
+    let end = if report.end == End::Complete { End::OutOfBudget } else { report.end };
+    RunReport { listed: Vec::new(), end, ..report }
+}
