@@ -26,6 +26,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+BUGS = Path(__file__).with_name("bugs.json")
 STORE = (Path(__file__).resolve().parents[2] / ".tools" / "cases").resolve()
 # Release notes can give a fix away.
 CHANGELOGS = ("changelog", "changes", "history", "news")
@@ -59,11 +60,11 @@ class Case:
 
     def good_source(self) -> bytes:
         """`file` as the maintainers fixed it."""
-        return (_release(self.package, self.good_version, self.good_sha256) / self.file).read_bytes()
+        return (release(self.package, self.good_version, self.good_sha256) / self.file).read_bytes()
 
     def buggy_source(self) -> bytes:
         """`file` with the bug in it."""
-        buggy = (_release(self.package, self.buggy_version, self.buggy_sha256) / self.file).read_bytes()
+        buggy = (release(self.package, self.buggy_version, self.buggy_sha256) / self.file).read_bytes()
         if self.qualname is None:
             return buggy
         lines = self.good_source().splitlines(keepends=True)
@@ -78,9 +79,9 @@ class Case:
         with the suite's arguments. With `buggy=False` it is the good release.
         """
         dest = dest.resolve()
-        release = _release(self.package, self.good_version, self.good_sha256)
+        good = release(self.package, self.good_version, self.good_sha256)
         # shutil.copy drops the timestamps, which would point at the changed file.
-        shutil.copytree(release, dest, copy_function=shutil.copy, dirs_exist_ok=True)
+        shutil.copytree(good, dest, copy_function=shutil.copy, dirs_exist_ok=True)
         if buggy:
             (dest / self.file).write_bytes(self.buggy_source())
         added = {**self.extra_files, "testmend.toml": f"test_args = {json.dumps(self.test_args)}\n"}
@@ -106,9 +107,9 @@ class Case:
         (site / f"_{self.package}.pth").write_text(f"{project / self.pythonpath}\n")
 
 
-def load() -> dict[str, Case]:
-    """Every case by id, in the order of `bugs.json`."""
-    rows = json.loads(Path(__file__).with_name("bugs.json").read_bytes())
+def load(listing: Path = BUGS) -> dict[str, Case]:
+    """Every case by id, in the order of the listing."""
+    rows = json.loads(listing.read_bytes())
     return {row["id"]: Case(**{field.name: row[field.name] for field in fields(Case)}) for row in rows}
 
 
@@ -148,7 +149,7 @@ def _pip(*args: str | Path) -> None:
     subprocess.run(command, stdout=sys.stderr, check=True)
 
 
-def _release(package: str, version: str, sha256: str) -> Path:
+def release(package: str, version: str, sha256: str) -> Path:
     def build(scratch: Path) -> Path:
         # pip runs an sdist's build backend to read its metadata. Given the hash, it checks the archive first.
         pin = scratch / "pin.txt"

@@ -29,8 +29,10 @@ pub struct Clue {
     pub message: String,
     /// The lines of this file that the traceback or the compiler names.
     pub lines: BTreeSet<u32>,
-    /// Names and quoted words that exist where the failure happened, or elsewhere in the project.
+    /// The attributes that the object at fault has.
     pub names: BTreeSet<String>,
+    /// The keys of the mappings that were in scope at the failure.
+    pub keys: BTreeSet<String>,
     /// The import statements of the project's other files.
     pub imports: BTreeSet<String>,
 }

@@ -1,0 +1,102 @@
+//! A statement in the wrong block, or on the wrong side of its neighbour.
+
+use std::ops::Range;
+
+use tree_sitter::Node;
+
+use super::Site;
+use crate::repair::edit::Family::Block;
+use crate::repair::edit::{line_end, line_start};
+use crate::repair::shapes::{is_block, is_loop, is_statement, is_string, statement_of, statements, unwrapped};
+use crate::syntax::{children, is_function, lines};
+
+/// The most lines that an edit moves.
+const LONGEST: usize = 8;
+
+pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
+    if site.function.is_none() || !is_statement(node) || is_string(unwrapped(node)) || !has_own_lines(site, node) {
+        return;
+    }
+    let Some(block) = node.parent() else { return };
+    let all = statements(block);
+    let Some(place) = all.iter().position(|statement| *statement == node) else { return };
+    let owner = statement_of(block).filter(|owner| !is_function(*owner) && has_own_lines(site, *owner));
+    let owner = owner.filter(|owner| site.function.is_some_and(|function| function.start_byte() < owner.start_byte()));
+    if let Some(owner) = owner.filter(|_| all.len() > 1) {
+        out_of(site, node, owner, place == 0, place + 1 == all.len());
+    }
+    if let Some(&previous) =
+        place.checked_sub(1).and_then(|place| all.get(place)).filter(|it| has_own_lines(site, **it))
+    {
+        let mut inner = previous;
+        let mut odds = 0.5;
+        while let Some(last) = last_inside(inner).filter(|last| has_own_lines(site, *last)) {
+            let at = rows(site, last).end;
+            shift(site, node, at, site.indentation(last), odds);
+            (inner, odds) = (last, odds / 2.0);
+        }
+        if lines(previous).count() <= LONGEST && !is_string(unwrapped(previous)) {
+            shift(site, node, rows(site, previous).start, site.indentation(node), 0.08);
+        }
+    }
+    // What should start afresh in each round.
+    let next_loop = all.get(place + 1).filter(|next| is_loop(unwrapped(**next)));
+    let body = next_loop.and_then(|next| unwrapped(*next).child_by_field_name("body"));
+    if let Some(&first) = body.map(statements).unwrap_or_default().first().filter(|it| has_own_lines(site, **it)) {
+        shift(site, node, rows(site, first).start, site.indentation(first), 0.3);
+    }
+}
+
+fn out_of<'a>(site: &mut Site<'a>, node: Node<'a>, owner: Node<'a>, is_first: bool, is_last: bool) {
+    if is_last {
+        let is_early_return = is_loop(unwrapped(owner)) && node.kind() == "return_statement";
+        shift(site, node, rows(site, owner).end, site.indentation(owner), if is_early_return { 4.0 } else { 0.5 });
+    }
+    if is_first {
+        let odds = if is_loop(unwrapped(owner)) { 0.3 } else { 0.08 };
+        shift(site, node, rows(site, owner).start, site.indentation(owner), odds);
+    }
+}
+
+/// The last statement of the last block of a compound statement.
+fn last_inside(statement: Node<'_>) -> Option<Node<'_>> {
+    let mut part = statement;
+    while !is_block(part) {
+        if is_function(part) {
+            return None;
+        }
+        part = *children(part).last()?;
+    }
+    statements(part).last().copied()
+}
+
+fn has_own_lines<'a>(site: &Site<'a>, node: Node<'a>) -> bool {
+    let span = rows(site, node);
+    let after = site.source[node.end_byte()..span.end].trim();
+    site.source[span.start..node.start_byte()].trim().is_empty()
+        && site.source[..span.end].ends_with('\n')
+        && (after.is_empty() || after.starts_with('#') || after.starts_with("//"))
+}
+
+/// The whole lines of `node`, with the last line break.
+fn rows<'a>(site: &Site<'a>, node: Node<'a>) -> Range<usize> {
+    let end = line_end(site.source, node.end_byte());
+    line_start(site.source, node.start_byte())..site.source[end..].find('\n').map_or(end, |offset| end + offset + 1)
+}
+
+/// Moves a statement to the start of the line at `to`.
+fn shift<'a>(site: &mut Site<'a>, node: Node<'a>, to: usize, indentation: &str, odds: f64) {
+    let (from, source, old) = (rows(site, node), site.source, site.indentation(node));
+    if lines(node).count() > LONGEST && !(to == from.start || to == from.end) {
+        return;
+    }
+    let reindent = |line: &str| line.strip_prefix(old).map_or(line.to_owned(), |rest| format!("{indentation}{rest}"));
+    let moved: String = source[from.clone()].split_inclusive('\n').map(reindent).collect();
+    if to <= from.start && source[to..from.start].trim().is_empty() {
+        site.offer(from, moved, Block, odds);
+    } else if to <= from.start {
+        site.offer(to..from.end, moved + &source[to..from.start], Block, odds);
+    } else if to >= from.end {
+        site.offer(from.start..to, source[from.end..to].to_owned() + &moved, Block, odds);
+    }
+}

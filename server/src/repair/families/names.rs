@@ -1,0 +1,215 @@
+//! A wrong variable, field, function or key, and an argument that was left out.
+
+use std::collections::BTreeMap;
+
+use tree_sitter::Node;
+
+use super::Site;
+use crate::repair::edit::Family::{self, Argument, Key, Member, Variable};
+use crate::repair::shapes::{binding, call, index, is_callee, is_read, last_name, member, unwrapped};
+use crate::repair::words::{keyed, likeness, siblings};
+use crate::syntax::{Language, children, field_text};
+
+/// How many other names are tried in one place.
+const CHOICES: usize = 10;
+
+/// Names with weights.
+#[derive(Default)]
+struct Choices(BTreeMap<String, f64>);
+
+impl Choices {
+    fn add(&mut self, name: impl Into<String>, weight: f64) {
+        let known = self.0.entry(name.into()).or_default();
+        *known = known.max(weight);
+    }
+
+    /// Shares `odds` among the best names, so that a crowded scope does not drown the other families.
+    fn offer<'a>(mut self, site: &mut Site<'a>, node: Node<'a>, family: Family, odds: f64) {
+        self.0.remove(site.text(node));
+        let mut ranked: Vec<_> = self.0.into_iter().collect();
+        ranked.sort_by(|left, right| right.1.total_cmp(&left.1));
+        ranked.truncate(CHOICES);
+        let total = 2.0 + ranked.iter().map(|(_, weight)| weight).sum::<f64>();
+        for (name, weight) in ranked {
+            site.replace(node, name, family, odds * weight / total);
+        }
+    }
+}
+
+fn weight(name: &str, other: &str) -> f64 {
+    1.0 + 5.0 * likeness(name, other).powi(2)
+}
+
+pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
+    if is_read(node) {
+        if is_callee(node) && site.variable(site.text(node)).is_none() {
+            function(site, node)
+        } else {
+            variable(site, node)
+        }
+    } else if node.kind() == "identifier" && is_reassigned(site, node) {
+        variable(site, node);
+    }
+    if let Some((owner, name)) = member(node) {
+        field(site, node, owner, name);
+    }
+    if let Some((owner, key)) = keyed(node, site.source) {
+        keys(site, owner, key);
+    }
+    if let Some((callee, arguments)) = call(node) {
+        left_out(site, callee, arguments);
+    }
+}
+
+fn is_reassigned<'a>(site: &Site<'a>, node: Node<'a>) -> bool {
+    let assignment = node.parent().and_then(|it| if it.kind() == "expression_list" { it.parent() } else { Some(it) });
+    assignment.and_then(binding).is_some_and(|(target, _)| unwrapped(target) == node)
+        && site.variable(site.text(node)).is_some_and(|variable| variable.since <= node.start_byte())
+}
+
+fn variable<'a>(site: &mut Site<'a>, node: Node<'a>) {
+    let name = site.text(node);
+    let current = site.variable(name);
+    let is_constant = site.words.globals.contains(name);
+    let mut choices = Choices::default();
+    if matches!(name, "self" | "cls") {
+        for other in site.in_scope(node).filter(|other| other.name == "other") {
+            choices.add(other.name, 2.0);
+        }
+        return choices.offer(site, node, Variable, 0.8);
+    }
+    let used_as = node.parent().and_then(member).map(|(_, field)| site.text(field));
+    // A variable that nothing reads is the mark that such a slip leaves; an edit that leaves one is suspect.
+    let orphans = current.is_some_and(|current| current.reads == 1) && is_read(node);
+    for other in site.in_scope(node).filter(|_| current.is_some() || is_constant) {
+        let mut weight = weight(name, other.name) * if other.reads == 0 { 8.0 } else { 1.0 };
+        if let Some((ours, theirs)) = current.and_then(|current| current.kind).zip(other.kind) {
+            weight *= if ours == theirs {
+                2.0
+            } else if site.is_typed() {
+                0.02
+            } else {
+                0.4
+            };
+        }
+        if let Some(field) = used_as {
+            let has_it = site.words.members.get(other.name).is_some_and(|fields| fields.contains(field));
+            weight *= if has_it { 2.0 } else { 0.5 };
+        }
+        choices.add(other.name, if is_constant { weight / 3.0 } else { weight });
+    }
+    for &other in &site.words.globals {
+        let is_unused = site.words.uses.get(other) == Some(&1);
+        if is_constant || (current.is_some() && is_unused) {
+            choices.add(other, weight(name, other) * if is_unused && is_constant { 4.0 } else { 0.6 });
+        }
+    }
+    if name == "other" {
+        choices.add("self", 2.0);
+    }
+    choices.offer(site, node, Variable, if orphans { 0.12 } else { 0.9 });
+}
+
+fn function<'a>(site: &mut Site<'a>, node: Node<'a>) {
+    let name = site.text(node);
+    let mut choices = Choices::default();
+    siblings(name).into_iter().for_each(|other| choices.add(other, 6.0));
+    for &other in site.words.called.iter().filter(|other| likeness(name, other) > 0.45) {
+        choices.add(other, weight(name, other) / 2.0);
+    }
+    choices.offer(site, node, Member, 1.0);
+}
+
+fn field<'a>(site: &mut Site<'a>, node: Node<'a>, owner: Node<'a>, name: Node<'a>) {
+    let (said, called) = (site.text(name), is_callee(node));
+    let words = &site.words;
+    let mut choices = Choices::default();
+    let of_owner = words.members.get(site.text(owner));
+    for &other in of_owner.into_iter().flatten().chain(&words.fields) {
+        if words.called.contains(other) == called {
+            choices.add(other, weight(said, other));
+        }
+    }
+    for &other in
+        words.members.values().flatten().filter(|other| other.starts_with(&said[..said.floor_char_boundary(1)]))
+    {
+        if likeness(said, other) > 0.6 {
+            choices.add(other, weight(said, other) / 3.0);
+        }
+    }
+    for other in siblings(said).into_iter().filter(|other| called || words.uses.contains_key(&**other)) {
+        choices.add(other, 8.0);
+    }
+    let inner: Vec<_> =
+        of_owner.into_iter().flatten().filter(|it| **it != said && !words.called.contains(*it)).collect();
+    let inner: Vec<_> = inner.iter().map(|level| format!("{}.{level}", site.text(owner))).collect();
+    choices.offer(site, name, Member, 1.0);
+
+    // The right name at the wrong level.
+    let mut levels = Choices::default();
+    for longer in inner {
+        let has_it = site.words.members.get(&*longer).is_some_and(|fields| fields.contains(said));
+        if has_it || site.words.members.contains_key(&*longer) || !matches!(site.text(owner), "self" | "this") {
+            levels.add(longer, if has_it { 3.0 } else { 0.5 });
+        }
+    }
+    if let Some((outer, _)) = member(owner) {
+        levels.add(site.text(outer), 1.0);
+    }
+    if !called {
+        levels.offer(site, owner, Member, 0.4);
+    }
+    if !called && site.in_scope(node).any(|variable| variable.name == said) && site.is_python() {
+        site.replace(node, said, Variable, 0.15);
+    }
+}
+
+fn keys<'a>(site: &mut Site<'a>, owner: Node<'a>, key: Node<'a>) {
+    let said = site.text(key);
+    let of_owner = site.words.keys.get(site.text(owner)).cloned().unwrap_or_default();
+    let mut choices = Choices::default();
+    for &other in site.words.keys.values().flatten() {
+        choices.add(other, weight(said, other) * if of_owner.contains(other) { 2.0 } else { 0.5 });
+    }
+    choices.offer(site, key, Key, 0.9);
+
+    let mut levels = Choices::default();
+    for level in of_owner.iter().filter(|level| **level != said && site.language != Language::Go) {
+        levels.add(format!("{}[{level}]", site.text(owner)), 1.0);
+    }
+    if let Some((outer, _)) = index(owner) {
+        levels.add(site.text(outer), 2.0);
+    }
+    levels.offer(site, owner, Key, 0.2);
+}
+
+/// A parameter that the function has, and does not hand to a callee that takes it too.
+fn left_out<'a>(site: &mut Site<'a>, callee: Node<'a>, arguments: Node<'a>) {
+    let given = children(arguments);
+    if site.is_typed() || !matches!(arguments.kind(), "argument_list" | "arguments") {
+        return;
+    }
+    let takes = site.words.signatures.get(site.text(last_name(callee)));
+    let is_given = |name: &str| {
+        given.iter().any(|it| site.text(*it) == name || field_text(*it, "name", site.source) == Some(name))
+    };
+    let missing: Vec<_> = site
+        .in_scope(arguments)
+        .filter(|variable| !is_given(variable.name))
+        .filter_map(|variable| {
+            let is_idle = variable.is_parameter && variable.reads == 0;
+            match takes.map(|takes| takes.contains(&variable.name)) {
+                Some(true) => Some((variable.name, if is_idle { 1.5 } else { 0.3 })),
+                None if is_idle => Some((variable.name, 0.3)),
+                _ => None,
+            }
+        })
+        .collect();
+    let (at, comma) = given.last().map_or((arguments.start_byte() + 1, ""), |last| (last.end_byte(), ", "));
+    for (name, odds) in missing {
+        if site.is_python() {
+            site.offer(at..at, format!("{comma}{name}={name}"), Argument, odds);
+        }
+        site.offer(at..at, format!("{comma}{name}"), Argument, odds / 2.0);
+    }
+}

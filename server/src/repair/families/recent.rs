@@ -1,0 +1,51 @@
+//! Taking back a part of what was changed since the last commit.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+
+use crate::display::pattern;
+use crate::repair::edit::{Edit, Family};
+
+/// More lines than this are a piece of work, and no slip.
+const LONGEST: usize = 4;
+const MOST_LINES: usize = 20_000;
+
+/// Edits that each put back one token, or a few lines, of `committed`.
+pub fn take_back(source: &str, committed: &str) -> Vec<Edit> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+|\s+|[<>=!+*/&|-]+|(?s:.)"));
+    let now: Vec<_> = source.split_inclusive('\n').take(MOST_LINES).collect();
+    let then: Vec<_> = committed.split_inclusive('\n').take(MOST_LINES).collect();
+    let mut edits = Vec::new();
+    let mut offer = |range: Range<usize>, text: String, odds| {
+        let line = source[..range.start].matches('\n').count() as u32 + 1;
+        edits.push(Edit { range, text, line, family: Family::Recent, odds });
+    };
+    for (ours, theirs) in differences(&now, &then) {
+        let (range, earlier) = (bytes(&now, ours.clone()), then[theirs.clone()].concat());
+        if ours.len().max(theirs.len()) <= 10 * LONGEST {
+            let now: Vec<_> = TOKEN.find_iter(&source[range.clone()]).map(|token| token.as_str()).collect();
+            let then: Vec<_> = TOKEN.find_iter(&earlier).map(|token| token.as_str()).collect();
+            for (ours, theirs) in differences(&now, &then).filter(|(ours, theirs)| ours.len().max(theirs.len()) <= 8) {
+                let inner = bytes(&now, ours);
+                offer(range.start + inner.start..range.start + inner.end, then[theirs].concat(), 4.0);
+            }
+        }
+        if ours.len().max(theirs.len()) <= LONGEST {
+            offer(range, earlier, 2.0 / ours.len().max(1) as f64);
+        }
+    }
+    edits
+}
+
+fn differences(now: &[&str], then: &[&str]) -> impl Iterator<Item = (Range<usize>, Range<usize>)> + use<> {
+    let operations = capture_diff_slices(Algorithm::Myers, now, then).into_iter();
+    operations.filter(|it| it.tag() != DiffTag::Equal).map(|it| (it.old_range(), it.new_range()))
+}
+
+fn bytes(pieces: &[&str], range: Range<usize>) -> Range<usize> {
+    let length = |pieces: &[&str]| pieces.iter().map(|piece| piece.len()).sum();
+    length(&pieces[..range.start])..length(&pieces[..range.end])
+}
