@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::future::pending;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -27,6 +28,7 @@ pub struct Command {
     timeout: Option<Duration>,
     memory_limit: Option<u64>,
     output_limit: usize,
+    merged_output: bool,
     confined: bool,
     writable: Vec<PathBuf>,
     protected: Vec<PathBuf>,
@@ -43,6 +45,7 @@ impl Command {
             timeout: None,
             memory_limit: None,
             output_limit: DEFAULT_OUTPUT_LIMIT,
+            merged_output: false,
             confined: false,
             writable: Vec::new(),
             protected: Vec::new(),
@@ -116,6 +119,12 @@ impl Command {
         self
     }
 
+    /// Sends standard error to standard output, which keeps the order between the two.
+    pub fn merge_output(mut self) -> Self {
+        self.merged_output = true;
+        self
+    }
+
     /// Lets the tree write only beneath these paths, which must exist, where the system has a sandbox.
     pub fn confine(mut self, writable: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         self.confined = true;
@@ -141,18 +150,23 @@ impl Command {
 
     /// An error means that the process could not be started; how it ended is in the result.
     pub async fn run(&self) -> Result<Finished> {
-        self.run_with(|_| {}).await
+        self.run_with(|_| {}, pending()).await
+    }
+
+    pub async fn run_lines(&self, on_line: impl FnMut(&str)) -> Result<Finished> {
+        self.run_until(pending(), on_line).await
     }
 
     /// Like `run`, and hands over each line of standard output as it comes, also those that the cap leaves out.
-    pub async fn run_lines(&self, mut on_line: impl FnMut(&str)) -> Result<Finished> {
+    /// The process also times out when `stop` completes.
+    pub async fn run_until(&self, stop: impl Future<Output = ()>, mut on_line: impl FnMut(&str)) -> Result<Finished> {
         let mut lines = Lines::new();
-        let finished = self.run_with(|bytes| lines.push(bytes, &mut on_line)).await;
+        let finished = self.run_with(|bytes| lines.push(bytes, &mut on_line), stop).await;
         lines.flush(&mut on_line);
         finished
     }
 
-    async fn run_with(&self, mut on_stdout: impl FnMut(&[u8])) -> Result<Finished> {
+    async fn run_with(&self, mut on_stdout: impl FnMut(&[u8]), stop: impl Future<Output = ()>) -> Result<Finished> {
         let started = Instant::now();
         let mut child = self.start(if self.input.is_some() { Stdio::piped() } else { Stdio::null() })?;
         let (mut stdout, mut stderr) = (Capture::new(self.output_limit), Capture::new(self.output_limit));
@@ -171,7 +185,7 @@ impl Command {
                 });
                 tokio::join!(feed, read_output, drain(errors, |bytes| stderr.push(bytes)));
             });
-            let mut exit = std::pin::pin!(self.wait(&mut child));
+            let mut exit = std::pin::pin!(self.wait(&mut child, stop));
             tokio::select! {
                 () = &mut pipes => exit.await,
                 exit = &mut exit => {
@@ -183,12 +197,14 @@ impl Command {
         Ok(Finished { exit, stdout: stdout.take(), stderr: stderr.take(), elapsed: started.elapsed() })
     }
 
-    async fn wait(&self, child: &mut Child) -> std::io::Result<Exit> {
-        let Some(timeout) = self.timeout else { return child.wait().await };
-        tokio::time::timeout(timeout, child.wait()).await.unwrap_or_else(|_| {
-            child.end();
-            Ok(Exit::TimedOut)
-        })
+    async fn wait(&self, child: &mut Child, stop: impl Future<Output = ()>) -> std::io::Result<Exit> {
+        tokio::select! {
+            exit = child.wait() => return exit,
+            () = tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX)) => {}
+            () = stop => {}
+        }
+        child.end();
+        Ok(Exit::TimedOut)
     }
 
     fn start(&self, stdin: Stdio) -> Result<Child> {
@@ -204,7 +220,7 @@ impl Command {
             };
         }
         let sandbox = if self.confined { system::sandbox(&self.writable, &self.protected)? } else { None };
-        let (guardian, lifeline) = system::spawn_guarded(command, sandbox)
+        let (guardian, lifeline) = system::spawn_guarded(command, sandbox, self.merged_output)
             .with_context(|| format!("could not start {}", self.program.display()))?;
         Ok(Child::new(guardian, lifeline, self.memory_limit))
     }

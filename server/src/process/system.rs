@@ -56,6 +56,7 @@ impl Lifeline {
 pub fn spawn_guarded(
     mut command: tokio::process::Command,
     sandbox: Option<OwnedFd>,
+    merged_output: bool,
 ) -> io::Result<(tokio::process::Child, Lifeline)> {
     let (ours, theirs) = UnixStream::pair()?;
     let start = move || {
@@ -67,6 +68,9 @@ pub fn spawn_guarded(
                 -1 => Err(io::Error::last_os_error()),
                 0 => {
                     libc::setpgid(0, 0);
+                    if merged_output {
+                        libc::dup2(1, 2);
+                    }
                     platform::enter(sandbox.as_ref().map(AsRawFd::as_raw_fd))
                 }
                 program => guard(program, theirs.as_raw_fd()),

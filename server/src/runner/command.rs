@@ -1,0 +1,201 @@
+//! Any other framework, through the `test_command` setting: by its JUnit reports, or by its exit status alone.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use regex::Regex;
+use tree_sitter::Tree;
+
+use super::clock::Clock;
+use super::reading::{self, conclude, failure, wanted};
+use super::{Discovered, End, FRAMEWORKS, Framework, Request, Role, RunReport, Runner, Stage, TestId, Verdict};
+use super::{junit, node};
+use crate::config::Settings;
+use crate::display::{clip, one_line, pattern};
+use crate::process::{Command, Exit, Finished};
+use crate::syntax::Language;
+use crate::workspace::RelPath;
+
+const REPORT_PLACEHOLDER: &str = "{junit}";
+const REPORT_SIZE_LIMIT: u64 = 64 << 20;
+/// The shell's exit statuses for a program that it cannot find or execute.
+const NOT_STARTED: [Exit; 2] = [Exit::Code(126), Exit::Code(127)];
+
+pub struct TestCommand;
+
+#[async_trait]
+impl Framework for TestCommand {
+    fn name(&self) -> &'static str {
+        "command"
+    }
+
+    fn may_hold_tests(&self, _file: &RelPath) -> bool {
+        false
+    }
+
+    fn home(&self, _root: &Path, _file: &RelPath, settings: &Settings) -> Option<RelPath> {
+        settings.test_command.as_ref().map(|_| RelPath::default())
+    }
+
+    /// The command may well start a framework that we can read.
+    fn discover(&self, file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered> {
+        let reader = others().find(|framework| framework.may_hold_tests(file));
+        reader.map(|framework| framework.discover(file, source, tree)).unwrap_or_default()
+    }
+
+    /// Goes by the conventions of other languages. Those that we parse are judged by their own frameworks.
+    fn role(&self, file: &RelPath, _text: &str) -> Role {
+        static TEST: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(concat!(
+                r"(^|/)(tests?|Tests|spec|[^/]+\.Tests)/",
+                r"|(^|/)(test_[^/]*|(run[-_])?tests?\.[^/.]+)$",
+                r"|([-_.](tests?|spec)|[a-z](Tests?|Spec))\.(sh|bash|c|cc|cpp|cs|java|kt|scala|swift|rb|php|exs|lua|dart|hs|zig)$",
+                r"|\.(bats|t)$",
+            ))
+        });
+        if matches!(file.name(), ".rspec" | "phpunit.xml" | "phpunit.xml.dist" | ".busted") {
+            Role::Settings
+        } else if Language::of(file.as_str()).is_none() && TEST.is_match(file.as_str()) {
+            Role::Test
+        } else {
+            Role::Source
+        }
+    }
+
+    async fn start(&self, stage: Arc<Stage>, home: &RelPath) -> Result<Box<dyn Runner>> {
+        let script = stage.settings.test_command.clone().context("set `test_command` in testmend.toml")?;
+        node::link_packages(&stage).await?;
+        // The command needs each language's environment to lead into the shadow, as that language's runner does.
+        let (files, mut environments) = (stage.shadow.files(), Vec::new());
+        for framework in others().filter(|framework| !node::is_node(*framework)) {
+            let mut known = files.iter().filter(|file| Language::of(file.as_str()).is_some());
+            if let Some(home) = known.find_map(|file| framework.home(stage.shadow.root(), file, &stage.settings)) {
+                environments.extend(framework.start(stage.clone(), &home).await);
+            }
+        }
+        Ok(Box::new(Script { stage, home: home.clone(), script, environments, has_reported: AtomicBool::new(false) }))
+    }
+}
+
+fn others() -> impl Iterator<Item = &'static dyn Framework> {
+    FRAMEWORKS.iter().copied().filter(|framework| framework.name() != TestCommand.name())
+}
+
+struct Script {
+    stage: Arc<Stage>,
+    home: RelPath,
+    script: String,
+    environments: Vec<Box<dyn Runner>>,
+    /// Once the command has written a report, its exit status alone never passes again.
+    has_reported: AtomicBool,
+}
+
+#[async_trait]
+impl Runner for Script {
+    async fn run(&self, request: &Request) -> Result<RunReport> {
+        let (shadow, settings) = (&self.stage.shadow, &self.stage.settings);
+        let scratch = tempfile::tempdir_in(shadow.tmp())?;
+        let mut script = self.script.trim().replace(REPORT_PLACEHOLDER, "\"$TESTMEND_JUNIT\"");
+        if !settings.test_args.is_empty() {
+            script.push_str(" \"$@\"");
+        }
+        let command = self.equip(self.stage.shell(&script, &self.home)).args(&settings.test_args).merge_output();
+        let command = command.env("CI", "1").env("TESTMEND_JUNIT", scratch.path().join("junit.xml"));
+
+        let places = [shadow.tree(), scratch.path()];
+        let before = xml_files(places);
+        // The command cannot be split, so a budget would only throw away all that it had done.
+        let finished = command.timeout(settings.test_timeout.duration()).run().await?;
+        let written = xml_files(places).into_iter().filter(|(path, time)| before.get(path) != Some(time));
+        let cases: Vec<_> = written.flat_map(|(path, _)| junit::parse(&reading::read(&path))).flatten().collect();
+
+        if cases.is_empty() && NOT_STARTED.contains(&finished.exit) && is_about_the_command(&finished.stdout) {
+            let said = one_line(&shadow.hide(&finished.stdout), 300);
+            bail!("`test_command` could not be started ({said}); install what it needs, or correct it");
+        }
+        let report = if cases.is_empty() { self.by_status(&finished) } else { self.by_cases(cases, &finished) };
+        let wanted = if self.names_tests() { wanted(request, &self.home) } else { vec![self.whole()] };
+        Ok(conclude(RunReport { output: finished.stdout, ..report }, &wanted, &TestCommand, shadow))
+    }
+
+    fn equip(&self, command: Command) -> Command {
+        let command = command.prepend_path(self.stage.shadow.tree().join("node_modules/.bin"));
+        self.environments.iter().fold(command, |command, runner| runner.equip(command))
+    }
+
+    fn names_tests(&self) -> bool {
+        self.has_reported.load(Ordering::Relaxed) || self.script.contains(REPORT_PLACEHOLDER)
+    }
+
+    /// Every run holds every test.
+    fn orders_tests(&self) -> bool {
+        true
+    }
+}
+
+impl Script {
+    fn whole(&self) -> TestId {
+        TestId::all_in(self.home.clone())
+    }
+
+    fn by_cases(&self, cases: Vec<junit::Case>, finished: &Finished) -> RunReport {
+        let shadow = &self.stage.shadow;
+        self.has_reported.store(true, Ordering::Relaxed);
+        let mut results = junit::results(cases, shadow.tree(), &shadow.files());
+        for verdict in results.values_mut() {
+            if let Verdict::Failed(found) = verdict {
+                *found = failure(shadow, shadow.tree(), &found.message, &found.detail);
+            }
+        }
+        let mut report = RunReport { results, ..RunReport::default() };
+        if !finished.success() && report.failures().next().is_none() {
+            report.results.insert(self.whole(), self.failed(finished));
+        }
+        report
+    }
+
+    fn by_status(&self, finished: &Finished) -> RunReport {
+        let mut report = RunReport::default();
+        if !finished.success() {
+            report.results.insert(self.whole(), self.failed(finished));
+        } else if self.names_tests() {
+            report.end = End::Crashed("`test_command` wrote no JUnit report with a test in it".to_owned());
+        } else {
+            report.results.insert(self.whole(), Verdict::Passed);
+        }
+        report
+    }
+
+    fn failed(&self, finished: &Finished) -> Verdict {
+        let how = match finished.exit {
+            Exit::TimedOut => Clock::new(&self.stage.settings, None).timed_out(),
+            exit => exit.to_string(),
+        };
+        let message = format!("the test command {how}\n{}", clip(finished.stdout.trim(), 600));
+        Verdict::Failed(failure(&self.stage.shadow, self.stage.shadow.tree(), &message, &finished.stdout))
+    }
+}
+
+/// A script under test can fail with the same statuses, and that is a fixable failure. Our own shell is named `sh`.
+fn is_about_the_command(output: &str) -> bool {
+    static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^sh: "));
+    COMPLAINT.is_match(output)
+}
+
+fn xml_files(folders: [&Path; 2]) -> BTreeMap<PathBuf, SystemTime> {
+    let mut walk = ignore::WalkBuilder::new(folders[0]);
+    walk.add(folders[1]).standard_filters(false);
+    walk.filter_entry(|entry| !matches!(entry.file_name().to_str(), Some(".git" | "node_modules" | "site-packages")));
+    (walk.build().flatten())
+        .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "xml"))
+        .filter_map(|entry| {
+            let file = entry.metadata().ok().filter(|file| file.len() <= REPORT_SIZE_LIMIT)?;
+            Some((entry.into_path(), file.modified().ok()?))
+        })
+        .collect()
+}
