@@ -1,0 +1,109 @@
+//! Follows the event stream of `go test -json`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::runner::clock::Clock;
+use crate::runner::reading::append;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Event {
+    action: String,
+    package: String,
+    import_path: String,
+    failed_build: String,
+    test: Option<String>,
+    output: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    #[default]
+    Running,
+    /// A parallel test that waits for its turn.
+    Paused,
+    Passed,
+    Failed,
+    Skipped,
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub state: State,
+    pub printed: String,
+}
+
+#[derive(Debug, Default)]
+pub struct PackageLog {
+    pub own: Outcome,
+    pub tests: BTreeMap<String, Outcome>,
+    /// The package that did not compile, which can be one that this one imports.
+    pub failed_build: String,
+    /// The panic that ended the process, with its stack. Go prints it under whichever test it last named.
+    pub panic: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Log {
+    pub packages: BTreeMap<String, PackageLog>,
+    pub builds: BTreeMap<String, String>,
+    /// All that was printed, as `go test -v` would show it.
+    pub text: String,
+}
+
+impl Log {
+    pub fn read(&mut self, line: &str, clock: &Clock) {
+        let Ok(event) = serde_json::from_str::<Event>(line) else {
+            return append(&mut self.text, &format!("{line}\n"));
+        };
+        append(&mut self.text, &event.output);
+        if event.package.is_empty() {
+            return append(self.builds.entry(event.import_path).or_default(), &event.output);
+        }
+        let package = self.packages.entry(event.package).or_default();
+        if package.panic.is_some() || ["panic: ", "fatal error: "].iter().any(|mark| event.output.starts_with(mark)) {
+            append(package.panic.get_or_insert_default(), &event.output);
+        }
+        if !event.failed_build.is_empty() {
+            package.failed_build = event.failed_build;
+        }
+        let outcome = match event.test {
+            Some(test) => package.tests.entry(test).or_default(),
+            None => &mut package.own,
+        };
+        outcome.state = match event.action.as_str() {
+            "output" => {
+                let is_framing = ["=== ", "--- "].iter().any(|mark| event.output.trim_start().starts_with(mark));
+                return append(&mut outcome.printed, if is_framing { "" } else { &event.output });
+            }
+            // With `-count`, or a forged line in its output, a test ends more than once.
+            _ if outcome.state == State::Failed => State::Failed,
+            "start" | "run" | "cont" => State::Running,
+            "pause" => State::Paused,
+            "pass" => State::Passed,
+            "fail" => State::Failed,
+            "skip" => State::Skipped,
+            _ => return,
+        };
+        if outcome.state == State::Passed {
+            outcome.printed = String::new();
+            // It was only text that looked like a panic.
+            package.panic = None;
+        }
+        if self.packages.values().any(|package| package.own.state == State::Running) {
+            clock.testing();
+        } else {
+            clock.building();
+        }
+    }
+}
+
+impl PackageLog {
+    pub fn subtests<'a>(&'a self, test: &str) -> impl Iterator<Item = &'a Outcome> {
+        let prefix = format!("{test}/");
+        let after = self.tests.range(prefix.clone()..);
+        after.take_while(move |(name, _)| name.starts_with(&prefix)).map(|(_, outcome)| outcome)
+    }
+}

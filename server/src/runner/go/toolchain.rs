@@ -1,0 +1,103 @@
+//! Finds Go, and keeps its workspace and replacements from leading back to the original.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use regex::{Captures, Regex};
+
+use crate::display::{one_line, pattern};
+use crate::process::{Command, find_program};
+use crate::runner::Stage;
+use crate::runner::reading::read;
+use crate::workspace::{RelPath, Shadow, follow_links};
+
+pub struct Toolchain {
+    pub program: PathBuf,
+    /// The user's own build cache. Its entries are named by their content, so sharing it is safe.
+    cache: PathBuf,
+    work_file: Option<PathBuf>,
+    /// Whether it has `-skip` and `-fullpath`, which Go 1.21 does.
+    pub is_recent: bool,
+}
+
+impl Toolchain {
+    pub async fn find(stage: &Stage, home: &RelPath) -> Result<Self> {
+        let program = find_program("go").context("`go` was not found on PATH; install Go from https://go.dev/dl")?;
+        let ask = stage.command(&program, home).args(["env", "GOCACHE", "GOVERSION"]).env("GOWORK", "off");
+        let answer = ask.timeout(Duration::from_secs(60)).run().await?;
+        let said = one_line(&stage.shadow.hide(&answer.output()), 300);
+        ensure!(answer.success(), "`go env` failed ({said}); run `go test` once yourself to set Go up");
+        let (cache, version) = answer.stdout.split_once('\n').unwrap_or_default();
+        let minor = version.strip_prefix("go1.").and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next());
+
+        let shadow = &stage.shadow;
+        let shared = Path::new(cache);
+        let usable = shared.is_absolute() && shadow.locate(shared).is_none() && fs::create_dir_all(shared).is_ok();
+        let cache = if usable { shared.to_owned() } else { shadow.build().join("go") };
+        let is_recent = minor.and_then(|minor| minor.parse::<u32>().ok()).is_none_or(|minor| minor >= 21);
+        Ok(Self { program, cache, work_file: work_file(shadow, home)?, is_recent })
+    }
+
+    pub fn equip(&self, command: Command) -> Command {
+        let command = command.env("GOCACHE", &self.cache).also_writable(&self.cache);
+        command.env("GOWORK", self.work_file.as_deref().unwrap_or(Path::new("off")))
+    }
+}
+
+/// The `go.work` that the user's own run would read, or a copy of it whose paths lead into the shadow.
+fn work_file(shadow: &Shadow, home: &RelPath) -> Result<Option<PathBuf>> {
+    let original = match std::env::var_os("GOWORK").filter(|value| !value.is_empty() && value != "auto") {
+        Some(value) => Some(PathBuf::from(value)),
+        None => home.under(shadow.root()).ancestors().map(|folder| folder.join("go.work")).find(|file| file.is_file()),
+    };
+    let Some(original) = original.filter(|file| file.is_absolute()) else { return Ok(None) };
+    let text = read(&original);
+    if shadow.locate(&original).is_some() && repoint_paths(shadow, &text, None) == text {
+        return Ok(Some(shadow.repoint(&original)));
+    }
+    let copy = shadow.env().join("go.work");
+    fs::write(&copy, repoint_paths(shadow, &text, original.parent()))?;
+    fs::write(shadow.env().join("go.work.sum"), read(&original.with_extension("work.sum")))?;
+    Ok(Some(copy))
+}
+
+/// An overlay for `go build` that re-points the absolute replacements of every `go.mod`, if there are any.
+pub fn overlay(shadow: &Shadow, files: &[RelPath], scratch: &Path) -> Result<Option<PathBuf>> {
+    let mut replaced = BTreeMap::new();
+    for manifest in files.iter().filter(|file| file.name() == "go.mod").map(|file| file.under(shadow.tree())) {
+        let text = read(&manifest);
+        let repointed = repoint_paths(shadow, &text, None);
+        if repointed != text {
+            let copy = scratch.join(format!("{}.mod", replaced.len()));
+            fs::write(&copy, repointed)?;
+            replaced.insert(manifest, copy);
+        }
+    }
+    if replaced.is_empty() {
+        return Ok(None);
+    }
+    let overlay = scratch.join("overlay.json");
+    fs::write(&overlay, serde_json::to_string(&BTreeMap::from([("Replace", replaced)]))?)?;
+    Ok(Some(overlay))
+}
+
+/// Rewrites the absolute folders in a `go.mod` or `go.work`, and the relative ones too if given their `base`.
+fn repoint_paths(shadow: &Shadow, text: &str, base: Option<&Path>) -> String {
+    static FOLDER: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?m)(^[ \t]*(?:use[ \t]+)?|=>[ \t]*)(?:"([./][^"\n]*)"|(\.\S*|/[^/\s]\S*))"#));
+    let rewrite = |found: &Captures<'_>| {
+        let path = Path::new(found.get(2).or(found.get(3)).map_or("", |path| path.as_str()));
+        match base.or(path.is_absolute().then_some(Path::new("/"))) {
+            Some(base) => {
+                let moved = shadow.repoint(&follow_links(&base.join(path)));
+                format!("{}{}", &found[1], serde_json::Value::from(moved.to_string_lossy()))
+            }
+            None => found[0].to_owned(),
+        }
+    };
+    FOLDER.replace_all(text, rewrite).into_owned()
+}
