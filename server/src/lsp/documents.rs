@@ -12,7 +12,7 @@ use super::position::Columns;
 use crate::runner::leftovers::Stamp;
 use crate::runner::{Discovered, Suite};
 use crate::syntax::Language;
-use crate::workspace::{Buffers, FILE_LIMIT, RelPath, Text};
+use crate::workspace::{Buffers, RelPath, read_disk};
 
 #[derive(Default)]
 pub struct Document {
@@ -107,9 +107,9 @@ impl Documents {
         if let Some(document) = self.open.get_mut(path) {
             return Some(document);
         }
-        let stamp = Stamp::of(path).filter(|stamp| stamp.size <= FILE_LIMIT)?;
+        let stamp = Stamp::of(path)?;
         if self.closed.get(path).is_none_or(|(read_at, _)| *read_at != stamp) {
-            let text = Rope::from_str(&Text::decode(&std::fs::read(path).ok()?).body);
+            let text = Rope::from_str(&read_disk(path)?.text()?);
             self.closed.insert(path.to_owned(), (stamp, Document { text, ..Document::default() }));
         }
         self.closed.get_mut(path).map(|(_, document)| document)

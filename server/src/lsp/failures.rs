@@ -1,0 +1,247 @@
+//! What is known about each test, and the diagnostics that follow from it.
+//!
+//! A verdict is kept by test id and never by line, so a mark follows its test through any edit.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde_json::json;
+use tower_lsp::lsp_types::notification::PublishDiagnostics;
+use tower_lsp::lsp_types::request::CodeLensRefresh;
+use tower_lsp::lsp_types::{Diagnostic, DiagnosticSeverity, PublishDiagnosticsParams};
+
+use super::documents::Document;
+use super::projects::Place;
+use super::state::State;
+use crate::display::{clip, count, one_line, plain};
+use crate::runner::leftovers::Finding;
+use crate::runner::{Discovered, Failure, TestId, Verdict};
+use crate::workspace::RelPath;
+
+const MESSAGE_BYTES: usize = 1000;
+
+#[derive(Default)]
+pub struct Verdicts {
+    failed: BTreeMap<TestId, Failed>,
+    passed: BTreeMap<TestId, SystemTime>,
+}
+
+struct Failed {
+    at: SystemTime,
+    message: String,
+    site: Option<Site>,
+    /// Where to mark a test that the source does not spell out, such as a generated or an inherited one.
+    fallback_line: Option<u32>,
+}
+
+/// The line where a test failed, known by its text too, so that it is found again after typing has moved it.
+struct Site {
+    file: RelPath,
+    line: u32,
+    text: String,
+}
+
+impl Site {
+    fn line_in(&self, document: &Document) -> u32 {
+        let near = (0..500).flat_map(|distance| [self.line + distance, self.line.saturating_sub(distance)]);
+        near.into_iter().find(|line| document.line(*line).as_ref() == Some(&self.text)).unwrap_or(self.line)
+    }
+}
+
+impl Verdicts {
+    /// When this test, or any case of it, last passed.
+    pub fn passed_at(&self, test: &TestId) -> Option<SystemTime> {
+        let candidates = self.passed.range(test..);
+        let mut alike = candidates.take_while(|(id, _)| id.file == test.file && id.name.starts_with(&test.name));
+        alike.find(|(id, _)| test.covers(id)).map(|(_, at)| *at)
+    }
+
+    pub fn failing_files(&self) -> BTreeSet<RelPath> {
+        self.failed.keys().map(|id| id.file.clone()).collect()
+    }
+
+    pub fn forget(&mut self, scope: &TestId) {
+        self.failed.retain(|id, _| !scope.covers(id));
+    }
+
+    fn is_known_after(&self, id: &TestId, time: SystemTime) -> bool {
+        self.failed.get(id).map(|failed| &failed.at).or(self.passed.get(id)).is_some_and(|at| *at > time)
+    }
+}
+
+/// A test in the source with the failures that belong to it. Lines are counted from 0.
+pub struct Mark {
+    pub test: TestId,
+    pub line: u32,
+    pub lines: RangeInclusive<u32>,
+    pub cases: Vec<TestId>,
+    pub message: String,
+}
+
+/// Finds the innermost discovered test that covers an id.
+pub struct Owners<'a>(HashMap<&'a str, &'a Discovered>);
+
+impl<'a> Owners<'a> {
+    pub fn new(tests: &'a [Discovered]) -> Self {
+        Self(tests.iter().map(|test| (test.name.as_str(), test)).collect())
+    }
+
+    pub fn of(&self, id: &TestId) -> Option<&'a Discovered> {
+        let mut named = (1..=id.name.len()).rev().filter_map(|end| self.0.get(id.name.get(..end)?).copied());
+        named.find(|test| test.name == id.name || TestId::new(id.file.clone(), &test.name).covers(id))
+    }
+}
+
+impl State {
+    /// Takes in the results of one of our own runs.
+    pub fn record(&mut self, root: &Path, results: &BTreeMap<TestId, Verdict>) {
+        self.record_at(root, results, SystemTime::now(), true);
+    }
+
+    pub fn record_finding(&mut self, root: &Path, finding: &Finding) {
+        let failed = &mut self.project(root).verdicts.failed;
+        failed.retain(|id, known| known.at > finding.at || !finding.cleared.contains(id));
+        self.record_at(root, &finding.results, finding.at, false);
+    }
+
+    /// A report that is not `fresh` may name tests that have since been deleted.
+    fn record_at(&mut self, root: &Path, results: &BTreeMap<TestId, Verdict>, at: SystemTime, fresh: bool) {
+        let results: Vec<_> = results.iter().collect();
+        for in_file in results.chunk_by(|a, b| a.0.file == b.0.file) {
+            let place = Place::new(root, &in_file[0].0.file);
+            let any_failed = in_file.iter().any(|(_, verdict)| verdict.failure().is_some());
+            let tests = if any_failed { self.tests(&place) } else { Default::default() };
+            let owners = Owners::new(&tests);
+            // Any result from a file shows that the file could be loaded.
+            let loaded = |(id, _): &&(&TestId, _)| !id.is_scope();
+            if fresh && in_file.iter().any(|result| loaded(&result)) {
+                self.project(root).verdicts.failed.remove(&place.test(""));
+            }
+            for &(id, verdict) in in_file {
+                let unlisted = owners.of(id).is_none() && (fresh || id.is_scope() || tests.is_empty());
+                let failed = verdict.failure().map(|failure| self.describe(&place, failure, at, unlisted));
+                let verdicts = &mut self.project(root).verdicts;
+                let says_less = failed.as_ref().is_some_and(|failed| failed.message.is_empty());
+                if verdicts.is_known_after(id, at) || (says_less && verdicts.failed.contains_key(id)) {
+                    continue;
+                }
+                verdicts.passed.remove(id);
+                verdicts.failed.remove(id);
+                verdicts.failed.extend(failed.map(|failed| (id.clone(), failed)));
+                verdicts.passed.extend(verdict.passed().then(|| (id.clone(), at)));
+            }
+        }
+        self.refresh_lenses();
+        self.changed();
+    }
+
+    fn describe(&mut self, place: &Place, failure: &Failure, at: SystemTime, unlisted: bool) -> Failed {
+        let site = failure.frames.last().and_then(|frame| {
+            let line = frame.line.saturating_sub(1);
+            let text = self.documents.get(&frame.file.under(&place.root))?.line(line)?;
+            Some(Site { file: frame.file.clone(), line, text })
+        });
+        let in_file = failure.frames.iter().find(|frame| frame.file == place.file);
+        let fallback_line = unlisted.then(|| in_file.map_or(0, |frame| frame.line.saturating_sub(1)));
+        Failed { at, message: plain(&clip(failure.message.trim(), MESSAGE_BYTES)), site, fallback_line }
+    }
+
+    pub fn refresh_lenses(&self) {
+        if self.abilities.lens_refresh {
+            drop(self.peer.request::<CodeLensRefresh>(()));
+        }
+    }
+
+    /// The failing tests of a file that are still in it, in source order.
+    pub fn marks(&mut self, place: &Place) -> Vec<Mark> {
+        let tests = self.tests(place);
+        let owners = Owners::new(&tests);
+        let failed = self.project(&place.root).verdicts.failed.range(place.test("")..);
+        let mut marks: BTreeMap<(u32, &str), Mark> = BTreeMap::new();
+        for (id, failed) in failed.take_while(|(id, _)| id.file == place.file) {
+            let (name, line, lines) = match (owners.of(id), failed.fallback_line) {
+                (Some(test), _) => (&test.name, test.name_line - 1, test.lines.start() - 1..=test.lines.end() - 1),
+                (None, Some(line)) => (&id.name, line, line..=line),
+                (None, None) => continue,
+            };
+            let mark = || Mark { test: place.test(name), line, lines, cases: Vec::new(), message: String::new() };
+            let mark = marks.entry((line, name)).or_insert_with(mark);
+            if mark.message.is_empty() {
+                mark.message.clone_from(&failed.message);
+            }
+            mark.cases.push(id.clone());
+        }
+        marks.into_values().collect()
+    }
+
+    /// The tests, in any file, that failed on one of these lines.
+    pub fn failed_on(&mut self, place: &Place, lines: &RangeInclusive<u32>) -> Vec<TestId> {
+        let (Some(project), Some(document)) = (self.projects.get(&place.root), self.documents.get(&place.path()))
+        else {
+            return Vec::new();
+        };
+        let texts: BTreeSet<String> = lines.clone().map_while(|line| document.line(line)).collect();
+        let is_here = |site: &Site| {
+            let may_be = site.file == place.file && (lines.contains(&site.line) || texts.contains(&site.text));
+            may_be && lines.contains(&site.line_in(document))
+        };
+        let here = project.verdicts.failed.iter().filter(|(_, failed)| failed.site.as_ref().is_some_and(is_here));
+        let cases: BTreeSet<TestId> = here.map(|(id, _)| id.clone()).collect();
+        let files: BTreeSet<&RelPath> = cases.iter().map(|case| &case.file).collect();
+        let marks = files.into_iter().flat_map(|file| self.marks(&Place::new(&place.root, file)));
+        marks.filter(|mark| mark.cases.iter().any(|case| cases.contains(case))).map(|mark| mark.test).collect()
+    }
+
+    /// Sends the diagnostics that differ from what the client shows.
+    pub fn publish_failures(&mut self) {
+        let in_project = |(root, project): (&PathBuf, &super::projects::Project)| {
+            project.verdicts.failing_files().iter().map(|file| Place::new(root, file)).collect::<Vec<_>>()
+        };
+        let failing: Vec<Place> = self.projects.iter().flat_map(in_project).collect();
+        let mut now: HashMap<_, _> = failing.iter().map(|place| (place.path(), self.diagnostics(place))).collect();
+        self.documents.keep_closed(|path| now.contains_key(path));
+        now.retain(|_, diagnostics| !diagnostics.is_empty());
+        let paths: BTreeSet<&PathBuf> = now.keys().chain(self.published.keys()).collect();
+        for path in paths.into_iter().filter(|path| now.get(*path) != self.published.get(*path)) {
+            let Some(uri) = self.spellings.spell(path) else { continue };
+            let diagnostics = now.get(path).cloned().unwrap_or_default();
+            self.peer.notify::<PublishDiagnostics>(PublishDiagnosticsParams::new(uri, diagnostics, None));
+        }
+        self.published = now;
+    }
+
+    fn diagnostics(&mut self, place: &Place) -> Vec<Diagnostic> {
+        let (marks, columns) = (self.marks(place), self.abilities.columns);
+        let Some(document) = self.documents.get(&place.path()) else { return Vec::new() };
+        let diagnostic = |mark: Mark| Diagnostic {
+            range: columns.line_range(&document.text, mark.line),
+            severity: Some(DiagnosticSeverity::ERROR),
+            source: Some("testmend".to_owned()),
+            message: mark.headline(),
+            data: Some(json!({"tests": mark.cases.iter().map(TestId::to_string).collect::<Vec<_>>()})),
+            ..Diagnostic::default()
+        };
+        marks.into_iter().map(diagnostic).collect()
+    }
+}
+
+impl Mark {
+    fn headline(&self) -> String {
+        let what = match &self.cases[..] {
+            [only] => short_name(only),
+            cases => format!("{} of {}", count(cases.len(), "case"), short_name(&self.test)),
+        };
+        if self.message.is_empty() { format!("{what} failed") } else { format!("{what} failed: {}", self.message) }
+    }
+}
+
+/// A test as a title names it.
+pub fn short_name(test: &TestId) -> String {
+    match (test.is_scope(), test.file.is_root()) {
+        (true, true) => "all tests".to_owned(),
+        (true, false) => one_line(test.file.name(), 100),
+        (false, _) => one_line(&test.name, 100),
+    }
+}

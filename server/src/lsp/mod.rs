@@ -1,0 +1,53 @@
+//! The front end for editors, and the only module that knows the Language Server Protocol.
+//!
+//! Handlers change the [`State`] under one lock and never wait while they hold it. Whatever takes time is a task of
+//! its own. Standard output carries only protocol, and the user's files are never written here.
+
+mod actions;
+mod apply;
+mod capabilities;
+mod commands;
+mod documents;
+mod edits;
+mod extensions;
+mod failures;
+mod frames;
+mod handlers;
+mod peer;
+mod pending;
+mod position;
+mod progress;
+mod projects;
+mod runs;
+mod state;
+mod uri;
+mod watch;
+
+use std::process::ExitCode;
+
+use tokio::io::{BufReader, duplex, stdin, stdout};
+use tower_lsp::LspService;
+
+use self::state::Server;
+use crate::process;
+
+/// Serves one client on standard input and output, until `exit` or the end of input.
+pub async fn serve() -> ExitCode {
+    let (service, socket) = LspService::build(Server::new)
+        .custom_method("window/workDoneProgress/cancel", Server::cancel_progress)
+        .custom_method("testmend/tests", Server::list_tests)
+        .custom_method("testmend/diff", Server::diff)
+        .custom_method(frames::MALFORMED, Server::refuse_frame)
+        .finish();
+    let server = service.inner().clone();
+    let (filtered, input) = duplex(1 << 16);
+    let protocol = tower_lsp::Server::new(input, stdout(), socket).concurrency_level(64).serve(service);
+    let shut_down = tokio::select! {
+        shut_down = frames::forward(BufReader::new(stdin()), filtered) => shut_down,
+        () = protocol => false,
+        () = process::interrupted() => false,
+    };
+    server.stop_runs().await;
+    process::end_all();
+    if shut_down { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

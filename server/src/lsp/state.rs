@@ -1,0 +1,84 @@
+//! All that the server knows, behind one lock.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::watch;
+use tower_lsp::Client;
+use tower_lsp::lsp_types::Diagnostic;
+
+use super::capabilities::Abilities;
+use super::documents::Documents;
+use super::peer::Peer;
+use super::pending::Pending;
+use super::projects::Project;
+use super::runs::Run;
+use super::uri::Spellings;
+use crate::config::Overrides;
+
+#[derive(Clone)]
+pub struct Server {
+    pub peer: Peer,
+    state: Arc<Mutex<State>>,
+}
+
+pub struct State {
+    pub peer: Peer,
+    pub abilities: Abilities,
+    /// The editor's settings.
+    pub overrides: Overrides,
+    pub folders: Vec<PathBuf>,
+    pub spellings: Spellings,
+    pub documents: Documents,
+    /// By root.
+    pub projects: BTreeMap<PathBuf, Project>,
+    /// Oldest first, as are the pending fixes.
+    pub runs: Vec<Run>,
+    pub pending: Vec<Pending>,
+    /// The diagnostics that the client shows now.
+    pub published: HashMap<PathBuf, Vec<Diagnostic>>,
+    changes: watch::Sender<()>,
+}
+
+impl Server {
+    pub fn new(client: Client) -> Self {
+        let peer = Peer::new(client);
+        let state = State {
+            peer: peer.clone(),
+            abilities: Abilities::default(),
+            overrides: Overrides { origin: "the editor's settings".to_owned(), ..Overrides::default() },
+            folders: Vec::new(),
+            spellings: Spellings::default(),
+            documents: Documents::default(),
+            projects: BTreeMap::new(),
+            runs: Vec::new(),
+            pending: Vec::new(),
+            published: HashMap::new(),
+            changes: watch::Sender::new(()),
+        };
+        Self { peer, state: Arc::new(Mutex::new(state)) }
+    }
+
+    /// A fault in one run must not take the server with it, so a poisoned lock is used all the same.
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits until `holds`, which is asked again after each change.
+    pub async fn until(&self, mut holds: impl FnMut(&mut State) -> bool) {
+        let mut changes = self.changes();
+        while !holds(&mut self.state()) && changes.changed().await.is_ok() {}
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.state().changes.subscribe()
+    }
+}
+
+impl State {
+    /// Wakes whoever waits for a change, and has diagnostics and previews brought up to date soon.
+    pub fn changed(&self) {
+        self.changes.send_replace(());
+    }
+}
