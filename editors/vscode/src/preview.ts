@@ -92,7 +92,9 @@ export class Previews implements vscode.Disposable {
     }
     if (drawn[0]) {
       const { uri, line } = drawn[0].card;
-      const viewColumn = vscode.window.visibleTextEditors.find(({ document }) => sameUri(document.uri, uri))?.viewColumn;
+      const viewColumn = vscode.window.visibleTextEditors.find(({ document }) =>
+        sameUri(document.uri, uri),
+      )?.viewColumn;
       const selection = new vscode.Range(line, 0, line, 0);
       await vscode.window.showTextDocument(vscode.Uri.parse(uri), { selection, viewColumn, preview: false });
     }

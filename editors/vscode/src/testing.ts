@@ -25,7 +25,9 @@ export class TestList implements vscode.Disposable {
     private readonly server: Server,
     private readonly onStatus: vscode.Event<protocol.Status>,
   ) {
-    this.controller.createRunProfile("Run", vscode.TestRunProfileKind.Run, (request, token) => this.run(request, token));
+    this.controller.createRunProfile("Run", vscode.TestRunProfileKind.Run, (request, token) =>
+      this.run(request, token),
+    );
   }
 
   refreshAll(): void {
@@ -51,7 +53,10 @@ export class TestList implements vscode.Disposable {
   private async refresh(document: vscode.TextDocument): Promise<void> {
     const { uri } = document;
     const client = await this.server.client;
-    const wanted = client?.isRunning() && vscode.workspace.getConfiguration("testmend").get("view.listTests");
+    if (!client?.isRunning()) {
+      return;
+    }
+    const wanted = vscode.workspace.getConfiguration("testmend").get("view.listTests");
     const tests = wanted ? await client.sendRequest(protocol.tests, { uri: uri.toString() }).catch(() => []) : [];
     if (tests.length === 0 || document.isClosed) {
       this.controller.items.delete(uri.toString());
@@ -63,7 +68,7 @@ export class TestList implements vscode.Disposable {
     // A name that is defined twice is one test.
     const items = [...new Map(tests.map((test) => [test.id, test])).values()].map(({ id, name, range }) => {
       const item = file.children.get(id) ?? this.controller.createTestItem(id, name, uri);
-      item.range = client?.protocol2CodeConverter.asRange(range);
+      item.range = client.protocol2CodeConverter.asRange(range);
       return item;
     });
     file.children.replace(items);

@@ -101,7 +101,9 @@ function M.exited(code, signal, client_id)
   view.draw()
   -- Neovim itself stops a server with SIGTERM.
   if code ~= 0 or (signal ~= 0 and signal ~= vim.uv.constants.SIGTERM) then
-    log.append(("Exit status %d, signal %d. The server's output is in %s"):format(code, signal, vim.lsp.log.get_filename()))
+    log.append(
+      ("Exit status %d, signal %d. The server's output is in %s"):format(code, signal, vim.lsp.log.get_filename())
+    )
     log.notify("The server stopped. Start it with :Testmend restart", vim.log.levels.WARN)
   end
 end

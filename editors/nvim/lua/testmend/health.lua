@@ -53,7 +53,9 @@ function M.check()
     check_project(config, each.root_dir or vim.fn.getcwd())
   end
   if #running == 0 then
-    vim.health.info("No server is running. One starts with a file of these types: " .. table.concat(config.filetypes, ", "))
+    vim.health.info(
+      "No server is running. One starts with a file of these types: " .. table.concat(config.filetypes, ", ")
+    )
     check_project(config, client.root_of(vim.fn.getcwd()))
   end
 end

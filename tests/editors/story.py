@@ -1,0 +1,31 @@
+"""What the scripted model does in both editors' tests, on fixtures/shop."""
+
+from support.project import Project
+from support.replies import Json, call, reply
+
+TESTS = "tests/test_paging.py"
+TEST = "test_page_count"
+TEST_LINE = 18
+SOURCE = "shop/paging.py"
+BUG = "return total // per_page"
+FIX = "return (total + per_page - 1) // per_page"
+CAUSE = "Floor division drops the last, partial page."
+
+# A run stands still while a question waits, so tests can type and cancel in the middle of one without a race.
+DENIED = "python -c 'print(111 * 111)'"
+DENIED_OUTPUT = "12321"
+ALLOWED = "python -c 'print(222 * 222)'"
+ALLOWED_OUTPUT = "49284"
+
+
+def asks(command: str) -> Json:
+    return reply("I want to try the arithmetic.", call("bash", command=command))
+
+
+def fixes(cause: str = CAUSE, new: str = FIX) -> Json:
+    return reply(cause, call("edit", path=SOURCE, old=BUG, new=new))
+
+
+def last_run(project: Project) -> str:
+    """All that the history holds of the latest run."""
+    return project.run("show", project.run("runs", "--json").json[0]["run"], "--json").stdout

@@ -1,0 +1,198 @@
+"""The plugin in real Neovim, against the real server and real pytest."""
+
+import os
+import re
+import signal
+
+import pytest
+
+from editors import story
+from editors.neovim import start_neovim
+from editors.story import BUG, CAUSE, FIX, SOURCE, TEST, TEST_LINE, TESTS, asks, fixes
+from support.machine import REPO, wait_until
+from support.replies import call, finish, reply
+
+
+@pytest.fixture(params=["0.11", "0.12"])
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def editor(version, shop):
+    with start_neovim(version, shop) as editor:
+        yield editor
+
+
+@pytest.fixture
+def latest(shop):
+    """For what does not depend on Neovim's LSP client."""
+    with start_neovim("0.12", shop) as editor:
+        yield editor
+
+
+def choose_action(editor, title):
+    editor.lua(
+        "local title = ...; vim.lsp.buf.code_action({ apply = true, filter = function(a) return a.title == title end })",
+        title,
+    )
+
+
+def test_from_a_failing_test_to_an_undone_fix(editor, shop):
+    original = shop.read(SOURCE)
+    editor.configure(model=shop.cassette(asks(story.DENIED), asks(story.ALLOWED), fixes()))
+    editor.open(TESTS, TEST_LINE)
+    editor.keys(":Testmend run<CR>")
+    wait_until(lambda: editor.lua("return #vim.diagnostic.get(0) == 1"), "the failure")
+
+    choose_action(editor, f"Fix failing test: {TEST}")
+    screen = editor.see(story.DENIED)
+    assert re.search(rf"def {TEST}\(\):.*Turn 1", screen)
+    editor.keys(":Testmend deny<CR>")
+    editor.see(story.ALLOWED)
+
+    # Keys that would answer a prompt go into the buffer, and the question still waits.
+    editor.keys(f":edit {SOURCE}<CR>ggOLIMIT = 2<CR>")
+    editor.see("LIMIT = 2")
+    editor.see(story.ALLOWED)
+    editor.keys("<C-o>:Testmend allow<CR>")
+    screen = editor.see(FIX)
+    assert re.search(rf"{re.escape(BUG)} *\n.*{re.escape(FIX)} *\n.*{CAUSE} *\n.*none broke", screen, re.DOTALL)
+    editor.keys("OTHER = 3")
+    editor.see("OTHER = 3")
+    assert editor.mode() == "i"
+    typed = "LIMIT = 2\nOTHER = 3\n" + original
+    assert editor.text(SOURCE) == typed
+    history = story.last_run(shop)
+    assert story.ALLOWED_OUTPUT in history and story.DENIED_OUTPUT not in history
+
+    # Accepted in the middle of the same insertion, the fix is still an undo step of its own.
+    editor.command("Testmend accept")
+    wait_until(lambda: editor.text(SOURCE) == typed.replace(BUG, FIX), "the fix")
+    editor.see_no(CAUSE)
+    assert shop.read(SOURCE) == original, "a buffer with the user's own changes is not saved"
+    editor.keys("<Esc>u")
+    wait_until(lambda: editor.text(SOURCE) == typed, "the undo")
+
+
+def test_a_fix_in_a_closed_file_is_shown_at_the_test_and_saved(editor, shop):
+    editor.configure(model=shop.cassette(fixes()))
+    editor.command("nmap <F5> <Plug>(testmend-accept)")
+    editor.open(TESTS, TEST_LINE)
+    editor.keys(":Testmend fix<CR>")
+    screen = editor.see(f"+     {FIX}")
+    assert f"{SOURCE}:16" in screen and f"-     {BUG}" in screen and "accept (<F5>)" in screen
+
+    editor.keys(":Testmend diff<CR>")
+    editor.see(f"{SOURCE} (fixed)")
+    editor.keys("q<F5>")
+    wait_until(lambda: FIX in shop.read(SOURCE), "the saved fix")
+    editor.see_no(CAUSE)
+    editor.keys(":Testmend log<CR>")
+    editor.see("[Turn 1]")
+
+
+def test_discard_and_cancel_change_nothing(editor, shop):
+    editor.configure(model=shop.cassette(asks(story.ALLOWED), fixes()))
+    editor.open(TESTS, TEST_LINE)
+    with shop.unchanged():
+        editor.keys(":Testmend fix<CR>")
+        editor.see(story.ALLOWED)
+        editor.keys(":Testmend cancel<CR>")
+        editor.see_no(story.ALLOWED)
+        wait_until(lambda: '"cancelled"' in story.last_run(shop), "the stored ending")
+
+        editor.keys(":Testmend fix<CR>")
+        editor.see(story.ALLOWED)
+        editor.keys(":Testmend allow<CR>")
+        editor.see(FIX)
+        editor.keys(":Testmend discard<CR>")
+        editor.see_no(FIX)
+    assert editor.lua("return #vim.fn.getbufinfo({ bufmodified = 1 })") == 0
+
+
+def test_one_stale_buffer_stops_the_whole_edit(editor, shop):
+    """The real server sends a stale edit only in a race, so this hands one to the plugin's handler."""
+    editor.open(SOURCE)
+    editor.open(TESTS)
+    editor.keys("x")
+    wait_until(lambda: editor.text(TESTS).startswith("mport"), "the typing")
+    start = {"line": 0, "character": 0}
+    edits = [{"range": {"start": start, "end": start}, "newText": "# edited\n"}]
+    changes = [
+        {"textDocument": {"uri": (shop.root / name).as_uri(), "version": 0}, "edits": edits} for name in (SOURCE, TESTS)
+    ]
+    answer = editor.lua(
+        """
+        local client = vim.lsp.get_clients({ name = "testmend" })[1]
+        return client.handlers["workspace/applyEdit"](nil, { edit = { documentChanges = ... } }, { client_id = client.id })
+        """,
+        changes,
+    )
+    assert answer == {"applied": False, "failureReason": f"{TESTS} has changed"}
+    assert "# edited" not in editor.text(SOURCE) + editor.text(TESTS)
+
+
+def test_a_fix_with_a_new_file_uses_unsaved_data_of_another_language(latest, shop):
+    shop.write({"shop/extra.txt": "0\n"})
+    helper = "from pathlib import Path\n\nEXTRA = int(Path('shop/extra.txt').read_text())\n"
+    new = "from shop.extra import EXTRA\n    return (total + per_page - EXTRA) // per_page"
+    edits = call("write", path="shop/extra.py", content=helper), call("edit", path=SOURCE, old=BUG, new=new)
+    latest.configure(model=shop.cassette(reply(CAUSE, *edits)))
+    latest.command("edit shop/extra.txt | call setline(1, '1')")
+    latest.open(TESTS, TEST_LINE)
+    latest.keys(":Testmend fix<CR>")
+    latest.see("shop/extra.py (new)")
+    latest.keys(":Testmend accept<CR>")
+    latest.see("Fix applied and saved")
+    assert shop.read("shop/extra.py") == helper and new in shop.read(SOURCE)
+
+
+def test_a_long_ending_stays_beside_the_test_and_never_prompts(latest, shop):
+    reason = "The specification is silent. " * 8 + "Ask its author."
+    latest.configure(model=shop.cassette(reply(finish(summary=reason))))
+    latest.open(TESTS, TEST_LINE)
+    latest.keys(":Testmend fix<CR>Go# typing")
+    latest.see("its author.")
+    assert latest.mode() == "i"
+    latest.keys("<Esc>:Testmend discard<CR>")
+    latest.see_no("its author.")
+
+
+def test_a_dead_server_takes_its_question_along_and_can_be_restarted(editor, shop):
+    editor.configure(model=shop.cassette(asks(story.DENIED)))
+    editor.open(TESTS, TEST_LINE)
+    editor.keys(":Testmend fix<CR>")
+    editor.see(story.DENIED)
+    os.kill(editor.server_pid(), signal.SIGKILL)
+    assert story.DENIED not in editor.see(":Testmend restart")
+    editor.keys(":Testmend restart<CR>:Testmend run<CR>")
+    wait_until(lambda: editor.lua("return #vim.diagnostic.get(0) == 1"), "the failure")
+
+
+def test_a_missing_server_names_the_remedy(version, shop):
+    with start_neovim(version, shop, server_on_path=False) as editor:
+        editor.command(f"edit {TESTS}")
+        editor.see("The server was not found. See :checkhealth testmend")
+        editor.command("silent checkhealth testmend")
+        editor.see("cargo install")
+
+
+def test_health_shows_the_version_and_the_runner(latest):
+    latest.open(TESTS)
+    latest.command("silent checkhealth testmend")
+    assert re.search(r"OK testmend \d+\.\d+", latest.see("pytest"))
+
+
+def test_every_language_attaches(latest):
+    for ending in ["py", "go", "rs", "js", "jsx", "ts", "tsx"]:
+        latest.open(f"new.{ending}")
+    assert latest.lua("return #vim.lsp.get_clients()") == 1
+
+
+def test_the_help_covers_every_subcommand(latest):
+    names = latest.lua("return vim.fn.getcompletion('Testmend ', 'cmdline')")
+    assert {"fix", "run", "accept", "discard", "retry", "cancel", "log"} <= set(names)
+    assert latest.lua("return vim.fn.getcompletion('Testmend ac', 'cmdline')") == ["accept"]
+    manual = (REPO / "editors/nvim/doc/testmend.txt").read_text()
+    assert [name for name in names if f":Testmend {name}" not in manual] == []
