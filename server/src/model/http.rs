@@ -22,7 +22,8 @@ const KEEP_ALIVE_ALLOWANCE: u32 = 10;
 /// A client for one server. It follows no redirect, which would carry a key or code to a host that nobody chose.
 pub fn client(url: &Url) -> Result<Client> {
     // Fails only if a provider is installed already.
-    _ = rustls::crypto::ring::default_provider().install_default();
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the alternative is a large C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = Client::builder()
         .user_agent(concat!("testmend/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())

@@ -5,7 +5,14 @@
 
 mod calls;
 mod cassette;
+mod constrained;
+mod endpoint;
 mod fault;
+mod http;
+mod presets;
+mod probe;
+mod remote;
+mod text_calls;
 mod wire;
 
 use std::fmt;
@@ -13,12 +20,16 @@ use std::ops::AddAssign;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::cassette::{Recorder, Replay};
+pub use self::http::client;
+pub use self::presets::key_variables;
+pub use self::probe::{LocalServer, local_servers};
+use self::remote::Remote;
 use crate::config::Settings;
 
 /// The model that `settings` names. Nothing is sent yet. A relative cassette is looked for in `folder`, and with
@@ -27,7 +38,7 @@ pub async fn open(settings: &Settings, folder: &Path, record: Option<&Path>) -> 
     let name = settings.model.trim();
     let model: Box<dyn Model> = match name.split_once('/') {
         Some(("replay", file)) => Box::new(Replay::load(&folder.join(file), settings.models.context_window)?),
-        _ => bail!("`{name}` is not a model"),
+        _ => Box::new(Remote::open(name, &settings.models).await?),
     };
     Ok(match record {
         Some(path) => Arc::new(Recorder::new(model, path)?),
@@ -57,13 +68,19 @@ pub trait Model: Send + Sync {
 
     /// What the user can do about a window that is too small.
     fn how_to_widen(&self) -> &str {
-        "choose a model with a larger window, or raise `context_window` if it is set too low"
+        LARGER_MODEL
     }
 
     /// The bytes that the system prompt and the tools take in each request.
     fn overhead(&self, system: &str, tools: &[ToolSpec]) -> usize {
-        system.len() + tools.iter().map(ToolSpec::size).sum::<usize>()
+        native_overhead(system, tools)
     }
+}
+
+const LARGER_MODEL: &str = "choose a model with a larger window, or raise `context_window` if it is set too low";
+
+fn native_overhead(system: &str, tools: &[ToolSpec]) -> usize {
+    system.len() + tools.iter().map(ToolSpec::size).sum::<usize>()
 }
 
 /// The part of a window that is kept free for the reply, in tokens.

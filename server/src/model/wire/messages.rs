@@ -74,6 +74,10 @@ impl Format for Messages {
         };
         Ok(Reply { thought, calls, stop, usage: usage(&response["usage"]), raw: blocks.into() })
     }
+
+    fn said(&self, raw: &Value) -> String {
+        paragraphs(items(raw).iter().map(|block| text(&block["text"])))
+    }
 }
 
 fn turns(messages: &[Message]) -> Value {

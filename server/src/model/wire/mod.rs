@@ -3,18 +3,34 @@
 //!
 //! No request sets a temperature or a stop sequence, or forces a tool: current models refuse those.
 
+mod chat;
 mod messages;
+mod responses;
+mod sse;
+#[cfg(test)]
+mod tests;
 
 use serde_json::{Map, Value};
 
+use self::chat::Chat;
 pub use self::messages::Messages;
+use self::responses::Responses;
+pub use self::sse::Decoder;
 use super::calls::Ids;
 use super::fault::{Fault, Kind};
-use super::{Reply, Request};
-use crate::config::models::OutputCap;
+use super::{Call, Reply, Request, ToolResult, Usage};
+use crate::config::models::{OutputCap, Wire};
 
 /// Stands in for a turn or a result with no text, which servers refuse.
 const NOTHING: &str = "(nothing)";
+
+pub fn format(wire: Wire) -> &'static dyn Format {
+    match wire {
+        Wire::Messages => &Messages,
+        Wire::Responses => &Responses,
+        Wire::Chat => &Chat,
+    }
+}
 
 pub trait Format: Sync {
     /// Follows the base URL.
@@ -25,6 +41,9 @@ pub trait Format: Sync {
     fn joiner(&self) -> Box<dyn Joiner>;
 
     fn read(&self, response: Value, ids: &mut Ids) -> Result<Reply, Fault>;
+
+    /// The text of a reply's `raw` turn, without its reasoning.
+    fn said(&self, raw: &Value) -> String;
 }
 
 pub trait Joiner: Send {
@@ -44,6 +63,8 @@ pub struct Options<'a> {
     pub effort: Option<&'a str>,
     /// The schema that the reply's text must follow.
     pub output_schema: Option<&'a Value>,
+    /// llama-server takes that schema in a spelling of its own.
+    pub is_llama_server: bool,
 }
 
 /// The list at `pointer`, which every response of the format has.
@@ -71,6 +92,31 @@ fn tokens(value: &Value) -> u64 {
 
 fn or_nothing(text: &str) -> &str {
     if text.trim().is_empty() { NOTHING } else { text }
+}
+
+/// OpenAI's formats have no error flag on a result.
+fn flagged(result: &ToolResult) -> String {
+    let content = or_nothing(&result.content);
+    if result.is_error && !content.starts_with("Error") { format!("Error: {content}") } else { content.to_owned() }
+}
+
+/// Both of OpenAI's formats count cached input as part of the input, under different names.
+fn openai_usage(usage: &Value, input: &str, output: &str) -> Usage {
+    let details = &usage[format!("{input}_details")];
+    Usage {
+        input_tokens: tokens(&usage[input]),
+        output_tokens: tokens(&usage[output]),
+        cache_read_tokens: tokens(&details["cached_tokens"]),
+        cache_write_tokens: tokens(&details["cache_write_tokens"]),
+    }
+}
+
+/// The arguments as JSON text: the model's own, where that is a valid object.
+fn arguments_text(given: &Value, call: &Call) -> Value {
+    match given.as_str() {
+        Some(own) if serde_json::from_str::<Map<String, Value>>(own).is_ok() => own.into(),
+        _ => call.replayed_arguments().to_string().into(),
+    }
 }
 
 fn paragraphs<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
