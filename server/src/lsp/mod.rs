@@ -45,7 +45,6 @@ pub async fn serve() -> ExitCode {
     let shut_down = tokio::select! {
         shut_down = frames::forward(BufReader::new(stdin()), filtered) => shut_down,
         () = protocol => false,
-        () = process::interrupted() => false,
     };
     server.stop_runs().await;
     process::end_all();
