@@ -24,11 +24,7 @@ def run(request: Request) -> int:
     if request.framework == "unittest":
         from .unittest_run import run_tests
     else:
-        try:
-            from .pytest_run import run_tests
-        except ModuleNotFoundError as error:
-            session.emit("unusable", missing=error.name)
-            return 1
+        from .pytest_run import run_tests
     # As under `python -m`, but only now, so that no file of the project can stand in for the framework.
     sys.path.insert(0, os.getcwd())
     status = run_tests(session)

@@ -13,10 +13,11 @@ from .request import Request
 def keep_private(request: Request) -> None:
     # PYTHONPYCACHEPREFIX would do, but it also hides the bytecode that is already there: seconds on a first run.
     get_data, set_data = SourceFileLoader.get_data, SourceFileLoader.set_data
+    shadow = (request.root + os.sep, sys.prefix + os.sep)
     exists = os.access  # Tests replace os.path.exists, and then import something.
 
     def private(path: str) -> str:
-        is_library = path.endswith(".pyc") and not path.startswith(request.root + os.sep)
+        is_library = path.endswith(".pyc") and not path.startswith(shadow)
         return request.bytecode + os.sep + path.replace(":", "") if is_library else path
 
     def read(loader: SourceFileLoader, path: str) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import importlib
 import os
 import sys
 from typing import Any, Generator
@@ -52,7 +53,14 @@ def run_tests(session: Session) -> int:
     # Given as arguments, their `conftest.py` files and settings are found as when the user runs them.
     paths = [] if request.suite else _paths(session)
     sys.argv = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *request.arguments, *paths]
-    return int(pytest.main(sys.argv[1:], plugins=[Plugin(session)]))
+    plugins = [Plugin(session), *map(importlib.import_module, request.plugins)]
+    session.start_loading(session.home)
+    try:
+        return int(pytest.main(sys.argv[1:], plugins=plugins))
+    except BaseException as error:
+        # A plugin could not be imported, and it may be the project's own.
+        session.could_not_start(error.__cause__ or error)
+        return 1
 
 
 def _paths(session: Session) -> list[str]:
@@ -95,7 +103,6 @@ class Plugin:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Wrapper:
         _reset(early_config.known_args_namespace)
-        self.session.start_loading(self.session.tree.relative(os.getcwd()) or "")
         outcome = yield
         if outcome.excinfo and not isinstance(outcome.excinfo[1], pytest.UsageError):
             self._fail_to_load(outcome.excinfo[1])
@@ -110,9 +117,7 @@ class Plugin:
         else:
             config.args = wanted  # Without any path from `addopts`.
         config.args = [_as_argument(path) if os.path.exists(path) else path for path in config.args]
-        outcome = yield
-        if outcome.excinfo and isinstance(outcome.excinfo[1], pytest.UsageError):
-            self.session.emit("refused", message=str(outcome.excinfo[1]))
+        yield
 
     def _is_in_suite(self, path: str, config: Any) -> bool:
         outer = next((outer for outer in config.args if _is_within(path, outer)), None)
@@ -145,7 +150,7 @@ class Plugin:
     def pytest_collectreport(self, report: Any) -> None:
         # Before pytest 8, the session itself imports the `conftest.py` of each folder.
         if report.failed and report.nodeid in ("", ".") and not hasattr(report, "testmend_reported"):
-            self.session.start_loading(self.session.tree.relative(os.getcwd()) or "")
+            self.session.start_loading(self.session.home)
             self._fail_collection(report)
             self.session.finish_loading()
 
@@ -163,7 +168,7 @@ class Plugin:
         if isinstance(error, pytest.skip.Exception):
             self.session.skipped(str(error))
         else:
-            self.session.failed(self.session.describe(error))
+            self.session.failed_to_load(error)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Wrapper:
@@ -196,6 +201,9 @@ class Plugin:
         self.session.finish_test()
         if nextitem is not None and not self.session.has_time_for(self._id(nextitem)):
             item.session.shouldstop = "the time for checking is used up"
+
+    def pytest_internalerror(self, excinfo: Any) -> None:
+        self.session.could_not_start(excinfo.value)
 
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
         self._compared = (op, left, right)

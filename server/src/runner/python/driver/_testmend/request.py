@@ -18,7 +18,9 @@ class Request:
     arguments: list[str]
     suite: bool  # whether the rest of the suite follows `first`
     first: list[TestId]
+    targets: list[TestId]  # those of `first` that are being fixed: traced in full, and outside the budget
     skip: list[TestId]
+    plugins: list[str]  # more modules for pytest to load
     timeout: float  # seconds for each test
     budget: float | None  # seconds after which no further test starts
     coverage: bool
@@ -30,6 +32,7 @@ class Request:
         with open(path, encoding="utf-8") as file:
             vars(request).update(json.load(file))
         request.first = [(file, name) for file, name in request.first]
+        request.targets = [(file, name) for file, name in request.targets]
         request.skip = [(file, name) for file, name in request.skip]
         return request
 

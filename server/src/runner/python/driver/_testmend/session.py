@@ -21,12 +21,16 @@ T = TypeVar("T")
 
 # Importing a large library may take longer than the user allows one test.
 MIN_LOAD_SECONDS = 10.0
+# One endless loop can hang hundreds of tests.
+MAX_TIME_OUTS = 2
 
 
 class Session:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.tree = Tree(request.root)
+        self.home = self.tree.relative(os.getcwd()) or ""
+        self._has_failures = False
         self._events = os.open(request.events, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         self._pid = getpid()
         # Tests that freeze time replace the clock in every module, but not in an object.
@@ -34,13 +38,14 @@ class Session:
         self._alarm = Alarm(self._expire)
         self._limit = request.timeout
         self._rank = {test: rank for rank, test in reversed(list(enumerate(request.first)))}
+        self._targets = set(request.targets)
+        self._time_outs = 0
         self._deadline: float | None = None
         self._running: TestId | None = None
         self._failure: Failure | None = None
         self._skipped: str | None = None
         self._passed = False
         self._settled = False
-        self._started = 0.0
         self._recorder = None
         self._probe = None
         if request.probe:
@@ -62,6 +67,9 @@ class Session:
         """Whether the request asks for this test by name, and not just for its file."""
         return any(outer[1] and outer in self._rank for outer in containers(test))
 
+    def _is_target(self, test: TestId) -> bool:
+        return not self._targets.isdisjoint(containers(test))
+
     def plan(self, tests: Iterable[tuple[TestId, T]]) -> list[T]:
         """Lists the tests, and returns those to run, in order."""
         rest = len(self.request.first)
@@ -73,8 +81,11 @@ class Session:
         return [it for _, test, it in chosen if test not in skip]
 
     def has_time_for(self, test: TestId) -> bool:
-        """The budget starts with the first test that was not asked for by name."""
-        if self.request.budget is None or (self._deadline is None and self.is_named(test)):
+        """The budget starts with the first test that is not a target."""
+        if self._time_outs >= MAX_TIME_OUTS:
+            self.emit("stopped", why=f"the run was stopped after {self._time_outs} tests had timed out")
+            return False
+        if self.request.budget is None or (self._deadline is None and self._is_target(test)):
             return True
         if self._deadline is None:
             self._deadline = self._now() + self.request.budget
@@ -97,9 +108,22 @@ class Session:
             self._report(test, None)
         self.emit("loaded")
 
+    def failed_to_load(self, error: BaseException) -> None:
+        described = self.describe(error)
+        if isinstance(error, SystemExit):
+            described["message"] = f"did not run: the code exits while it is imported ({described['message']})"
+        self.failed(described)
+
+    def could_not_start(self, error: BaseException) -> None:
+        """The framework itself gave up, perhaps over a failure that it has reported already."""
+        if not self._has_failures:
+            self.start_loading(self.home)
+            self.failed_to_load(error)
+            self.finish_loading()
+
     def start_test(self, test: TestId) -> None:
         self.emit("started", test=test)
-        self._begin(test, self.request.timeout, thorough=self._deadline is None and self.is_named(test))
+        self._begin(test, self.request.timeout, thorough=self._is_target(test))
 
     def finish_test(self) -> None:
         test, lines = self._running, self._halt()
@@ -133,13 +157,14 @@ class Session:
             self._probe.flush()
         original = Tree(self.request.original)
         files = [_file_of(module) for module in list(sys.modules.values())]
+        others = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__)))
         # Resolving every library's path would cost more than a small test does.
-        suspects = [file for file in files if file.startswith(original.root) and not file.startswith(_driver())]
+        suspects = [file for file in files if file and "-packages" not in file and not file.startswith(others)]
         leaks = {original.source(file) for file in suspects if not self.tree.source(file)}
         self.emit("ended", leaks=sorted(filter(None, leaks)))
 
     def _begin(self, test: TestId, limit: float, thorough: bool) -> None:
-        self._running, self._limit, self._started = test, limit, self._now()
+        self._running, self._limit = test, limit
         self._failure, self._skipped, self._passed, self._settled = None, None, False, False
         self._alarm.start(limit)
         if self._probe:
@@ -158,21 +183,21 @@ class Session:
         if self._settled:
             return
         self._settled = True
-        seconds = self._now() - self._started
         if self._failure:
-            self.emit("failed", test=test, seconds=seconds, **self._failure)
+            self._has_failures = True
+            self.emit("failed", test=test, **self._failure)
         elif self._skipped is not None:
-            self.emit("skipped", test=test, seconds=seconds, reason=self._skipped)
+            self.emit("skipped", test=test, reason=self._skipped)
         elif self._passed:
-            self.emit("passed", test=test, seconds=seconds)
+            self.emit("passed", test=test)
         else:
-            self.emit("failed", test=test, seconds=seconds, **failure.plain("The test was stopped before its end"))
+            self.emit("failed", test=test, **failure.plain("The test was stopped before its end"))
 
     def _expire(self, frame: FrameType | None) -> None:
         """Reports at once: the test may never give control back."""
         timed_out = failure.plain(f"Timed out after {self._limit:g} s")
         timed_out["frames"] = failure.frames(reversed(list(traceback.walk_stack(frame))), self.tree)
-        timed_out["timed_out"] = True
+        self._time_outs += 1
         self.failed(timed_out)
         if self._probe:
             self._probe.flush()
@@ -187,7 +212,3 @@ def _file_of(module: object) -> str:
     except AttributeError:
         return ""
     return file if isinstance(file, str) else ""
-
-
-def _driver() -> str:
-    return os.path.dirname(os.path.dirname(__file__))

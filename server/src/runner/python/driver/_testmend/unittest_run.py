@@ -49,7 +49,7 @@ def _options(session: Session) -> argparse.Namespace | None:
         parser.add_argument(short, long, action="store_true")
     options, unknown = parser.parse_known_args([word for word in session.request.arguments if word != "discover"])
     if unknown:
-        session.emit("refused", message=f"unrecognized arguments: {' '.join(unknown)} (-s, -t, -p and -k are known)")
+        print(f"unrecognized arguments: {' '.join(unknown)} (-s, -t, -p and -k are known)", file=sys.stderr)
     return None if unknown else options
 
 
@@ -83,7 +83,7 @@ def _load(file: str, top: str, loader: unittest.TestLoader, session: Session) ->
     except unittest.SkipTest as skip:
         session.skipped(str(skip))
     except BaseException as error:
-        session.failed(session.describe(error))
+        session.failed_to_load(error)
     session.finish_loading()
     return tests
 
@@ -170,7 +170,7 @@ class Result(unittest.TestResult):
             failure.add_output(described, "Captured output", self._output.text())
             self._session.failed(described)
         elif str(test).startswith("tearDown") and self._last:
-            self._session.emit("failed", test=self._ids[id(self._last)], seconds=0, **described)
+            self._session.emit("failed", test=self._ids[id(self._last)], **described)
         else:
             for _ in self._tests_set_up_by(test):
                 self._session.failed(described)

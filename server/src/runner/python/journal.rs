@@ -1,0 +1,136 @@
+//! Follows the events of one driver process while it runs, and makes a report of them.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use regex::Regex;
+
+use super::protocol::{Event, Hit};
+use crate::display::{clip, pattern};
+use crate::runner::{End, Failure, Frame, RunReport, TestId, Verdict};
+use crate::workspace::{RelPath, Shadow};
+
+pub struct Journal<'a> {
+    shadow: &'a Shadow,
+    events: BufReader<File>,
+    unfinished_line: Vec<u8>,
+    pub report: &'a mut RunReport,
+    /// The test that is running, or the file that is being imported.
+    pub running: Option<TestId>,
+    pub last_event: Instant,
+    pub budget_started: Option<Instant>,
+    pub has_listed: bool,
+    pub has_ended: bool,
+    pub hits: Vec<Hit>,
+    /// Files that were imported from the user's project, and not from the shadow.
+    pub leaks: Vec<RelPath>,
+}
+
+impl<'a> Journal<'a> {
+    pub fn new(shadow: &'a Shadow, events: File, report: &'a mut RunReport) -> Self {
+        report.end = End::Complete;
+        Self {
+            shadow,
+            events: BufReader::new(events),
+            unfinished_line: Vec::new(),
+            report,
+            running: None,
+            last_event: Instant::now(),
+            budget_started: None,
+            has_listed: false,
+            has_ended: false,
+            hits: Vec::new(),
+            leaks: Vec::new(),
+        }
+    }
+
+    pub fn catch_up(&mut self) {
+        while self.events.read_until(b'\n', &mut self.unfinished_line).is_ok() && self.unfinished_line.ends_with(b"\n")
+        {
+            if let Ok(event) = serde_json::from_slice(&std::mem::take(&mut self.unfinished_line)) {
+                self.last_event = Instant::now();
+                self.record(event);
+            }
+        }
+    }
+
+    fn record(&mut self, event: Event) {
+        match event {
+            Event::Loading { test } | Event::Started { test } => self.running = Some(test.into()),
+            Event::Loaded => self.running = None,
+            Event::Imported { lines } => {
+                for (file, lines) in lines {
+                    let known = self.report.coverage.get_or_insert_default().outside.entry(file).or_default();
+                    known.extend(lines);
+                    known.sort_unstable();
+                    known.dedup();
+                }
+            }
+            Event::Listed { tests } => {
+                self.has_listed = true;
+                self.report.listed = tests.into_iter().map(TestId::from).collect();
+            }
+            Event::Covered { test, lines } => {
+                self.report.coverage.get_or_insert_default().by_test.insert(test.into(), lines);
+            }
+            Event::Passed { test } => self.settle(test.into(), Verdict::Passed),
+            Event::Skipped { test, reason } => self.settle(test.into(), Verdict::Skipped(self.hide(&reason))),
+            Event::Failed { test, message, detail, mut frames, setup } => {
+                for (_, value) in frames.iter_mut().flat_map(|frame| &mut frame.locals) {
+                    *value = self.hide(value);
+                }
+                let failure = Failure { message: self.hide(&message), detail: self.hide(&detail), frames, setup };
+                self.settle(test.into(), Verdict::Failed(failure));
+            }
+            Event::Hit(hit) => self.hits.push(hit),
+            Event::BudgetStarted => self.budget_started = Some(Instant::now()),
+            Event::BudgetSpent => self.report.end = End::OutOfBudget,
+            Event::Stopped { why } => self.report.end = End::Crashed(why),
+            Event::Ended { leaks } => {
+                self.has_ended = true;
+                self.leaks = leaks;
+            }
+        }
+    }
+
+    fn hide(&self, text: &str) -> String {
+        self.shadow.hide(text).to_string()
+    }
+
+    /// A failure stands, whatever is reported for the same id later.
+    fn settle(&mut self, test: TestId, verdict: Verdict) {
+        self.running.take_if(|running| *running == test);
+        if self.report.results.get(&test).is_none_or(|earlier| earlier.failure().is_none()) {
+            self.report.results.insert(test, verdict);
+        }
+    }
+
+    /// The process ended before its time. `how` completes a sentence about it.
+    pub fn crashed(&mut self, how: &str, output: &str) {
+        self.report.end = End::Crashed(format!("the test process {how}"));
+        let Some(test) = self.running.clone() else { return };
+        let message = if test.is_scope() {
+            format!("did not run: the test process {how} while importing the tests")
+        } else {
+            format!("did not run to its end: the test process {how}")
+        };
+        let (frames, output) = (self.fault_frames(output), self.hide(output));
+        let detail = output.lines().filter(|line| !line.contains("-packages/") && !line.contains("/_testmend/"));
+        let detail = clip(&detail.collect::<Vec<_>>().join("\n"), 2000).into_owned();
+        self.settle(test, Verdict::Failed(Failure { message, detail, frames, setup: None }));
+    }
+
+    /// The stack that Python's fault handler prints, innermost first, when the interpreter itself dies.
+    fn fault_frames(&self, output: &str) -> Vec<Frame> {
+        static FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^  File "(.+)", line (\d+) in (.+)$"#));
+        let frames = FRAME.captures_iter(output).filter_map(|found| {
+            let file = RelPath::of(self.shadow.tree(), &found[1])?;
+            Some(Frame { file, line: found[2].parse().ok()?, function: found[3].to_owned(), locals: Vec::new() })
+        });
+        let mut frames: Vec<_> = frames.take(12).collect();
+        frames.reverse();
+        frames
+    }
+}

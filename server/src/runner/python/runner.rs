@@ -1,0 +1,245 @@
+//! Starts the driver in the twin, and watches over it.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use tempfile::TempDir;
+
+use super::Python;
+use super::journal::Journal;
+use super::protocol::{Envelope, Hit, Id, Order, Probe};
+use super::twin::Twin;
+use crate::display::{clip, count, list, one_line};
+use crate::process::{Command, Finished};
+use crate::runner::{End, Failure, Request, RunReport, Runner, Selection, Stage, TestId, Verdict};
+use crate::workspace::RelPath;
+
+const EVENTS: &str = "events.jsonl";
+const POLL: Duration = Duration::from_millis(50);
+/// The driver times tests out itself. This is how long it may take beyond that, before it is ended from outside.
+const GRACE: Duration = Duration::from_secs(4);
+/// Starting the interpreter and importing the tests may take longer than the user allows one test.
+const MIN_LOAD_TIME: Duration = Duration::from_secs(30);
+/// After the last test, a thread that one left behind can keep the interpreter from exiting.
+const EXIT_WAIT: Duration = Duration::from_secs(2);
+/// How often a run goes on in a new process after a test has taken the old one down.
+const MAX_RESTARTS: usize = 2;
+
+pub struct PythonRunner {
+    stage: Arc<Stage>,
+    home: RelPath,
+    framework: Python,
+    twin: Twin,
+    driver: PathBuf,
+    seen: Mutex<Seen>,
+}
+
+/// What earlier runs showed.
+#[derive(Default)]
+struct Seen {
+    passed: HashSet<TestId>,
+    failed: HashSet<TestId>,
+}
+
+enum Stop {
+    Exited(Finished),
+    Silent,
+    OutOfBudget,
+    Lingering,
+}
+
+impl PythonRunner {
+    pub fn new(stage: Arc<Stage>, home: RelPath, framework: Python, twin: Twin, driver: PathBuf) -> Self {
+        Self { stage, home, framework, twin, driver, seen: Mutex::default() }
+    }
+
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The driver's command, and the folder with its order and its events.
+    fn command(&self, order: &Order) -> Result<(Command, TempDir)> {
+        let (shadow, settings) = (&self.stage.shadow, &self.stage.settings);
+        let folder = tempfile::Builder::new().prefix("run-").tempdir_in(shadow.tmp())?;
+        let envelope = Envelope {
+            order,
+            framework: self.framework.label(),
+            events: folder.path().join(EVENTS),
+            root: shadow.tree(),
+            original: shadow.root(),
+            bytecode: shadow.build().join("bytecode"),
+            arguments: &settings.test_args,
+            timeout: settings.test_timeout.duration().as_secs_f64(),
+        };
+        let order_file = folder.path().join("order.json");
+        fs::write(&order_file, serde_json::to_vec(&envelope)?)?;
+        File::create(&envelope.events)?;
+        let command = self.stage.command(self.twin.python(), &self.home).arg(&self.driver).arg(order_file);
+        Ok((self.equip(command), folder))
+    }
+
+    fn order(&self, request: &Request) -> Order {
+        let (first, skip) = match &request.selection {
+            Selection::Only(tests) => (tests, None),
+            Selection::Suite { first, skip } => (first, Some(skip)),
+        };
+        let is_whole = |id: &TestId| id.is_scope() && self.home.is_within(&id.file);
+        let seen = self.seen();
+        Order {
+            suite: skip.is_some() || first.iter().any(is_whole),
+            first: first.iter().filter(|id| !is_whole(id)).map(Id::from).collect(),
+            targets: first.iter().filter(|id| seen.failed.contains(id) && !id.is_scope()).map(Id::from).collect(),
+            skip: skip.into_iter().flatten().map(Id::from).collect(),
+            budget: request.budget.map(|budget| budget.as_secs_f64()),
+            coverage: request.coverage,
+            ..Order::default()
+        }
+    }
+
+    /// Runs one process, and adds its results to `report`.
+    async fn execute(&self, order: &Order, report: &mut RunReport) -> Result<Vec<Hit>> {
+        let shadow = &self.stage.shadow;
+        let (command, folder) = self.command(order)?;
+        let mut journal = Journal::new(shadow, File::open(folder.path().join(EVENTS))?, report);
+        let stop = tokio::select! {
+            finished = command.run() => Stop::Exited(finished?),
+            stop = self.watch(&mut journal, order) => stop,
+        };
+        journal.catch_up();
+        match stop {
+            Stop::Exited(finished) => {
+                let output = finished.output();
+                journal.report.output = shadow.hide(&clip(&output, 16_000)).to_string();
+                if !journal.has_ended {
+                    journal.crashed(&finished.exit.to_string(), &output);
+                }
+            }
+            Stop::Silent => {
+                let limit = self.stage.settings.test_timeout.duration().as_secs_f64();
+                journal.crashed(&format!("timed out after {limit} s"), "");
+            }
+            Stop::OutOfBudget => journal.report.end = End::OutOfBudget,
+            Stop::Lingering => {}
+        }
+        self.refuse_leaks(&journal.leaks)?;
+        if !journal.has_listed && journal.report.results.is_empty() {
+            let failure = self.failure_to_start(&journal.report.output);
+            journal.report.results.insert(TestId::all_in(self.home.clone()), Verdict::Failed(failure));
+        }
+        Ok(journal.hits)
+    }
+
+    /// Returns when the process has to be ended.
+    async fn watch(&self, journal: &mut Journal<'_>, order: &Order) -> Stop {
+        let timeout = self.stage.settings.test_timeout.duration();
+        loop {
+            tokio::time::sleep(POLL).await;
+            journal.catch_up();
+            let silence = journal.last_event.elapsed();
+            let test = journal.running.as_ref().filter(|running| !running.is_scope());
+            let spent = journal.budget_started.map(|started| started.elapsed().as_secs_f64());
+            if journal.has_ended {
+                if silence > EXIT_WAIT {
+                    return Stop::Lingering;
+                }
+            } else if silence > GRACE + if test.is_some() { timeout } else { timeout.max(MIN_LOAD_TIME) } {
+                return Stop::Silent;
+            } else if spent > order.budget
+                // One that passed before is let finish: if it hangs now, that is a regression and not a lack of time.
+                && test.is_some_and(|test| order.coverage || !self.seen().passed.contains(test))
+            {
+                return Stop::OutOfBudget;
+            }
+        }
+    }
+
+    fn refuse_leaks(&self, leaks: &[RelPath]) -> Result<()> {
+        let left_out = self.stage.shadow.left_out();
+        let leaks: Vec<_> = leaks.iter().filter(|file| !left_out.iter().any(|out| file.is_within(out))).collect();
+        if !leaks.is_empty() {
+            bail!(
+                "the tests import {} from the project itself and not from testmend's copy, so a fix could not be \
+                 checked; look for the project's absolute path in a conftest.py, `sys.path` or the pytest settings, \
+                 and make it relative",
+                list(leaks, 3)
+            );
+        }
+        Ok(())
+    }
+
+    fn failure_to_start(&self, output: &str) -> Failure {
+        let name = self.framework.label();
+        let telling = output.lines().filter(|line| !line.trim().is_empty() && !line.contains("usage:"));
+        let said = one_line(&telling.collect::<Vec<_>>().join(" "), 500).replace("__main__.py: error: ", "");
+        let advice = if said.contains("unrecognized arguments") && self.framework == Python::Pytest {
+            "install the plugin that they belong to, or remove them from `addopts` or `test_args`".to_owned()
+        } else {
+            format!("check that `python -m {name}` works in the project, and the `test_args` setting")
+        };
+        Failure {
+            setup: Some(format!("{name} did not start ({said}); {advice}")),
+            ..Failure::new(format!("{name} did not start"), output)
+        }
+    }
+}
+
+#[async_trait]
+impl Runner for PythonRunner {
+    async fn run(&self, request: &Request) -> Result<RunReport> {
+        let mut order = self.order(request);
+        let mut report = RunReport::default();
+        for _ in 0..=MAX_RESTARTS {
+            let (started, results) = (Instant::now(), report.results.len());
+            self.execute(&order, &mut report).await?;
+            let died = matches!(&report.end, End::Crashed(how) if how.starts_with("the test process"));
+            order.skip.extend(report.results.keys().map(Id::from));
+            let done: HashSet<TestId> = order.skip.iter().cloned().map(TestId::from).collect();
+            if !died || report.results.len() == results || report.listed.iter().all(|test| done.contains(test)) {
+                break;
+            }
+            order.budget = order.budget.map(|budget| (budget - started.elapsed().as_secs_f64()).max(0.0));
+        }
+        let mut seen = self.seen();
+        seen.passed.extend(report.passed().cloned());
+        seen.failed.extend(report.failures().map(|(id, _)| id.clone()));
+        drop(seen);
+        Ok(report)
+    }
+
+    fn equip(&self, command: Command) -> Command {
+        self.twin.activate(&self.stage, command)
+    }
+
+    fn orders_tests(&self) -> bool {
+        true
+    }
+
+    fn can_inspect(&self) -> bool {
+        true
+    }
+
+    async fn inspect(&self, tests: &[TestId], file: &RelPath, line: u32, expressions: &[String]) -> Result<String> {
+        let probe = Probe { file: file.clone(), line, expressions: expressions.to_vec() };
+        let order = Order { probe: Some(probe), ..self.order(&Request::only(tests.iter().cloned())) };
+        let mut report = RunReport::default();
+        let hits = self.execute(&order, &mut report).await?;
+        let Some(last) = hits.last() else {
+            let failed = report.failures().next().map(|(id, failure)| format!(" {id}: {}", failure.message));
+            return Ok(format!(
+                "The target never reached {file}:{line}. Choose a line with a statement that runs.{}",
+                failed.unwrap_or_default()
+            ));
+        };
+        let mut text = format!("{file}:{line} was reached {}. Values just before it ran:", count(last.number, "time"));
+        for hit in &hits {
+            let values: Vec<_> = hit.values.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+            text += &format!("\n#{}: {}", hit.number, values.join("; "));
+        }
+        Ok(self.stage.shadow.hide(&text).to_string())
+    }
+}

@@ -1,0 +1,125 @@
+//! The twin: an environment with the user's libraries in which the project's name means the shadow.
+//!
+//! `make_twin.py` builds it. It is kept until the user's environment changes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::display::one_line;
+use crate::process::{self, Command};
+use crate::runner::Stage;
+use crate::workspace::{RelPath, link};
+
+const BUILD_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Twin {
+    folder: PathBuf,
+    pub facts: Facts,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Facts {
+    /// The user's interpreter. It is not the program that we started if that was a version manager's shim.
+    pub executable: PathBuf,
+    pub version: String,
+    pub has_pytest: bool,
+    watched: Vec<PathBuf>,
+    #[serde(default)]
+    fingerprint: u64,
+}
+
+impl Twin {
+    pub async fn open(stage: &Stage, home: &RelPath, python: &Path, driver: &Path) -> Result<Self> {
+        let key = xxh3_64(format!("{} {home}", python.display()).as_bytes());
+        let folder = stage.shadow.env().join(format!("python-{:08x}", key as u32));
+        let record = folder.join("twin.json");
+        let kept = fs::read(&record).ok().and_then(|bytes| serde_json::from_slice::<Facts>(&bytes).ok());
+        // What a shim starts depends on files and variables that only its version manager knows.
+        let facts = match kept.filter(|kept| kept.executable == python && kept.fingerprint == fingerprint(kept, driver))
+        {
+            Some(facts) => facts,
+            None => {
+                let mut facts = build(stage, home, python, driver, &folder).await?;
+                facts.fingerprint = fingerprint(&facts, driver);
+                fs::write(&record, serde_json::to_vec(&facts)?)?;
+                facts
+            }
+        };
+        let twin = Self { folder, facts };
+        twin.stand_in_for_project_venv(stage)?;
+        Ok(twin)
+    }
+
+    pub fn python(&self) -> PathBuf {
+        self.folder.join("bin/python")
+    }
+
+    pub fn activate(&self, stage: &Stage, mut command: Command) -> Command {
+        // A Conda environment keeps programs beside its interpreter.
+        let programs = self.facts.executable.parent().filter(|bin| bin.with_file_name("conda-meta").is_dir());
+        if let Some(programs) = programs {
+            command = command.prepend_path(programs);
+        }
+        if !(stage.settings.sandbox && process::sandbox_available()) {
+            // The borrowed libraries are the user's. The driver keeps its own bytecode elsewhere.
+            command = command.env("PYTHONDONTWRITEBYTECODE", "1");
+        }
+        command
+            .prepend_path(self.folder.join("bin"))
+            .env("VIRTUAL_ENV", &self.folder)
+            .env("UV_PROJECT_ENVIRONMENT", &self.folder)
+            .env("UV_CACHE_DIR", stage.shadow.tmp().join("uv-cache"))
+            .env("PIP_CACHE_DIR", stage.shadow.tmp().join("pip-cache"))
+            .without_env("PYTHONPYCACHEPREFIX")
+            .without_env("PYTHONINSPECT")
+    }
+
+    /// So that `.venv/bin/ruff` works in a `check`, a test or a shell command.
+    fn stand_in_for_project_venv(&self, stage: &Stage) -> Result<()> {
+        let shadow = &stage.shadow;
+        let prefix = self.facts.executable.ancestors().nth(2).and_then(|prefix| RelPath::of(shadow.root(), prefix));
+        let Some(place) = prefix.filter(|prefix| shadow.left_out().contains(prefix)) else { return Ok(()) };
+        let place = place.under(shadow.tree());
+        if place.read_link().ok().as_ref() != Some(&self.folder) {
+            fs::remove_file(&place).or_else(|_| fs::remove_dir_all(&place)).ok();
+            link(&self.folder, &place).with_context(|| format!("could not create {}", place.display()))?;
+        }
+        Ok(())
+    }
+}
+
+async fn build(stage: &Stage, home: &RelPath, python: &Path, driver: &Path, folder: &Path) -> Result<Facts> {
+    let shadow = &stage.shadow;
+    fs::remove_dir_all(folder).ok();
+    let finished = stage
+        .command(python, home)
+        // A version manager chooses by the folder, and may read files above the project.
+        .dir(home.under(shadow.root()))
+        .arg("-B")
+        .arg(driver.join("make_twin.py"))
+        .args([folder, shadow.root(), shadow.tree(), Path::new(home.as_str())])
+        .timeout(BUILD_TIMEOUT)
+        .run()
+        .await?;
+    if let Some(facts) = finished.stdout.lines().rev().find_map(|line| serde_json::from_str(line).ok()) {
+        return Ok(facts);
+    }
+    let said = finished.stderr.lines().rfind(|line| !line.trim().is_empty());
+    bail!(
+        "the interpreter {} cannot be used ({}); testmend needs Python 3.8 or later, and `python` chooses another",
+        python.display(),
+        said.map_or_else(|| format!("it {}", finished.exit), |line| one_line(line, 300))
+    )
+}
+
+fn fingerprint(facts: &Facts, driver: &Path) -> u64 {
+    let stamp = |path: &PathBuf| path.metadata().ok().map(|found| (found.len(), found.modified().ok()));
+    let stamps: Vec<_> = facts.watched.iter().map(stamp).collect();
+    let variables = ["PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE"].map(std::env::var_os);
+    xxh3_64(format!("{driver:?} {stamps:?} {variables:?}").as_bytes())
+}
