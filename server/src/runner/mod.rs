@@ -4,6 +4,7 @@
 //! with the set-up, and its message names the next step.
 
 mod lab;
+mod python;
 mod report;
 mod stage;
 mod targets;
@@ -27,7 +28,7 @@ use crate::process::Command;
 use crate::workspace::RelPath;
 
 /// Every framework. The first that claims a path runs its tests.
-const FRAMEWORKS: &[&dyn Framework] = &[];
+const FRAMEWORKS: &[&dyn Framework] = &[&python::Python::Pytest, &python::Python::Unittest];
 
 /// What is known about a test framework without running anything.
 #[async_trait]
