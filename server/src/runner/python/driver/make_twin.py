@@ -64,7 +64,9 @@ class Twin:
         for folder in dict.fromkeys(Path(entry) for entry in sys.path if entry in sites):
             self._borrow(folder)
         if self._built_modules:
-            (self.site / "_testmend_built.py").write_text(BUILT_MODULES_FINDER.format(files=self._built_modules), "utf-8")
+            (self.site / "_testmend_built.py").write_text(
+                BUILT_MODULES_FINDER.format(files=self._built_modules), "utf-8"
+            )
             self._add_path_file("built.pth", ["import _testmend_built"])
         self._add_scripts(Path(sys.executable).parent)
         if not self.is_venv:

@@ -29,7 +29,8 @@ class _Brief(reprlib.Repr):
 
     def repr_instance(self, x: Any, level: int) -> str:
         # `<Order object>` says nothing; its attributes do.
-        fields = getattr(x, "__dict__", None) if type(x).__repr__ is object.__repr__ else None
+        kind: Any = type(x)
+        fields = getattr(x, "__dict__", None) if kind.__repr__ is object.__repr__ else None
         if not fields or level < self.maxlevel - 1:
             return super().repr_instance(x, level)
         shown = ", ".join(f"{name}={self.repr1(value, level - 1)}" for name, value in islice(fields.items(), 12))
