@@ -17,9 +17,10 @@ use crate::workspace::{RelPath, Shadow};
 
 const FILE: &str = "passes-1.bin";
 const MOST_CHECKPOINTS: usize = 6;
-const MOST_FILES: usize = 40;
+const MOST_FILES: usize = 24;
+const MOST_COMPARED: usize = 300;
 const LARGEST_FILE: usize = 300_000;
-const CHECKPOINT_BYTES: usize = 1_000_000;
+const CHECKPOINT_BYTES: usize = 600_000;
 const GIT_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
@@ -71,25 +72,33 @@ pub(super) struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// Git knows nothing of unsaved buffers, so `also` names further files to compare.
-    pub async fn now(shadow: &Shadow, also: &BTreeSet<RelPath>) -> Self {
+    /// The present state, as far as git knows of it.
+    pub async fn saved(shadow: &Shadow) -> Self {
         let root = shadow.root();
-        let (commit, mut files) =
+        let (commit, files) =
             tokio::join!(git(root, &["rev-parse", "--verify", "--quiet", "HEAD"]), changed(root, &["HEAD"]));
-        let commit = commit.map(|commit| commit.trim().to_owned());
-        let unsaved = |file: &&RelPath| {
-            let saved = std::fs::read(file.under(root)).ok();
-            shadow.read(file).is_some_and(|content| saved.is_none_or(|saved| saved[..] != content.bytes[..]))
+        let mut checkpoint = Self { commit: commit.map(|commit| commit.trim().to_owned()), ..Self::default() };
+        checkpoint.add(shadow, &files);
+        checkpoint
+    }
+
+    /// Adds those of `files` that differ in an editor's buffer, or all of them if there is no commit to go back to.
+    pub fn add_unsaved(&mut self, shadow: &Shadow, files: &BTreeSet<RelPath>) {
+        let has_commit = self.commit.is_some();
+        let is_unsaved = |file: &&RelPath| {
+            let saved = || std::fs::read(file.under(shadow.root())).unwrap_or_default();
+            !has_commit || shadow.read(file).is_some_and(|content| saved()[..] != content.bytes[..])
         };
-        files.extend(also.iter().filter(|file| commit.is_none() || unsaved(file)).cloned());
-        files.sort_by_key(|file| !also.contains(file));
+        self.add(shadow, files.iter().take(MOST_COMPARED).filter(is_unsaved));
+    }
+
+    fn add<'a>(&mut self, shadow: &Shadow, files: impl IntoIterator<Item = &'a RelPath>) {
         let mut room = CHECKPOINT_BYTES;
-        let texts = files.into_iter().take(5 * MOST_FILES).filter_map(|file| {
-            let text = present_text(shadow, &file)?;
+        self.edited.extend(files.into_iter().take(MOST_COMPARED).filter_map(|file| {
+            let text = present_text(shadow, file)?;
             room = room.checked_sub(text.len())?;
-            Some((file, text))
-        });
-        Self { edited: texts.collect(), commit, passed: BTreeSet::new() }
+            Some((file.clone(), text))
+        }));
     }
 
     /// Stores this state as the one in which the passing tests of `report` were last seen to pass.
@@ -154,7 +163,9 @@ impl Checkpoint {
 /// Notes that these tests pass on the project as it is, so that a later failure can be traced to what changed.
 pub async fn note_passes(lab: &Lab, report: &RunReport, data: &Path) {
     if report.passed().next().is_some() {
-        Checkpoint::now(lab.shadow(), &covered_files(report)).await.store(report, data);
+        let mut checkpoint = Checkpoint::saved(lab.shadow()).await;
+        checkpoint.add_unsaved(lab.shadow(), &covered_files(report));
+        checkpoint.store(report, data);
     }
 }
 

@@ -9,6 +9,7 @@ use crate::syntax::{self, children, descendants, field_text, is_function};
 
 /// The most lines of comments and attributes above a definition that count as part of it.
 const LEADING_LINES: u32 = 8;
+const NEAR: u32 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -32,6 +33,10 @@ pub(super) struct Item {
 }
 
 impl Item {
+    pub fn spanning(name: &str, lines: RangeInclusive<u32>, head: u32) -> Self {
+        Self { kind: Kind::Function, name: name.to_owned(), owner: None, lines, head: head..=head, doc: None }
+    }
+
     pub fn full_name(&self) -> String {
         self.owner.as_ref().map_or_else(|| self.name.clone(), |owner| format!("{owner}.{}", self.name))
     }
@@ -97,8 +102,10 @@ impl Outline {
         self.lines.get((number as usize).wrapping_sub(1)).map_or("", String::as_str)
     }
 
-    pub fn item_at(&self, line: u32) -> Option<usize> {
-        self.items.iter().position(|item| item.lines.contains(&line))
+    /// The definition that holds `line`, or else the lines near it.
+    pub fn around(&self, line: u32) -> Item {
+        let near = || Item::spanning("", line.saturating_sub(NEAR).max(1)..=line.saturating_add(NEAR), line);
+        self.items.iter().find(|item| item.lines.contains(&line)).cloned().unwrap_or_else(near)
     }
 
     pub fn identifiers(&self, lines: impl IntoIterator<Item = u32>) -> impl Iterator<Item = &str> {

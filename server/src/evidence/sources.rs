@@ -1,20 +1,19 @@
 //! The project's code as evidence may see it. Every file is read through here, so a secrets file is never shown.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::outline::Outline;
 use super::words::identifiers;
 use crate::permission::is_secret_file;
 use crate::runner::{Role, Suite};
-use crate::syntax::Language;
 use crate::workspace::RelPath;
 
 /// A larger file is generated or data, and its tree would take more memory than all the rest.
 const LARGEST_FILE: usize = 600_000;
 /// Bounds on one search for definitions, so that its cost does not grow with the project.
-const MOST_READ: usize = 200;
-const MOST_PARSED: usize = 12;
+const MOST_READ: usize = 60;
+const MOST_PARSED: usize = 6;
 
 type Reader = dyn Fn(&RelPath) -> Option<String> + Send + Sync;
 
@@ -24,13 +23,18 @@ pub(super) struct Sources {
     pub files: Vec<RelPath>,
     read: Box<Reader>,
     outlines: BTreeMap<RelPath, Option<Arc<Outline>>>,
+    neighbours: BTreeMap<RelPath, Vec<RelPath>>,
+    defined: BTreeMap<RelPath, HashSet<String>>,
 }
 
 impl Sources {
-    pub fn new(suite: Suite, mut files: Vec<RelPath>, read: Box<Reader>) -> Self {
-        files.retain(|file| Language::of(file.as_str()).is_some());
-        files.shrink_to_fit();
-        Self { suite, files, read, outlines: BTreeMap::new() }
+    pub fn new(suite: Suite, files: Vec<RelPath>, read: Box<Reader>) -> Self {
+        Self { suite, files, read, outlines: BTreeMap::new(), neighbours: BTreeMap::new(), defined: BTreeMap::new() }
+    }
+
+    /// Lets go of all that ranking needed.
+    pub fn reader(self) -> Self {
+        Self::new(self.suite, Vec::new(), self.read)
     }
 
     pub fn text(&self, file: &RelPath) -> Option<String> {
@@ -52,33 +56,53 @@ impl Sources {
         matches!(self.suite.framework.role(file, ""), Role::Test | Role::Settings)
     }
 
-    /// The files, other than tests, that `from` may take one of `names` from: those that its imports or its own name
-    /// point to, and then the nearest.
-    pub fn mentioning(&self, from: &RelPath, outline: &Outline, names: &BTreeSet<&str>) -> Vec<RelPath> {
+    /// The files, other than tests, from which `from` may take one of `names`.
+    pub fn used_by(&mut self, from: &RelPath, outline: &Outline, names: &BTreeSet<&str>) -> Vec<RelPath> {
+        if !self.neighbours.contains_key(from) {
+            self.neighbours.insert(from.clone(), self.near(from, outline));
+        }
+        let mut used = Vec::new();
+        for file in self.neighbours.get(from).into_iter().flatten() {
+            if !self.defined.contains_key(file) {
+                self.defined.insert(file.clone(), defined_names(&self.text(file).unwrap_or_default()));
+            }
+            if self.defined.get(file).is_some_and(|defined| names.iter().any(|name| defined.contains(*name))) {
+                used.push(file.clone());
+            }
+            if used.len() == MOST_PARSED {
+                break;
+            }
+        }
+        used
+    }
+
+    /// The files that the imports or the name of `from` point to, and then the nearest.
+    fn near(&self, from: &RelPath, outline: &Outline) -> Vec<RelPath> {
         let imported: BTreeSet<&str> = outline.identifiers(outline.imports.iter().copied()).collect();
+        let own_words: BTreeSet<&str> = stem(from.name()).split(['_', '-']).collect();
         let closeness = |file: &RelPath| {
             let mut parts = file.as_str().rsplit('/');
             let (name, folder) = (stem(parts.next().unwrap_or_default()), parts.next().unwrap_or_default());
-            let named = imported.contains(name) || names.contains(name);
-            4 * usize::from(stem(from.name()).contains(name))
-                + 4 * usize::from(named)
-                + 2 * usize::from(imported.contains(folder))
+            4 * usize::from(own_words.contains(name))
+                + 4 * usize::from(imported.contains(name))
+                + 3 * usize::from(imported.contains(folder))
                 + shared_folders(from, file).min(3)
         };
         let mut ranked: Vec<_> = self.files.iter().filter(|file| *file != from).map(|f| (closeness(f), f)).collect();
         ranked.sort_by_key(|(closeness, _)| std::cmp::Reverse(*closeness));
-        let mentions =
-            |file: &&RelPath| self.text(file).is_some_and(|text| text.lines().any(|line| may_define(line, names)));
-        let sources = ranked.into_iter().map(|(_, file)| file).take(4 * MOST_READ).filter(|f| !self.is_test_code(f));
-        sources.take(MOST_READ).filter(mentions).take(MOST_PARSED).cloned().collect()
+        let nearest = ranked.into_iter().map(|(_, file)| file).take(20 * MOST_READ);
+        nearest.filter(|file| !self.is_test_code(file)).take(MOST_READ).cloned().collect()
     }
 }
 
-/// A definition has its name among the first words of a line that is indented little.
-fn may_define(line: &str, names: &BTreeSet<&str>) -> bool {
-    !line.starts_with("     ")
-        && !line.contains("import ")
-        && identifiers(line).take(5).any(|name| names.contains(name))
+/// A guess that spares parsing: a definition has its name among the first words of a line that is indented little.
+fn defined_names(text: &str) -> HashSet<String> {
+    let outer = text.lines().filter(|line| !line.starts_with("     ") && !line.contains("import "));
+    let heads = outer.filter_map(|line| {
+        let is_top = !line.starts_with([' ', '\t', '#', '/']);
+        line.split_once('=').or(line.rsplit_once(['(', '{'])).map(|(head, _)| head).or(is_top.then_some(line))
+    });
+    heads.flat_map(|head| identifiers(head).take(5)).map(str::to_owned).collect()
 }
 
 pub(super) fn stem(name: &str) -> &str {

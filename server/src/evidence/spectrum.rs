@@ -7,6 +7,9 @@ use super::kept::Kept;
 use crate::runner::{Lines, RunReport, TestId};
 use crate::workspace::RelPath;
 
+/// The lines that a failing test ran, each with a score from 0 to 1.
+pub(super) type Ran = BTreeMap<RelPath, BTreeMap<u32, f32>>;
+
 #[derive(Default)]
 pub(super) struct Spectrum<'a> {
     failing: Vec<&'a Lines>,
@@ -39,8 +42,7 @@ impl<'a> Spectrum<'a> {
         spectrum
     }
 
-    /// The lines that a failing test ran, each with a score from 0 to 1.
-    pub fn lines(&self) -> BTreeMap<RelPath, BTreeMap<u32, f32>> {
+    pub fn lines(&self) -> Ran {
         let mut counts: BTreeMap<&RelPath, BTreeMap<u32, (usize, usize)>> = BTreeMap::new();
         for (file, lines) in self.failing.iter().copied().flatten() {
             let counts = counts.entry(file).or_default();

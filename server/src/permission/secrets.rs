@@ -16,8 +16,8 @@ const MASK_START: &str = "[masked secret ";
 const ORDINARY: [&str; 8] =
     ["development", "production", "localhost", "127.0.0.1", "disabled", "postgres", "postgresql", "critical"];
 
-/// Where pytest and unittest leave out the middle of a long value.
-static ELISION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\.\.\.|…|\[[0-9]+ chars\]"));
+/// Where a test runner, or we ourselves, leave out the middle of a long value.
+static ELISION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\n\[… [0-9]+ bytes cut …\]\n|\.\.\.|…|\[[0-9]+ chars\]"));
 
 pub fn is_secret_file(path: &str) -> bool {
     let path = path.to_lowercase().replace('\\', "/");

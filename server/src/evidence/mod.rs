@@ -1,0 +1,167 @@
+//! What the first request shows: the failure, the values, the suspect code and the recent changes.
+//!
+//! Gathering never fails and is bounded in time. Whatever cannot be had, such as coverage or git, is done without.
+
+mod changes;
+mod excerpt;
+mod kept;
+mod outline;
+mod progress;
+mod rank;
+mod render;
+mod sources;
+mod spectrum;
+mod subject;
+mod survey;
+mod words;
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+pub use self::changes::{Change, note_passes};
+use self::changes::{Changes, Checkpoint, Since, covered_files};
+use self::excerpt::Piece;
+use self::kept::Kept;
+pub use self::progress::progress;
+use self::sources::Sources;
+use self::spectrum::{Ran, Spectrum, touches};
+use self::subject::Subject;
+use crate::runner::{Lab, RunReport, Suite, TestId};
+use crate::syntax::Language;
+use crate::workspace::{Patch, RelPath};
+
+/// The most single tests that are put first in a regression check. Their files follow.
+const MOST_RELATED: usize = 200;
+
+/// Tests that fail on the snapshot plus `base`, and the run that showed it.
+pub struct Case<'a> {
+    pub lab: &'a Lab,
+    pub suite: &'a Suite,
+    pub base: &'a Patch,
+    pub failing: &'a [TestId],
+    pub report: &'a RunReport,
+}
+
+/// A function, or data that one reads.
+#[derive(Clone, Debug)]
+pub struct Suspect {
+    pub file: RelPath,
+    pub name: String,
+    pub lines: RangeInclusive<u32>,
+    /// 1 for the likeliest.
+    pub score: f32,
+    /// The lines that a failing test ran, each with a score from 0 to 1. Empty without coverage.
+    pub ran: Vec<(u32, f32)>,
+}
+
+pub struct Evidence {
+    /// The run that gave the coverage, as a start for the baseline. It is `Complete` only if it was the whole suite.
+    pub survey: Option<RunReport>,
+    subject: Subject,
+    support: Vec<Piece>,
+    pieces: Vec<Piece>,
+    suspects: Vec<Suspect>,
+    ran: Ran,
+    changes: Changes,
+    /// The files that had a part in the failure.
+    relevant: BTreeSet<RelPath>,
+    related_files: Vec<RelPath>,
+    sources: Sources,
+    kept: Mutex<Kept>,
+    data: PathBuf,
+}
+
+/// `data` is the project's own folder for what is kept between runs.
+pub async fn gather(case: &Case<'_>, data: &Path) -> Evidence {
+    let shadow = case.lab.shadow();
+    let (stage, base) = (case.lab.stage.clone(), case.base.clone());
+    let code = shadow.files_where(|file| Language::of(file).is_some());
+    let mut sources = Sources::new(case.suite.clone(), code, Box::new(move |file| stage.shadow.text_with(&base, file)));
+    let failure = |id: &TestId| Some((id.clone(), case.report.outcome(id).failure()?.clone()));
+    let subject = Subject::new(case.failing.iter().filter_map(failure).collect(), &mut sources);
+    let mut kept = Kept::load(data, &sources);
+    let related_files = survey::related_files(&sources, case.failing, &subject.names, &kept);
+
+    let (survey, mut checkpoint) = tokio::join!(survey::run(case, &related_files), Checkpoint::saved(shadow));
+    let reports: Vec<&RunReport> =
+        [Some(case.report), survey.targets.as_ref(), survey.suite.as_ref()].into_iter().flatten().collect();
+    let spectrum = Spectrum::new(case.failing, &reports, &kept);
+    let ran = spectrum.lines();
+    let framed = subject.frames().flatten().map(|frame| &frame.file);
+    let relevant: BTreeSet<RelPath> =
+        ran.keys().chain(framed).chain(case.failing.iter().map(|id| &id.file)).cloned().collect();
+
+    let used = reports.iter().flat_map(|report| covered_files(report)).chain(relevant.iter().cloned()).collect();
+    checkpoint.add_unsaved(shadow, &used);
+    let changes = match case.failing.first() {
+        Some(test) => checkpoint.changes(shadow, test, &relevant, data).await,
+        None => Changes::default(),
+    };
+    let signs = rank::Signs { subject: &subject, spectrum: &spectrum, ran: &ran, changes: &changes };
+    let pieces = rank::suspects(&signs, &mut sources);
+    let support = subject.support(&ran, &mut sources);
+    if let Some(report) = survey.suite.as_ref().filter(|_| case.base.is_empty()) {
+        kept.learn(report, &sources, data);
+        checkpoint.store(report, data);
+    }
+
+    let suspect = |piece: &Piece| Suspect {
+        file: piece.file.clone(),
+        name: piece.item.full_name(),
+        lines: piece.item.lines.clone(),
+        score: piece.score,
+        ran: piece.ran(&ran).collect(),
+    };
+    Evidence {
+        survey: survey.suite,
+        suspects: pieces.iter().map(suspect).collect(),
+        subject,
+        support,
+        pieces,
+        ran,
+        changes,
+        relevant,
+        related_files,
+        sources: sources.reader(),
+        kept: Mutex::new(kept),
+        data: data.to_owned(),
+    }
+}
+
+impl Evidence {
+    /// Likeliest first, and never test code.
+    pub fn suspects(&self) -> &[Suspect] {
+        &self.suspects
+    }
+
+    /// The user's own edits since the test last passed, or else since the last commit.
+    pub fn changes(&self) -> &[Change] {
+        if self.changes.since == Since::CommitBefore { &[] } else { &self.changes.files }
+    }
+
+    /// Keeps the coverage of a further run on the same base, such as the rest of the baseline.
+    pub fn learn(&self, report: &RunReport) {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner).learn(report, &self.sources, &self.data);
+    }
+
+    /// The tests most likely to break: those known to enter a function that `patch` changes, then the files with a
+    /// test that runs a changed file, then the files most like the failing test's.
+    pub fn related(&self, patch: &Patch) -> Vec<TestId> {
+        let changed = |hunk: crate::workspace::Hunk| {
+            let (first, last) = (hunk.old.start as u32 + 1, (hunk.old.end as u32).max(hunk.old.start as u32 + 1));
+            let holder = self.suspects.iter().find(|found| found.file == hunk.path && found.lines.contains(&first));
+            let lines = holder.map_or(first..=last, |found| *found.lines.start()..=last.max(*found.lines.end()));
+            (hunk.path, lines)
+        };
+        let changed: Vec<_> = patch.hunks().into_iter().map(changed).collect();
+        let kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = || kept.tests().filter(|(id, _)| id.file.is_within(&self.sources.suite.home));
+        let entering = known().filter(|(_, ran)| changed.iter().any(|(file, lines)| touches(ran, file, lines)));
+        let using = known().filter(|(_, ran)| patch.paths().any(|file| ran.contains_key(file))).map(|(id, _)| &id.file);
+        let mut seen = BTreeSet::new();
+        let files = using.chain(&self.related_files).filter(|file| seen.insert(*file)).take(MOST_RELATED);
+        entering.take(MOST_RELATED).map(|(id, _)| id.clone()).chain(files.cloned().map(TestId::all_in)).collect()
+    }
+}
