@@ -1,0 +1,122 @@
+//! Passes events on with secrets masked, and keeps the tally that the guards and the report need.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::report::{CallRecord, Totals, Turn};
+use super::{Event, Frontend, Phase};
+use crate::model::Usage;
+use crate::permission::{Answer, Request, Secrets};
+
+pub struct Journal {
+    frontend: Arc<dyn Frontend>,
+    pub secrets: Secrets,
+    started: Instant,
+    tally: Mutex<Tally>,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub turns: Vec<Turn>,
+    pub usage: Usage,
+    pub cost: f64,
+    is_price_unknown: bool,
+    waited: Duration,
+}
+
+impl Journal {
+    pub fn new(frontend: Arc<dyn Frontend>) -> Self {
+        Self { frontend, secrets: Secrets::default(), started: Instant::now(), tally: Mutex::default() }
+    }
+
+    pub fn emit(&self, event: Event) {
+        let event = self.masked(event);
+        self.tally().add(&event);
+        self.frontend.event(&event);
+    }
+
+    pub fn notice(&self, text: impl Into<String>) {
+        self.emit(Event::Notice { text: text.into() });
+    }
+
+    pub async fn phase<T>(&self, name: Phase, work: impl Future<Output = T>) -> T {
+        self.emit(Event::PhaseStart { name });
+        let result = work.await;
+        self.emit(Event::PhaseEnd { name });
+        result
+    }
+
+    pub async fn ask(&self, request: &Request) -> Answer {
+        let asked = Instant::now();
+        let answer = self.frontend.permit(request).await;
+        self.tally().waited += asked.elapsed();
+        answer
+    }
+
+    /// Not counting the time spent waiting for the user.
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed().saturating_sub(self.tally().waited)
+    }
+
+    pub fn tally(&self) -> MutexGuard<'_, Tally> {
+        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Masks every string in a value, so that a new field cannot be forgotten.
+    pub fn masked<T: Serialize + DeserializeOwned>(&self, item: T) -> T {
+        fn mask(value: &mut Value, secrets: &Secrets) {
+            match value {
+                Value::String(text) => *text = secrets.mask(text),
+                Value::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets)),
+                Value::Object(fields) => {
+                    // These hold our own fixed words, which a secret such as `PASSWORD=snapshot` must not garble.
+                    let is_tag = |key: &str| ["event", "ending", "goal"].contains(&key);
+                    fields.iter_mut().filter(|(key, _)| !is_tag(key)).for_each(|(_, field)| mask(field, secrets));
+                }
+                _ => {}
+            }
+        }
+        let Ok(mut value) = serde_json::to_value(&item) else { return item };
+        mask(&mut value, &self.secrets);
+        serde_json::from_value(value).unwrap_or(item)
+    }
+}
+
+impl Tally {
+    fn add(&mut self, event: &Event) {
+        match event {
+            Event::ThinkEnd { thought, usage, cost, .. } => {
+                self.turns.push(Turn { thought: thought.clone(), calls: Vec::new() });
+                self.usage += *usage;
+                self.cost += cost.unwrap_or(0.0);
+                self.is_price_unknown |= cost.is_none();
+            }
+            Event::ToolEnd { tool, arguments, result, ms, .. } => {
+                let call =
+                    CallRecord { tool: tool.clone(), arguments: arguments.clone(), result: result.clone(), ms: *ms };
+                self.turns.last_mut().into_iter().zip([call]).for_each(|(turn, call)| turn.calls.push(call));
+            }
+            Event::OracleEnd { detail, .. } => {
+                if let Some(call) = self.turns.last_mut().and_then(|turn| turn.calls.last_mut()) {
+                    call.result = format!("{}\n\n{detail}", call.result);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn totals(&self) -> Totals {
+        let Usage { input_tokens, output_tokens, .. } = self.usage;
+        Totals {
+            requests: self.turns.len() as u64,
+            input_tokens,
+            output_tokens,
+            total_tokens: input_tokens.saturating_add(output_tokens),
+            cost: (!self.is_price_unknown).then_some(self.cost),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The loop: reproduce the failure, then think, act, observe and evaluate until the oracle or a guard ends it.
+//!
+//! It knows no model, no language and no front end. Cancelling drops its future, which ends every process it started.
+
+mod event;
+mod gate;
+mod guards;
+mod journal;
+mod ledger;
+mod prompt;
+mod recheck;
+mod report;
+mod reproduce;
+mod task;
+mod tools;
+mod transcript;
+mod turns;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+pub use self::event::{Event, Phase};
+use self::gate::Gate;
+use self::journal::Journal;
+use self::ledger::{Ledger, Stop};
+pub use self::recheck::{bring_up_to_date, run_tests};
+pub use self::report::{CallRecord, Ending, Report, Tests, Totals, Turn};
+use self::reproduce::{Group, Reproduced};
+pub use self::task::{Fix, Frontend, Outcome, Task};
+use crate::model::Model;
+pub use crate::oracle::Goal;
+use crate::permission::is_secret_file;
+use crate::process::sandbox_available;
+use crate::runner::{Lab, Stage, Target};
+use crate::workspace::{Shadow, blocking};
+
+/// What every group of one run shares.
+struct Run<'a> {
+    task: &'a Task,
+    model: &'a dyn Model,
+    journal: &'a Journal,
+    lab: Arc<Lab>,
+    gate: Gate<'a>,
+}
+
+/// Always ends with an `AgentEnd` event, and never changes the user's files.
+pub async fn run(task: &Task, model: &dyn Model, frontend: Arc<dyn Frontend>, cancel: &CancellationToken) -> Outcome {
+    let journal = Journal::new(frontend);
+    journal.secrets.learn_value(model.key().unwrap_or_default());
+    let spelling = |target: &Target| match target {
+        Target::Spelled(spelling) => spelling.clone(),
+        Target::Test(id) => id.to_string(),
+    };
+    let mut ledger = Ledger::default();
+    let work = async {
+        journal.secrets.learn_environment();
+        journal.emit(Event::AgentStart {
+            model: task.config.settings.model.clone(),
+            targets: task.targets.iter().map(spelling).collect(),
+            hint: task.hint.clone(),
+            goal: task.goal,
+        });
+        fix_all(task, model, &journal, &mut ledger).await
+    };
+    match cancel.run_until_cancelled(work).await {
+        Some(Ok(())) => {}
+        Some(Err(error)) => ledger.stop(Stop::error(&error)),
+        None => ledger.cancel(),
+    }
+    let outcome = ledger.close(task, &journal);
+    journal.emit(Event::AgentEnd { report: outcome.report.clone() });
+    outcome
+}
+
+async fn fix_all(task: &Task, model: &dyn Model, journal: &Journal, ledger: &mut Ledger) -> Result<()> {
+    let gate = Gate::open(task, journal)?;
+    let lab = journal.phase(Phase::Snapshot, open_lab(task, journal)).await?;
+    let run = Run { task, model, journal, lab, gate };
+    let groups = match journal.phase(Phase::Reproduce, reproduce::targets(&run)).await? {
+        Reproduced::Failing(groups) => groups,
+        Reproduced::Nothing(stop) => {
+            ledger.stop(stop);
+            return Ok(());
+        }
+    };
+    ledger.expect(groups.iter().flat_map(Group::tests));
+    for group in groups {
+        if let Some(group) = reproduce::again(&run, group, ledger).await? {
+            turns::fix(&run, group, ledger).await?;
+        }
+        if ledger.is_spent() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+async fn open_lab(task: &Task, journal: &Journal) -> Result<Arc<Lab>> {
+    let (root, buffers, config) = (task.root.clone(), task.buffers.clone(), task.config.clone());
+    let told = config.dirs.data.join("told-no-sandbox");
+    if config.settings.sandbox && !sandbox_available() && !told.exists() {
+        journal.notice("This system offers no sandbox, so tests and commands can write wherever you can.");
+        _ = std::fs::create_dir_all(&config.dirs.data).and_then(|()| std::fs::write(told, ""));
+    }
+    let stage = blocking(move || {
+        let shadow = Shadow::open(&root, &buffers, &config.dirs, config.settings.shadow_limit_mb)?;
+        anyhow::Ok(Stage { shadow, settings: config.settings })
+    });
+    let lab = Lab::new(stage.await??);
+    for file in lab.shadow().files_where(is_secret_file) {
+        journal.secrets.learn_file(file.as_str(), &lab.shadow().text(&file).unwrap_or_default());
+    }
+    Ok(Arc::new(lab))
+}

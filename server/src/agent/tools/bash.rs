@@ -1,0 +1,63 @@
+//! Runs a shell command in the shadow. What it changes goes through the same checks as an edit.
+
+use anyhow::{Result, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Context;
+use crate::display::{clip, list};
+use crate::permission::Request;
+use crate::process::find_program;
+use crate::workspace::RelPath;
+
+pub const DESCRIPTION: &str =
+    "Run a shell command at the project's root, if the user allows it. Prefer the other tools.";
+
+/// A command that changes more has run a formatter or a generator, and its result is no small fix.
+const MOST_FILES: usize = 200;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Args {
+    command: String,
+}
+
+pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
+    ensure!(!args.command.trim().is_empty() && !args.command.contains('\0'), "`command` is empty or is not text");
+    let (stage, shadow, root) = (&context.lab.stage, context.shadow(), RelPath::default());
+    for request in Request::bash(&args.command, shadow.root()) {
+        context.gate.permit(&request).await?;
+    }
+
+    let before = context.patch();
+    let mut bench = context.lab.bench(&before).await?;
+    let command = match find_program("bash") {
+        Some(bash) => stage.command(bash, &root).arg("-c").arg(&args.command),
+        None => stage.shell(&args.command, &root),
+    };
+    let command = bench.runner(context.suite).await?.equip(command).timeout(stage.settings.test_timeout.duration());
+    shadow.expect_command()?;
+    let finished = command.run().await?;
+    let (after, unheld) = shadow.capture().await;
+    drop(bench);
+
+    let mut lines =
+        vec![clip(context.clean(&finished.output()).trim_end(), 12_000).into_owned(), format!("[{}]", finished.exit)];
+    let changes = after.since(&before);
+    let changed = changes.paths().count();
+    if changed > MOST_FILES {
+        lines.push(format!("It changed {changed} files, too many for a fix; all were put back."));
+    }
+    for (file, change) in changes.iter().filter(|_| changed <= MOST_FILES) {
+        lines.push(match context.change(file, change.after.clone()).await {
+            Ok(size) => format!("{file}: {size}"),
+            Err(refusal) => format!("{file} was put back: {refusal:#}"),
+        });
+    }
+    if !unheld.is_empty() {
+        lines.push(format!(
+            "Put back, as a fix holds only text files that the user has not changed meanwhile: {}",
+            list(unheld, 10)
+        ));
+    }
+    Ok(lines.join("\n").trim_start().to_owned())
+}

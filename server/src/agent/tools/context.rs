@@ -1,0 +1,165 @@
+//! What the tools work on, and the checks that every path and every change goes through.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Result, bail, ensure};
+
+use super::finish::Args as Finish;
+use crate::agent::gate::Gate;
+use crate::agent::journal::Journal;
+use crate::agent::{Event, Task};
+use crate::evidence::Evidence;
+use crate::oracle::{Access, Protection};
+use crate::permission::{Request, is_secret_file};
+use crate::runner::{Lab, RunReport, Suite, TestId};
+use crate::workspace::{Change, Content, Patch, RelPath, Shadow, follow_links};
+
+pub struct Context<'a> {
+    pub task: &'a Task,
+    pub lab: &'a Lab,
+    pub suite: &'a Suite,
+    /// The tests that must come to pass.
+    pub targets: &'a [TestId],
+    /// The fixes of earlier groups.
+    pub base: &'a Patch,
+    /// How the targets failed on `base`.
+    pub report: &'a RunReport,
+    pub evidence: &'a Evidence,
+    pub(in crate::agent) journal: &'a Journal,
+    pub(in crate::agent) gate: &'a Gate<'a>,
+    pub(in crate::agent) protection: Protection,
+    pub(in crate::agent) work: Mutex<Work>,
+}
+
+#[derive(Default)]
+pub struct Work {
+    /// All that differs from the snapshot, `base` included.
+    pub patch: Patch,
+    pub found: Vec<Found>,
+    /// What `remember` kept in this run.
+    pub notes: Vec<String>,
+    pub finish: Option<Finish>,
+}
+
+/// An edit that the search has proposed. If the fix holds it, the result says so and carries the warnings.
+#[derive(Clone, Debug)]
+pub struct Found {
+    /// On top of the patch at the time of the search.
+    pub edit: Patch,
+    pub warnings: Vec<String>,
+}
+
+pub enum Place {
+    Inside(RelPath),
+    Outside(PathBuf),
+}
+
+impl Context<'_> {
+    pub fn shadow(&self) -> &Shadow {
+        self.lab.shadow()
+    }
+
+    pub fn work(&self) -> MutexGuard<'_, Work> {
+        self.work.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn patch(&self) -> Patch {
+        self.work().patch.clone()
+    }
+
+    pub fn progress(&self, text: String) {
+        self.journal.emit(Event::Progress { text });
+    }
+
+    /// Text that is fit for the model: no secret, and no path of the shadow.
+    pub fn clean(&self, text: &str) -> String {
+        self.journal.secrets.mask(&self.shadow().hide(text))
+    }
+
+    /// Whether a change needs no question: it touches no test, no runner setting, and nothing that the goal locks.
+    pub fn is_free(&self, path: &RelPath, change: &Change) -> bool {
+        self.protection.access(path, change) == Access::Free
+    }
+
+    /// Where a path really leads, once the user has allowed it to be read.
+    pub async fn locate(&self, path: &str) -> Result<Place> {
+        let root = self.shadow().root();
+        let in_home =
+            Path::new(path).strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+        let real = follow_links(&in_home.unwrap_or_else(|| root.join(path)));
+        let place = RelPath::of(root, &real).map_or(Place::Outside(real), Place::Inside);
+        let shown = match &place {
+            Place::Inside(file) => {
+                ensure!(
+                    !file.ancestors().any(|part| part.name() == ".git"),
+                    "{file} is part of the repository's own records, which no tool can use"
+                );
+                file.to_string()
+            }
+            Place::Outside(real) => {
+                self.gate.permit(&Request::external_directory(real)).await?;
+                real.display().to_string()
+            }
+        };
+        if is_secret_file(&shown) || is_secret_file(path) {
+            self.gate.permit(&Request::secrets(&shown)).await?;
+        }
+        Ok(place)
+    }
+
+    /// A file that a patch can hold.
+    pub async fn writable(&self, path: &str) -> Result<RelPath> {
+        let file = match self.locate(path).await? {
+            Place::Inside(file) => file,
+            Place::Outside(real) => {
+                bail!("{} is outside the project, and a fix can change only the project's files", real.display())
+            }
+        };
+        let (root, patch) = (self.shadow().root(), self.patch());
+        let holds = |other: &RelPath| self.shadow().read_with(&patch, other).is_some();
+        let is_folder =
+            file.under(root).is_dir() || patch.paths().any(|other| *other != file && other.is_within(&file));
+        ensure!(!is_folder, "{file} is a folder; name a file");
+        ensure!(
+            !file.ancestors().skip(1).any(|folder| holds(&folder)),
+            "{file} would lie inside another file; choose another path"
+        );
+        ensure!(
+            file.as_str().len() < 1024 && file.ancestors().all(|part| part.name().len() < 256),
+            "that path is too long"
+        );
+        ensure!(
+            !self.shadow().ignores(&file).await,
+            "{file} is ignored by git or is not the project's own, so it can be no part of a fix"
+        );
+        ensure!(
+            holds(&file) || patch.get(&file).is_some() || !file.under(root).exists(),
+            "{file} is too large to edit, or is not a regular file"
+        );
+        Ok(file)
+    }
+
+    /// Adds a file's new content to the patch, if the user allows what needs allowing. Says how much it changed.
+    pub async fn change(&self, file: &RelPath, after: Option<Content>) -> Result<String> {
+        let step = Change { before: self.shadow().read_with(&self.patch(), file), after };
+        ensure!(step.before != step.after, "nothing changed: {file} already holds that text");
+        let [had_mask, has_mask] = step.texts().map(|text| self.journal.secrets.holds_mask(&text));
+        ensure!(
+            had_mask || !has_mask,
+            "that would write the mask of a secret into {file}; leave the masked value out of the change"
+        );
+        let whole = Change { before: self.shadow().read_with(self.base, file), after: step.after.clone() };
+        match self.protection.access(file, &whole) {
+            Access::Free => {}
+            Access::Locked(why) => bail!(why),
+            Access::Protected => self.gate.permit_test_edit(file).await?,
+        }
+        let mut alone = Patch::default();
+        alone.set(file.clone(), step.before, step.after);
+        let mut work = self.work();
+        work.patch = work.patch.then(&alone);
+        let (added, removed) = alone.size();
+        Ok(format!("+{added} / -{removed} lines"))
+    }
+}
