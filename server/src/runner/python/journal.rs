@@ -96,7 +96,7 @@ impl<'a> Journal<'a> {
     }
 
     fn hide(&self, text: &str) -> String {
-        self.shadow.hide(text).to_string()
+        self.shadow.hide(text)
     }
 
     /// A failure stands, whatever is reported for the same id later.

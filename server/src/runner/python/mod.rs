@@ -145,8 +145,7 @@ impl Framework for Python {
 
 /// Whether there are tests in classes, and nothing that only pytest could run.
 fn only_needs_unittest(shadow: &Shadow, home: &RelPath) -> bool {
-    let files = shadow.files();
-    let tests = files.iter().filter(|file| file.is_within(home) && roles::has_test_name(file));
+    let tests = shadow.files().iter().filter(|file| file.is_within(home) && roles::has_test_name(file));
     let mut has_test_case = false;
     for text in tests.take(200).filter_map(|file| shadow.text(file)) {
         let uses_unittest = ["unittest", "TestCase"].iter().any(|word| text.contains(word));

@@ -44,6 +44,7 @@ pub struct PythonRunner {
 struct Seen {
     passed: HashSet<TestId>,
     failed: HashSet<TestId>,
+    hung: HashSet<TestId>,
 }
 
 enum Stop {
@@ -90,10 +91,13 @@ impl PythonRunner {
         };
         let is_whole = |id: &TestId| id.is_scope() && self.home.is_within(&id.file);
         let seen = self.seen();
+        // Waiting for a second time-out is too dear a price for coverage.
+        let is_worth_waiting_for = |id: &TestId| !(request.coverage && seen.hung.contains(id));
+        let is_target = |id: &&TestId| !id.is_scope() && seen.failed.contains(*id) && is_worth_waiting_for(id);
         Order {
             suite: skip.is_some() || first.iter().any(is_whole),
             first: first.iter().filter(|id| !is_whole(id)).map(Id::from).collect(),
-            targets: first.iter().filter(|id| seen.failed.contains(id) && !id.is_scope()).map(Id::from).collect(),
+            targets: first.iter().filter(is_target).map(Id::from).collect(),
             skip: skip.into_iter().flatten().map(Id::from).collect(),
             budget: request.budget.map(|budget| budget.as_secs_f64()),
             coverage: request.coverage,
@@ -114,7 +118,7 @@ impl PythonRunner {
         match stop {
             Stop::Exited(finished) => {
                 let output = finished.output();
-                journal.report.output = shadow.hide(&clip(&output, 16_000)).to_string();
+                journal.report.output = shadow.hide(&clip(&output, 16_000));
                 if !journal.has_ended {
                     journal.crashed(&finished.exit.to_string(), &output);
                 }
@@ -207,6 +211,8 @@ impl Runner for PythonRunner {
         let mut seen = self.seen();
         seen.passed.extend(report.passed().cloned());
         seen.failed.extend(report.failures().map(|(id, _)| id.clone()));
+        let hung = report.failures().filter(|(_, failure)| failure.message.to_lowercase().contains("timed out after"));
+        seen.hung.extend(hung.map(|(id, _)| id.clone()));
         drop(seen);
         Ok(report)
     }
@@ -240,6 +246,6 @@ impl Runner for PythonRunner {
             let values: Vec<_> = hit.values.iter().map(|(name, value)| format!("{name} = {value}")).collect();
             text += &format!("\n#{}: {}", hit.number, values.join("; "));
         }
-        Ok(self.stage.shadow.hide(&text).to_string())
+        Ok(self.stage.shadow.hide(&text))
     }
 }

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+from os import access, lstat
+from stat import S_ISLNK
 
+STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 LIBRARY_FOLDERS = {"site-packages", "dist-packages", "node_modules"}
 
 
@@ -14,8 +17,6 @@ class Tree:
         self._prefix = os.path.join(os.path.realpath(root), "")
         self._known: dict[str, str | None] = {}
         self._start = os.getcwd()
-        interpreter = os.path.join(os.path.realpath(sys.base_prefix), "")
-        self._own_interpreter = interpreter if interpreter.startswith(self._prefix) else None
 
     def source(self, filename: str) -> str | None:
         """The path from the root of a file that code was loaded from, if it is one of the project's."""
@@ -27,13 +28,26 @@ class Tree:
         return self._known[filename]
 
     def _resolve(self, filename: str) -> str | None:
-        if filename.startswith("<"):
+        """This runs inside tests, which may have mocked `os.path`, so the usual cases do without it."""
+        # The twin's own `site-packages` holds links to the project.
+        is_library = "-packages/" in filename and not filename.startswith(sys.prefix + os.sep)
+        if is_library or filename.startswith(("<", STANDARD_LIBRARY)):
             return None
-        real = os.path.realpath(os.path.join(self._start, filename))
-        if not real.startswith(self._prefix) or (self._own_interpreter and real.startswith(self._own_interpreter)):
+        real = filename if self._is_plain(filename) else os.path.realpath(os.path.join(self._start, filename))
+        if not real.startswith(self._prefix) or not access(real, os.F_OK):
             return None
         parts = real[len(self._prefix) :].split(os.sep)
-        return "/".join(parts) if LIBRARY_FOLDERS.isdisjoint(parts) and os.path.isfile(real) else None
+        return "/".join(parts) if LIBRARY_FOLDERS.isdisjoint(parts) else None
+
+    def _is_plain(self, path: str) -> bool:
+        """Whether the path lies in the project, and leads through no link."""
+        if not path.startswith(self._prefix) or "/." in path[len(self._prefix) - 1 :] or "//" in path:
+            return False
+        while len(path) > len(self._prefix):
+            if access(path, os.F_OK) and S_ISLNK(lstat(path).st_mode):
+                return False
+            path = path.rpartition(os.sep)[0]
+        return True
 
     def relative(self, path: str) -> str | None:
         """The path from the root of a test file or folder, as it is spelled: links are not followed."""

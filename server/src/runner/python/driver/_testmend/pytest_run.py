@@ -147,6 +147,12 @@ class Plugin:
         self.session.finish_loading()
         self._loading = False
 
+    if int(pytest.__version__.partition(".")[0]) >= 7:
+
+        def pytest_ignore_collect(self, collection_path: Any) -> bool | None:
+            path = self.session.tree.relative(str(collection_path))
+            return True if path and not path.endswith("__init__.py") and not self.session.may_need(path) else None
+
     def pytest_collectreport(self, report: Any) -> None:
         # Before pytest 8, the session itself imports the `conftest.py` of each folder.
         if report.failed and report.nodeid in ("", ".") and not hasattr(report, "testmend_reported"):

@@ -38,6 +38,7 @@ class Session:
         self._alarm = Alarm(self._expire)
         self._limit = request.timeout
         self._rank = {test: rank for rank, test in reversed(list(enumerate(request.first)))}
+        self._files = {file for file, _ in request.first}
         self._targets = set(request.targets)
         self._time_outs = 0
         self._deadline: float | None = None
@@ -66,6 +67,11 @@ class Session:
     def is_named(self, test: TestId) -> bool:
         """Whether the request asks for this test by name, and not just for its file."""
         return any(outer[1] and outer in self._rank for outer in containers(test))
+
+    def may_need(self, path: str) -> bool:
+        """Whether a file or folder can hold a requested test."""
+        wanted = ((outer, "") in containers((inner, "")) for file in self._files for outer, inner in [(file, path), (path, file)])
+        return self.request.suite or any(wanted)
 
     def _is_target(self, test: TestId) -> bool:
         return not self._targets.isdisjoint(containers(test))
@@ -157,9 +163,7 @@ class Session:
             self._probe.flush()
         original = Tree(self.request.original)
         files = [_file_of(module) for module in list(sys.modules.values())]
-        others = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__)))
-        # Resolving every library's path would cost more than a small test does.
-        suspects = [file for file in files if file and "-packages" not in file and not file.startswith(others)]
+        suspects = [file for file in files if file and not file.startswith(os.path.dirname(os.path.dirname(__file__)))]
         leaks = {original.source(file) for file in suspects if not self.tree.source(file)}
         self.emit("ended", leaks=sorted(filter(None, leaks)))
 
