@@ -6,6 +6,8 @@
 mod dirs;
 mod file;
 pub mod models;
+#[cfg(test)]
+mod reference;
 mod schema;
 mod settings;
 
