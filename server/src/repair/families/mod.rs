@@ -108,11 +108,13 @@ impl<'a> Site<'a> {
         }
     }
 
-    /// Types change no behaviour, and a guess at what to delete or kill could do harm.
+    /// Types change no behaviour, tests must stay as they are, and a guess at what to delete or kill could do harm.
     fn is_off_limits(&self, node: Node<'a>) -> bool {
         const HARMFUL: [&str; 9] =
             ["kill", "killpg", "rmtree", "unlink", "rmdir", "RemoveAll", "remove_dir_all", "rmSync", "system"];
+        let is_test = |mark: Node<'a>| mark.kind() == "attribute_item" && self.text(mark).contains("test");
         matches!(node.kind(), "type" | "type_annotation" | "comment" | "attribute_item")
+            || (matches!(node.kind(), "mod_item" | "function_item") && node.prev_sibling().is_some_and(is_test))
             || call(node).is_some_and(|(callee, _)| HARMFUL.contains(&self.text(last_name(callee))))
     }
 

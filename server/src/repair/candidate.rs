@@ -1,0 +1,146 @@
+//! Source files, and the edits of them that are tried together.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use tree_sitter::{Node, Tree};
+
+use super::edit::{Edit, apply, indentation, line_end, line_start};
+use crate::runner::TestId;
+use crate::syntax::{Language, ancestors, field_text, is_function, lines};
+use crate::workspace::{Patch, RelPath, Shadow};
+
+/// A file as it is before the search.
+pub struct File {
+    pub path: RelPath,
+    pub language: Language,
+    pub text: String,
+    pub tree: Tree,
+}
+
+impl File {
+    pub fn parse(path: RelPath, text: String) -> Option<Self> {
+        let language = Language::of(path.as_str())?;
+        Some(Self { tree: language.parse(&text)?, path, language, text })
+    }
+
+    pub fn edited<'a>(&self, edits: impl IntoIterator<Item = &'a Edit>) -> String {
+        apply(&self.text, 0..self.text.len(), edits)
+    }
+
+    /// The outermost function whose body holds `range`.
+    pub fn function_around(&self, range: &Range<usize>) -> Option<Node<'_>> {
+        // An edit of whole lines starts in their indentation, and ends after their line break.
+        let start = self.text.len() - self.text[range.start..].trim_start().len();
+        let start =
+            if range.is_empty() && range.start != line_start(&self.text, range.start) { range.start } else { start };
+        let find = |at: usize| {
+            let inner = self.tree.root_node().descendant_for_byte_range(at, at + 1)?;
+            let function = ancestors(inner).filter(|node| is_function(*node)).last()?;
+            let holds = function.child_by_field_name("body")?.start_byte() <= start.max(at)
+                && self.text[..range.end].trim_end().len() <= line_end(&self.text, function.end_byte());
+            holds.then_some(function)
+        };
+        find(start).or_else(|| find(self.text[..range.start].trim_end().len().checked_sub(1)?))
+    }
+}
+
+/// One edit of one file.
+#[derive(Clone)]
+pub struct Change {
+    pub file: Arc<File>,
+    pub edit: Edit,
+    /// From 0 to 1: how suspect its line is, beside the most suspect.
+    pub suspicion: f64,
+}
+
+impl Change {
+    pub fn function(&self) -> Option<Node<'_>> {
+        self.file.function_around(&self.edit.range)
+    }
+
+    /// The file and first line of its function, or its own line outside any.
+    pub fn place(&self) -> (&RelPath, u32) {
+        (&self.file.path, self.function().map_or(self.edit.line, |function| *lines(function).start()))
+    }
+
+    /// How many lines it adds.
+    pub fn growth(&self) -> i64 {
+        let breaks = |text: &str| text.matches('\n').count() as i64;
+        breaks(&self.edit.text) - breaks(&self.file.text[self.edit.range.clone()])
+    }
+}
+
+/// Nearly always one change. Each further one mends a failure that the one before it uncovered.
+#[derive(Clone, Default)]
+pub struct Candidate {
+    pub changes: Vec<Change>,
+    pub odds: f64,
+    /// The test that it has to pass first.
+    pub test: TestId,
+    /// Its code runs on import, so only a fresh process can try it.
+    pub needs_import: bool,
+}
+
+/// A Python function before and after, each as a module that holds nothing else.
+pub struct Swap<'a> {
+    pub path: &'a RelPath,
+    pub before: String,
+    pub after: String,
+}
+
+impl Candidate {
+    pub fn by_file(&self) -> impl Iterator<Item = (&File, Vec<&Edit>)> {
+        let mut files: BTreeMap<&RelPath, (&File, Vec<&Edit>)> = BTreeMap::new();
+        for change in &self.changes {
+            files.entry(&change.file.path).or_insert((&change.file, Vec::new())).1.push(&change.edit);
+        }
+        files.into_values()
+    }
+
+    /// `base` with these changes. None if a file's encoding cannot hold them.
+    pub fn patch(&self, shadow: &Shadow, base: &Patch) -> Option<Patch> {
+        let mut patch = base.clone();
+        for (file, edits) in self.by_file() {
+            let after = shadow.read_with(base, &file.path)?.with_text(&file.edited(edits)).ok()?;
+            patch.set(file.path.clone(), shadow.read(&file.path), Some(after));
+        }
+        Some(patch)
+    }
+
+    /// None if a change lies outside every function.
+    pub fn swaps(&self) -> Option<Vec<Swap<'_>>> {
+        let mut functions: BTreeMap<_, (&File, Node<'_>, Vec<&Edit>)> = BTreeMap::new();
+        for change in &self.changes {
+            let function = change.function()?;
+            let key = (&change.file.path, function.start_byte());
+            functions.entry(key).or_insert((&change.file, function, Vec::new())).2.push(&change.edit);
+        }
+        Some(functions.into_values().map(|(file, function, edits)| swap(file, function, &edits)).collect())
+    }
+}
+
+/// A function with its decorators, which is where Python says that it starts.
+pub fn decorated(function: Node<'_>) -> Node<'_> {
+    function.parent().filter(|parent| parent.kind() == "decorated_definition").unwrap_or(function)
+}
+
+fn swap<'a>(file: &'a File, function: Node<'_>, edits: &[&Edit]) -> Swap<'a> {
+    let (source, whole) = (&file.text, decorated(function));
+    // The classes around it give meaning to `super()` and to private names.
+    let classes: Vec<_> = ancestors(whole).filter(|node| node.kind() == "class_definition").collect();
+    let mut head = String::new();
+    if !indentation(source, classes.last().unwrap_or(&whole).start_byte()).is_empty() {
+        head.push_str("if 1:\n");
+    }
+    for class in classes.iter().rev() {
+        let name = field_text(*class, "name", source).unwrap_or_default();
+        head.push_str(&format!("{}class {name}:\n", indentation(source, class.start_byte())));
+    }
+    head.push_str(&"\n".repeat(whole.start_position().row.saturating_sub(head.lines().count())));
+    let end = edits.iter().map(|edit| edit.range.end).fold(line_end(source, whole.end_byte()), usize::max);
+    let span = line_start(source, whole.start_byte())..end;
+    let before = format!("{head}{}\n", &source[span.clone()]);
+    Swap { path: &file.path, before, after: format!("{head}{}\n", apply(source, span, edits.iter().copied())) }
+}

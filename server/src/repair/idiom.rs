@@ -1,0 +1,50 @@
+//! How much an edit makes a line look like the rest of the project. A slip is seldom what its author usually writes.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::edit::{Edit, apply, line_end, line_start};
+use crate::display::pattern;
+
+const LENGTHS: [usize; 3] = [2, 3, 5];
+
+/// How often each short run of tokens appears within a line.
+pub struct Idiom(HashMap<u64, u32>);
+
+impl Idiom {
+    pub fn of<'a>(sources: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut counts = HashMap::new();
+        for phrase in sources.into_iter().flat_map(phrases) {
+            *counts.entry(phrase).or_default() += 1;
+        }
+        Self(counts)
+    }
+
+    /// A factor for the odds of an edit: above 1 if what it writes is found elsewhere more than what it removes.
+    pub fn favour(&self, source: &str, edit: &Edit) -> f64 {
+        let span = line_start(source, edit.range.start)..line_end(source, edit.range.end);
+        let (old, new) = (phrases(&source[span.clone()]), phrases(&apply(source, span, [edit])));
+        let familiarity = |ours: &[u64], theirs: &[u64], own: u32| {
+            let elsewhere = |phrase| self.0.get(phrase).map_or(0, |count| count.saturating_sub(own));
+            let changed: Vec<_> = ours.iter().filter(|phrase| !theirs.contains(phrase)).map(elsewhere).collect();
+            let known: f64 = changed.iter().map(|count| f64::from(*count) / (f64::from(*count) + 0.5)).sum();
+            // An edit that only adds or only removes has little to compare, and stays near the middle.
+            (known + 0.4) / (changed.len() as f64 + 1.0)
+        };
+        (3.0 * (familiarity(&new, &old, 0) - familiarity(&old, &new, 1))).exp()
+    }
+}
+
+fn phrases(text: &str) -> Vec<u64> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9A-Za-z_]+|[<>=!+*/&|-]+|[^ \t\r]"));
+    let mut found = Vec::new();
+    for line in text.lines() {
+        let tokens: Vec<_> = TOKEN.find_iter(line).map(|token| xxh3_64(token.as_str().as_bytes())).chain([1]).collect();
+        let runs = LENGTHS.into_iter().flat_map(|length| tokens.windows(length));
+        found.extend(runs.map(|run| run.iter().fold(0, |hash: u64, token| hash.rotate_left(7) ^ token)));
+    }
+    found
+}

@@ -1,0 +1,55 @@
+//! Rejects edits that nobody would write, whatever the tests say.
+
+use tree_sitter::Node;
+
+use super::candidate::Candidate;
+use super::shapes::{
+    binary, binding, call, is_block, is_comparison, is_condition, is_logical, last_name, member, statements,
+};
+use crate::syntax::{descendants, is_literal, text};
+
+/// Whether the edited files parse, and have no more constant conditions or dead code than before.
+pub fn is_sensible(candidate: &Candidate) -> bool {
+    candidate.by_file().all(|(file, edits)| {
+        let start = edits.iter().map(|edit| edit.range.start).min().unwrap_or(0);
+        let edited = file.edited(edits);
+        let Some(tree) = file.language.parse(&edited) else { return false };
+        // What ends before the first edit is the same in both.
+        let count = |root: Node<'_>, source| {
+            let changed = root.children(&mut root.walk()).filter(|top| top.end_byte() >= start).collect::<Vec<_>>();
+            changed.into_iter().flat_map(descendants).filter(|node| is_nonsense(*node, source)).count()
+        };
+        count(tree.root_node(), &edited) <= count(file.tree.root_node(), &file.text)
+    })
+}
+
+fn is_nonsense(node: Node<'_>, source: &str) -> bool {
+    let said = |node| text(node, source);
+    if let Some(operation) = binary(node) {
+        let (left, operator, right) = (operation.left, operation.operator.kind(), operation.right);
+        let cancels = is_comparison(operator) || is_logical(operator) || matches!(operator, "-" | "/" | "//" | "%");
+        return (cancels && said(left) == said(right))
+            || (is_comparison(operator) && is_literal(left) && is_literal(right))
+            || (is_length(left, source) && matches!((operator, said(right)), (">=" | "<", "0") | (_, "-1")))
+            || (is_logical(operator) && is_literal(left))
+            || matches!((operator, said(right)), ("*" | "/" | "//" | "%", "0" | "1") | ("+" | "-", "0"));
+    }
+    if let Some((target, Some(value))) = binding(node) {
+        return said(target) == said(value) && source[target.end_byte()..value.start_byte()].trim() == "=";
+    }
+    if is_block(node) {
+        let all = statements(node);
+        let leaves = |it: &Node<'_>| {
+            ["return", "raise", "throw", "break", "continue"].iter().any(|word| it.kind().starts_with(word))
+        };
+        return all.iter().rev().skip(1).any(leaves);
+    }
+    node.is_error()
+        || node.is_missing()
+        || (matches!(said(node), "False" | "false") && node.is_named() && is_condition(node))
+}
+
+fn is_length(node: Node<'_>, source: &str) -> bool {
+    let name = call(node).map(|(callee, _)| last_name(callee)).or_else(|| member(node).map(|(_, name)| name));
+    name.is_some_and(|name| matches!(text(name, source), "len" | "length"))
+}
