@@ -277,7 +277,8 @@ class Responses(Wire):
         if output := body.get("text", {}).get("format"):
             check_strict(output["schema"])
         calls, reasoning = Calls(), None
-        for item, following in zip(body["input"], [*body["input"][1:], {}], strict=True):
+        items: list[Json] = body["input"]
+        for item, following in zip(items, [*items[1:], dict[str, Any]()], strict=True):
             if item.get("type") == "reasoning":
                 require(item.get("encrypted_content") or body.get("store", True), "Items are not persisted.")
                 require("id" in following, "Item of type 'reasoning' was provided without its following item.")
