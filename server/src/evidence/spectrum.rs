@@ -14,8 +14,6 @@ pub(super) type Ran = BTreeMap<RelPath, BTreeMap<u32, f32>>;
 pub(super) struct Spectrum<'a> {
     failing: Vec<&'a Lines>,
     passing: Vec<&'a Lines>,
-    /// Tests that passed in earlier runs and that this run had no time for.
-    remembered: Vec<&'a Lines>,
 }
 
 impl<'a> Spectrum<'a> {
@@ -38,7 +36,8 @@ impl<'a> Spectrum<'a> {
                 seen.insert(id);
             }
         }
-        spectrum.remembered = kept.tests().filter(|(id, _)| !seen.contains(id)).map(|(_, lines)| lines).collect();
+        // Tests that passed in earlier runs, and that this run had no time for.
+        spectrum.passing.extend(kept.tests().filter(|(id, _)| !seen.contains(id)).map(|(_, lines)| lines));
         spectrum
     }
 
@@ -61,7 +60,7 @@ impl<'a> Spectrum<'a> {
     /// The score of a whole function, by the tests that enter it.
     pub fn range(&self, file: &RelPath, range: &RangeInclusive<u32>) -> f32 {
         let entering = |tests: &[&Lines]| tests.iter().filter(|lines| touches(lines, file, range)).count();
-        self.ochiai(entering(&self.failing), entering(&self.passing) + entering(&self.remembered))
+        self.ochiai(entering(&self.failing), entering(&self.passing))
     }
 
     fn ochiai(&self, failed: usize, passed: usize) -> f32 {

@@ -5,6 +5,7 @@ mod bash;
 mod context;
 mod edit;
 pub mod finish;
+mod inspect;
 mod read;
 mod search;
 mod test;
@@ -57,6 +58,7 @@ static TOOLS: &[Tool] = &[
     tool!(write, ItsTurn),
     tool!(test, TheShadow),
     tool!(bash, TheShadow),
+    tool!(inspect, TheShadow),
     tool!(finish, ItsTurn),
 ];
 
