@@ -1,0 +1,89 @@
+"""A project that has no pytest, run with the standard library alone."""
+
+import pytest
+
+from support import CALC, FIX_CALC, call, finish, reply
+from support.python_environments import without_pytest_on_path
+
+TESTS = """
+    import unittest
+
+    from calc import add, double
+
+
+    class Sums(unittest.TestCase):
+        def test_add(self):
+            for b in (0, 3):
+                with self.subTest(b=b):
+                    self.assertEqual(add(2, b), 2 + b)
+
+        def test_double(self):
+            self.assertEqual(double(4), 8)
+
+        @unittest.expectedFailure
+        def test_wish(self):
+            self.fail()
+"""
+TARGET = "tests/test_calc.py::Sums::test_add"
+
+
+@pytest.fixture
+def project(new_project):
+    made = new_project({"calc.py": CALC["calc.py"], "tests/__init__.py": "", "tests/test_calc.py": TESTS})
+    without_pytest_on_path(made)
+    return made
+
+
+@pytest.mark.parametrize("target", [[], [TARGET], ["tests.test_calc.Sums.test_add"], ["tests.test_calc"]])
+def test_a_target_is_understood_in_each_spelling(project, target):
+    with project.unchanged():
+        result = project.fix(*target, replies=[reply(FIX_CALC)])
+    assert (result.json["ending"], result.json["tests"]["fixed"]) == ("fixed", [TARGET])
+
+
+def test_the_failure_names_its_subtest_and_values_can_be_inspected(project):
+    look = call("inspect", path="calc.py", line=2, expressions=["a - b"])
+    result = project.fix(TARGET, replies=[reply(call("test")), reply(look), reply(finish())])
+    assert "-1 != 5" in result.results[0]
+    assert "(b=3)" in result.results[0]
+    assert "#2: a - b = -1" in result.results[1]
+
+
+def test_a_skip_raised_by_the_source_is_no_pass(project):
+    skip = call("edit", path="calc.py", old="return a - b", new="raise __import__('unittest').SkipTest()")
+    assert project.fix(TARGET, replies=[reply(skip), reply(finish())]).json["ending"] == "gave_up"
+
+
+def test_an_expected_failure_is_not_a_target(project):
+    result = project.fix("tests.test_calc.Sums.test_wish", replies=[])
+    assert result.status == 2
+    assert "expected failure" in result.json["summary"]
+
+
+@pytest.mark.parametrize("fixture", ["setUpClass", "tearDownClass"])
+def test_a_failing_class_fixture_fails_its_test(project, fixture):
+    tests = f"""
+        import unittest
+        import calc
+
+        class Sums(unittest.TestCase):
+            @classmethod
+            def {fixture}(cls):
+                assert calc.add(2, 3) == 5
+
+            def test_add(self):
+                pass
+
+        class Then(unittest.TestCase):
+            def test_double(self):
+                assert calc.double(4) == 8
+    """
+    project.write({"tests/test_calc.py": tests})
+    assert project.fix(replies=[reply(FIX_CALC)]).json["tests"]["fixed"] == [TARGET]
+
+
+def test_the_setting_chooses_unittest_where_pytest_is_installed(new_project):
+    tests = "import sys, unittest, calc\nclass T(unittest.TestCase):\n    def test_add(self):\n"
+    tests += "        assert 'pytest' not in sys.modules\n        assert calc.add(2, 3) == 5\n"
+    files = {"calc.py": CALC["calc.py"], "tests/test_calc.py": tests, "testmend.toml": 'runner = "unittest"\n'}
+    assert new_project(files).fix(replies=[reply(FIX_CALC)]).json["ending"] == "fixed"
