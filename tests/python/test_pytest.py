@@ -157,9 +157,23 @@ def test_a_test_that_always_crashes_does_not_hide_those_after_it(new_project):
 
 
 PARTLY_FAILING = {
-    "teardown": "import pytest, calc\n@pytest.fixture\ndef f():\n    yield\n    assert calc.add(2, 3) == 5\ndef test_add(f):\n    pass\n",
+    "teardown": """
+        import pytest, calc
+        @pytest.fixture
+        def checked():
+            yield
+            assert calc.add(2, 3) == 5
+        def test_add(checked):
+            pass
+    """,
     "subtest": "import calc\ndef test_add(subtests):\n    with subtests.test():\n        assert calc.add(2, 3) == 5\n",
-    "subTest": "import unittest, calc\nclass T(unittest.TestCase):\n    def test_add(self):\n        with self.subTest():\n            assert calc.add(2, 3) == 5\n",
+    "subTest": """
+        import unittest, calc
+        class T(unittest.TestCase):
+            def test_add(self):
+                with self.subTest():
+                    assert calc.add(2, 3) == 5
+    """,
 }
 
 
