@@ -54,7 +54,7 @@ def test_always_allow_holds_in_later_runs_of_this_project_only(calc, new_project
     calc.configure(f'model = "{calc.cassette(reply(call("bash", command="ls -a")), reply(finish()))}"')
     with calc.unchanged():
         editor = Editor(calc)
-        run = editor.command("testmend.fix", "test_calc.py")
+        run = editor.command("fix", "test_calc.py")
         question = editor.choose("Always allow")
         editor.done(run)
     assert "bash:ls *" in json.dumps(question)
@@ -109,8 +109,8 @@ def test_escapes_and_links_from_the_model_are_shown_as_plain_text(calc):
     assert "\\u{1b}[2J" in terminal.raw
     assert not any(raw in terminal.raw for raw in ("\x1b[2J", "\x1b]0", "\x07", "\u202e"))
 
-    editor = Editor(calc, options={"model": model})
-    run = editor.command("testmend.fix", "test_calc.py")
+    editor = Editor(calc, settings={"model": model})
+    run = editor.command("fix", "test_calc.py")
     question = editor.choose("Deny")["message"]
     editor.done(run)
     messages = [message["message"] for message in editor.seen("window/showMessage")]

@@ -33,8 +33,8 @@ def test_the_projects_file_wins_over_the_users_and_loses_to_a_variable(calc):
 
 def test_the_editors_settings_win_over_a_variable(calc):
     calc.env["TESTMEND_RUNNER"] = "from-variable"
-    editor = Editor(calc, options={"runner": "from-editor"})
-    assert "from-editor" in editor.done(editor.command("testmend.fix", "test_calc.py"))
+    editor = Editor(calc, settings={"runner": "from-editor"})
+    assert "from-editor" in editor.done(editor.command("fix", "test_calc.py"))
 
 
 def test_without_testmend_home_the_platforms_folders_are_used(calc):
