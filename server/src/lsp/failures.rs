@@ -13,7 +13,7 @@ use tower_lsp::lsp_types::request::CodeLensRefresh;
 use tower_lsp::lsp_types::{Diagnostic, DiagnosticSeverity, PublishDiagnosticsParams};
 
 use super::documents::Document;
-use super::projects::Place;
+use super::projects::{Place, Project};
 use super::state::State;
 use crate::display::{clip, count, one_line, plain};
 use crate::runner::leftovers::Finding;
@@ -62,8 +62,8 @@ impl Verdicts {
         self.failed.keys().map(|id| id.file.clone()).collect()
     }
 
-    pub fn forget(&mut self, scope: &TestId) {
-        self.failed.retain(|id, _| !scope.covers(id));
+    pub fn forget(&mut self, scope: &TestId, before: SystemTime) {
+        self.failed.retain(|id, failed| failed.at >= before || !scope.covers(id));
     }
 
     fn is_known_after(&self, id: &TestId, time: SystemTime) -> bool {
@@ -196,7 +196,7 @@ impl State {
 
     /// Sends the diagnostics that differ from what the client shows.
     pub fn publish_failures(&mut self) {
-        let in_project = |(root, project): (&PathBuf, &super::projects::Project)| {
+        let in_project = |(root, project): (&PathBuf, &Project)| {
             project.verdicts.failing_files().iter().map(|file| Place::new(root, file)).collect::<Vec<_>>()
         };
         let failing: Vec<Place> = self.projects.iter().flat_map(in_project).collect();

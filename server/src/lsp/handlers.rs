@@ -15,6 +15,7 @@ use super::capabilities::Abilities;
 use super::commands::{OnRun, refusal};
 use super::extensions::{Diff, ListedTest};
 use super::progress;
+use super::runs::Run;
 use super::state::Server;
 use super::uri::to_path;
 
@@ -39,7 +40,7 @@ impl LanguageServer for Server {
     }
 
     async fn shutdown(&self) -> Result<()> {
-        self.stop_runs().await;
+        self.state().runs.iter().for_each(Run::cancel);
         Ok(())
     }
 
@@ -121,7 +122,7 @@ impl LanguageServer for Server {
 
     async fn execute_command(&self, params: ExecuteCommandParams) -> Result<Option<Value>> {
         let argument = params.arguments.into_iter().next().unwrap_or_default();
-        let run = self.execute(&params.command, argument).map_err(refusal)?;
+        let run = self.execute(&params.command, &argument).map_err(refusal)?;
         Ok(Some(serde_json::json!({"run": run})))
     }
 }

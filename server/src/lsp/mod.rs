@@ -18,18 +18,27 @@ mod pending;
 mod position;
 mod progress;
 mod projects;
+mod reporter;
 mod runs;
+mod show;
 mod state;
 mod uri;
 mod watch;
 
+use std::pin::pin;
 use std::process::ExitCode;
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::io::{BufReader, duplex, stdin, stdout};
+use tokio::time::timeout;
 use tower_lsp::LspService;
 
 use self::state::Server;
 use crate::process;
+
+/// Time to answer what came just before `exit`. A handler that waits for the client would otherwise wait for ever.
+const LAST_ANSWERS: Duration = Duration::from_millis(200);
 
 /// Serves one client on standard input and output, until `exit` or the end of input.
 pub async fn serve() -> ExitCode {
@@ -41,12 +50,13 @@ pub async fn serve() -> ExitCode {
         .finish();
     let server = service.inner().clone();
     let (filtered, input) = duplex(1 << 16);
-    let protocol = tower_lsp::Server::new(input, stdout(), socket).concurrency_level(64).serve(service);
+    let mut protocol =
+        pin!(tower_lsp::Server::new(input, stdout(), socket).concurrency_level(64).serve(service).fuse());
     let shut_down = tokio::select! {
         shut_down = frames::forward(BufReader::new(stdin()), filtered) => shut_down,
-        () = protocol => false,
+        () = &mut protocol => false,
     };
-    server.stop_runs().await;
+    tokio::join!(server.stop_runs(), timeout(LAST_ANSWERS, protocol)).1.ok();
     process::end_all();
     if shut_down { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -8,6 +8,8 @@ use tower_lsp::lsp_types::request::{Request, ShowMessageRequest};
 use tower_lsp::lsp_types::{MessageActionItem, MessageType, ShowMessageParams, ShowMessageRequestParams};
 use tower_lsp::{Client, jsonrpc};
 
+use crate::display;
+
 #[derive(Clone)]
 pub struct Peer {
     client: Client,
@@ -63,5 +65,5 @@ impl Peer {
 
 /// VS Code draws `[a](b)` in messages and progress as a link that hides its target.
 pub fn plain(text: &str) -> String {
-    text.replace("](", "] (")
+    display::plain(text).replace("](", "] (")
 }

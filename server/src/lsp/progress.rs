@@ -1,6 +1,9 @@
 //! One `$/progress`, which always ends: with the last words of its work, or when it is dropped.
 
+use std::time::Duration;
+
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 use tower_lsp::lsp_types::request::WorkDoneProgressCreate;
 use tower_lsp::lsp_types::*;
 
@@ -8,6 +11,9 @@ use super::peer::plain;
 use super::state::State;
 
 const PREFIX: &str = "testmend/";
+
+/// How long the end waits for a client that has not yet agreed to the token.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Progress(mpsc::UnboundedSender<WorkDoneProgress>);
 
@@ -39,8 +45,10 @@ impl Progress {
         self.0.send(WorkDoneProgress::Report(report)).ok();
     }
 
-    pub fn end(&self, message: &str) {
+    /// Returns when the end is on its way, so that what is sent next arrives after it.
+    pub async fn end(&self, message: &str) {
         self.0.send(WorkDoneProgress::End(WorkDoneProgressEnd { message: Some(plain(message)) })).ok();
+        timeout(PATIENCE, self.0.closed()).await.ok();
     }
 }
 

@@ -27,6 +27,12 @@ pub struct Project {
     settings: Option<Arc<Settings>>,
 }
 
+impl Project {
+    pub fn reload_settings(&mut self) {
+        self.settings = None;
+    }
+}
+
 /// A file or folder of a project.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Place {
@@ -91,7 +97,7 @@ impl State {
     }
 
     pub fn reload_settings(&mut self) {
-        self.projects.values_mut().for_each(|project| project.settings = None);
+        self.projects.values_mut().for_each(Project::reload_settings);
         self.documents.forget_tests();
     }
 

@@ -1,12 +1,12 @@
 //! All that the server knows, behind one lock.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::watch;
 use tower_lsp::Client;
-use tower_lsp::lsp_types::Diagnostic;
+use tower_lsp::lsp_types::{Diagnostic, MessageType};
 
 use super::capabilities::Abilities;
 use super::documents::Documents;
@@ -38,6 +38,7 @@ pub struct State {
     pub pending: Vec<Pending>,
     /// The diagnostics that the client shows now.
     pub published: HashMap<PathBuf, Vec<Diagnostic>>,
+    noticed: HashSet<String>,
     changes: watch::Sender<()>,
 }
 
@@ -55,6 +56,7 @@ impl Server {
             runs: Vec::new(),
             pending: Vec::new(),
             published: HashMap::new(),
+            noticed: HashSet::new(),
             changes: watch::Sender::new(()),
         };
         Self { peer, state: Arc::new(Mutex::new(state)) }
@@ -77,6 +79,13 @@ impl Server {
 }
 
 impl State {
+    /// Shows a notice the first time that it comes. Every run would repeat a warning about a setting.
+    pub fn notice(&mut self, text: &str) {
+        if self.noticed.insert(text.to_owned()) {
+            self.peer.show(MessageType::WARNING, text);
+        }
+    }
+
     /// Wakes whoever waits for a change, and has diagnostics and previews brought up to date soon.
     pub fn changed(&self) {
         self.changes.send_replace(());

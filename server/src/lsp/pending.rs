@@ -1,0 +1,254 @@
+//! A verified fix between the end of its run and the user's decision: the question, the preview and the diff.
+//!
+//! The fix is held as it was verified. What is shown is merged anew onto what the files hold at that moment.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
+use tower_lsp::lsp_types::MessageType;
+
+use super::edits;
+use super::extensions::{ChangeKind, Diff, DiffFile, Preview, PreviewFile};
+use super::failures::short_name;
+use super::state::{Server, State};
+use crate::agent::{Fix, Report};
+use crate::config::ApplyMode;
+use crate::display::{list, one_line, plain};
+use crate::history;
+use crate::runner::{TestId, Verdict};
+use crate::workspace::{Change, Conflict, Content, Patch, RelPath, read_current};
+
+const SHOW_DIFF: &str = "Show diff";
+const APPLY: &str = "Apply";
+const TRY_ANOTHER: &str = "Try another";
+const DISCARD: &str = "Discard";
+
+pub struct Pending {
+    pub run: String,
+    pub root: PathBuf,
+    /// Its tests, as a title names them.
+    pub name: String,
+    pub fix: Fix,
+    pub stage: Stage,
+    /// Cancelled when the fix stops being pending, which ends whatever waits on it.
+    pub settled: CancellationToken,
+    /// It is to be applied without a question, so it is not drawn.
+    pub is_automatic: bool,
+    /// What the client was last sent, or would have been if it drew previews.
+    preview: Preview,
+    told_of_overlap: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Offered,
+    Verifying,
+    /// The edit is with the client, so the buffers may hold any part of it.
+    Sent,
+}
+
+impl Pending {
+    pub fn changes(&self, file: &RelPath) -> bool {
+        self.fix.patch.get(file).is_some()
+    }
+
+    pub fn mends(&self, test: &TestId) -> bool {
+        self.fix.tests.iter().any(|fixed| test.covers(fixed) || fixed.covers(test))
+    }
+
+    /// VS Code cuts a message at about 1,000 characters, so the warnings come before the model's own words.
+    fn question(&self, advice: &str) -> String {
+        let Preview { summary, proof, warnings, .. } = &self.preview;
+        let warnings: String = warnings.iter().map(|warning| format!(" Warning: {}", sentence(warning))).collect();
+        let cause = if summary.is_empty() { String::new() } else { format!(" Cause: {}", one_line(summary, 300)) };
+        one_line(&format!("{}: {proof}{warnings}{advice}{cause}", self.name), 2000)
+    }
+}
+
+fn sentence(text: &str) -> String {
+    format!("{}.", text.trim_end_matches('.'))
+}
+
+impl State {
+    pub fn hold(&mut self, root: &Path, fix: Fix, report: &Report) {
+        let same_tests = |old: &&Pending| old.root == root && fix.tests.iter().any(|test| old.mends(test));
+        for replaced in self.pending.iter().filter(same_tests).map(|old| old.run.clone()).collect::<Vec<_>>() {
+            self.release(&replaced);
+        }
+        let preview = Preview {
+            run: report.run.clone(),
+            summary: plain(&fix.cause),
+            proof: plain(&report.summary),
+            warnings: report.warnings.iter().map(|warning| plain(warning)).collect(),
+            tests: fix.tests.iter().map(TestId::to_string).collect(),
+            files: Vec::new(),
+        };
+        let is_automatic = self.settings(root).apply == ApplyMode::Auto && report.warnings.is_empty();
+        self.pending.push(Pending {
+            run: report.run.clone(),
+            root: root.to_owned(),
+            name: list(fix.tests.iter().map(short_name), 2),
+            fix,
+            stage: Stage::Offered,
+            settled: CancellationToken::new(),
+            preview,
+            told_of_overlap: false,
+            is_automatic,
+        });
+    }
+
+    pub fn is_pending(&self, run: &str) -> bool {
+        self.pending(Some(run)).is_ok()
+    }
+
+    /// No run means the latest.
+    pub fn pending(&self, run: Option<&str>) -> Result<&Pending> {
+        self.pending.iter().rfind(|fix| run.is_none_or(|run| fix.run == run)).with_context(|| match run {
+            Some(run) => format!("No fix is pending for run `{}`; run the fix again", one_line(run, 80)),
+            None => "No fix is pending; choose \"Fix failing test\" on a test".to_owned(),
+        })
+    }
+
+    pub fn update_pending(&mut self, run: &str, update: impl FnOnce(&mut Pending)) {
+        self.pending.iter_mut().find(|fix| fix.run == run).map(update);
+    }
+
+    pub fn discard(&mut self, run: Option<&str>) -> Result<String> {
+        let run = self.pending(run)?.run.clone();
+        if let Some(discarded) = self.release(&run) {
+            self.mark_in_history(&discarded, history::State::Discarded);
+        }
+        Ok(run)
+    }
+
+    pub fn count_as_applied(&mut self, run: &str) {
+        let Some(applied) = self.release(run) else { return };
+        self.mark_in_history(&applied, history::State::Applied);
+        self.project(&applied.root).outdated.retain(|test| !applied.mends(test));
+        self.record(&applied.root, &applied.fix.tests.into_iter().map(|test| (test, Verdict::Passed)).collect());
+        self.publish_failures();
+    }
+
+    fn release(&mut self, run: &str) -> Option<Pending> {
+        let released = self.pending.extract_if(.., |fix| fix.run == run).next()?;
+        released.settled.cancel();
+        if self.abilities.preview && !released.preview.files.is_empty() {
+            self.peer.notify::<Preview>(Preview { files: Vec::new(), ..released.preview.clone() });
+        }
+        Some(released)
+    }
+
+    /// What is left to change, on the files as they are now.
+    pub fn merged(&self, root: &Path, patch: &Patch) -> Result<Patch, Conflict> {
+        let buffer = |file: &RelPath| Some((file.clone(), self.documents.opened(&file.under(root))?.text.to_string()));
+        let buffers = patch.paths().filter_map(buffer).collect();
+        patch.rebase(|file| read_current(root, &buffers, file))
+    }
+
+    /// The text before and after a change. A client that leaves the byte order mark in its text counts it as a column.
+    pub fn texts(&self, path: &Path, change: &Change) -> [String; 2] {
+        let is_marked = self.documents.opened(path).is_some_and(|open| open.text.get_char(0) == Some('\u{feff}'));
+        change.texts().map(|text| if is_marked { format!("\u{feff}{text}") } else { text })
+    }
+
+    /// Moves each preview with the text. While typing overlaps a fix, the fix is hidden; an undo brings it back.
+    pub fn follow_pending(&mut self) {
+        let followed = self.pending.iter().filter(|fix| fix.stage != Stage::Sent && !fix.is_automatic);
+        let merged: Vec<_> = followed.map(|fix| (fix.run.clone(), self.merged(&fix.root, &fix.fix.patch))).collect();
+        for (run, merged) in merged {
+            let Ok(Pending { root, told_of_overlap, .. }) = self.pending(Some(&run)) else { continue };
+            let files = match merged {
+                Ok(patch) if patch.is_empty() => {
+                    self.count_as_applied(&run);
+                    continue;
+                }
+                Ok(patch) => patch.iter().filter_map(|(file, change)| self.drawn(&file.under(root), change)).collect(),
+                Err(overlap) => {
+                    if !told_of_overlap {
+                        self.peer.show(MessageType::WARNING, &format!("{overlap}, or undo that change."));
+                        self.update_pending(&run, |fix| fix.told_of_overlap = true);
+                    }
+                    Vec::new()
+                }
+            };
+            let peer = self.abilities.preview.then(|| self.peer.clone());
+            self.update_pending(&run, |fix| {
+                if fix.preview.files != files {
+                    fix.preview.files = files;
+                    peer.inspect(|peer| peer.notify::<Preview>(fix.preview.clone()));
+                }
+            });
+        }
+    }
+
+    fn drawn(&self, path: &Path, change: &Change) -> Option<PreviewFile> {
+        let [before, after] = self.texts(path, change);
+        Some(PreviewFile {
+            uri: self.spellings.spell(path)?,
+            version: self.documents.opened(path).and_then(|document| document.version),
+            kind: ChangeKind::of(change),
+            edits: edits::whole_lines(&before, &after, self.abilities.columns),
+        })
+    }
+
+    pub fn diff(&self, run: Option<&str>) -> Result<Diff> {
+        let Pending { run, root, fix, .. } = self.pending(run)?;
+        let patch = self.merged(root, &fix.patch)?;
+        let file = |(file, change): (&RelPath, &Change)| {
+            let [before, after] = [&change.before, &change.after].map(|side| side.as_ref().and_then(Content::text));
+            Some(DiffFile { uri: self.spellings.spell(&file.under(root))?, before, after })
+        };
+        Ok(Diff { run: run.clone(), diff: patch.diff(), files: patch.iter().filter_map(file).collect() })
+    }
+}
+
+impl ChangeKind {
+    pub fn of(change: &Change) -> Self {
+        match (&change.before, &change.after) {
+            (None, _) => Self::Create,
+            (_, None) => Self::Delete,
+            _ => Self::Change,
+        }
+    }
+}
+
+impl Server {
+    /// Puts a new fix to the user, in the way that the client and the settings ask for.
+    pub async fn offer(self, run: String, advice: String) {
+        let (question, settled, is_automatic) = {
+            let mut state = self.state();
+            state.follow_pending();
+            let Ok(fix) = state.pending(Some(&run)) else { return };
+            if !fix.is_automatic && (state.abilities.preview || fix.told_of_overlap) {
+                return;
+            }
+            (fix.question(&advice), fix.settled.clone(), fix.is_automatic)
+        };
+        let decided = match is_automatic {
+            true => self.apply(Some(&run)).map(drop),
+            false => settled.run_until_cancelled(self.ask_about(&run, &question)).await.unwrap_or(Ok(())),
+        };
+        if let Err(error) = decided {
+            // What cannot be applied at once is shown, like any other fix.
+            self.state().update_pending(&run, |fix| (fix.is_automatic, fix.told_of_overlap) = (false, true));
+            self.peer.show(MessageType::WARNING, &format!("{error:#}"));
+        }
+    }
+
+    async fn ask_about(&self, run: &str, question: &str) -> Result<()> {
+        let buttons = [SHOW_DIFF, APPLY, TRY_ANOTHER, DISCARD];
+        loop {
+            return match self.peer.ask(MessageType::INFO, question, &buttons).await.as_deref() {
+                Some(SHOW_DIFF) => {
+                    self.show_diff(run).await?;
+                    continue;
+                }
+                Some(APPLY) => self.apply(Some(run)).map(drop),
+                Some(TRY_ANOTHER) => self.retry(Some(run), None).map(drop),
+                Some(DISCARD) => self.state().discard(Some(run)).map(drop),
+                _ => Ok(()),
+            };
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The editor as a run sees it: events become progress, trace and diagnostics, and permissions become questions.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use tower_lsp::lsp_types::notification::LogMessage;
+use tower_lsp::lsp_types::{LogMessageParams, MessageType};
+
+use super::capabilities::Abilities;
+use super::extensions::{Permission, Standing, Status, TestResult, TraceText};
+use super::failures::Owners;
+use super::progress::Progress;
+use super::projects::Place;
+use super::runs::Order;
+use super::state::{Server, State};
+use crate::agent::{Event, Frontend};
+use crate::display::{one_line, plain};
+use crate::permission::{Answer, Request};
+use crate::runner::{TestId, Verdict};
+use crate::trace::{self, Trace};
+
+/// Deny is first because some editors choose the first button on a stray key.
+const ANSWERS: [(&str, Answer); 3] =
+    [("Deny", Answer::Deny), ("Allow once", Answer::Once), ("Always allow", Answer::Always)];
+
+pub struct Reporter {
+    pub run: String,
+    pub order: Order,
+    server: Server,
+    abilities: Abilities,
+    started: SystemTime,
+    progress: Progress,
+    seen: Mutex<Seen>,
+}
+
+struct Seen {
+    trace: Trace,
+    turn: u32,
+    failing: Vec<TestId>,
+}
+
+impl Reporter {
+    pub fn begin(server: &Server, state: &mut State, run: &str, order: &Order) -> Self {
+        let reporter = Self {
+            run: run.to_owned(),
+            order: order.clone(),
+            server: server.clone(),
+            abilities: state.abilities,
+            started: SystemTime::now(),
+            progress: Progress::begin(state, run, &order.title(), true),
+            seen: Mutex::new(Seen { trace: Trace::new(false), turn: 0, failing: Vec::new() }),
+        };
+        reporter.send_status(state, "Starting", None, &[]);
+        reporter
+    }
+
+    pub async fn end(&self, ending: &str, text: &str, results: &[(TestId, Verdict)]) {
+        self.server.state().publish_failures();
+        self.progress.end(text).await;
+        self.send_status(&mut self.server.state(), &plain(text), Some(ending), results);
+    }
+
+    /// The targets that failed on the user's own code.
+    pub fn failing(&self) -> Vec<TestId> {
+        self.seen().failing.clone()
+    }
+
+    pub fn record(&self, results: BTreeMap<TestId, Verdict>) {
+        let mut state = self.server.state();
+        // A case that was known to fail and has no result now no longer exists.
+        for target in self.order.tests() {
+            state.project(&self.order.root).verdicts.forget(target, self.started);
+        }
+        state.record(&self.order.root, &results);
+    }
+
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn report(&self, activity: &str) {
+        let turn = self.seen().turn;
+        let message = one_line(&if turn == 0 { activity.to_owned() } else { format!("Turn {turn}: {activity}") }, 160);
+        self.progress.report(&message);
+        self.send_status(&mut self.server.state(), &message, None, &[]);
+    }
+
+    fn send_status(&self, state: &mut State, message: &str, ending: Option<&str>, results: &[(TestId, Verdict)]) {
+        if !self.abilities.status {
+            return;
+        }
+        let target = self.order.tests().next().filter(|_| self.order.targets.len() == 1);
+        let place = |test: &TestId| Place::new(&self.order.root, &test.file);
+        let line = |test| Some(Owners::new(&state.tests(&place(test))).of(test)?.name_line - 1);
+        let line = target.and_then(line);
+        let mut listed = Vec::new();
+        for in_file in results.chunk_by(|a, b| a.0.file == b.0.file) {
+            let place = place(&in_file[0].0);
+            let (tests, Some(uri)) = (state.tests(&place), state.spellings.spell(&place.path())) else { continue };
+            let owners = Owners::new(&tests);
+            listed.extend(in_file.iter().map(|(id, verdict)| {
+                let (status, message) = match verdict {
+                    Verdict::Passed => (Standing::Passed, String::new()),
+                    Verdict::Failed(failure) => (Standing::Failed, plain(&failure.message)),
+                    Verdict::Skipped(reason) => (Standing::Skipped, plain(reason)),
+                };
+                let line = owners.of(id).map(|test| test.name_line - 1);
+                TestResult { id: id.to_string(), uri: uri.clone(), line, status, message }
+            }));
+        }
+        state.peer.notify::<Status>(Status {
+            run: self.run.clone(),
+            command: self.order.purpose,
+            title: self.order.title(),
+            uri: target.and_then(|test| state.spellings.spell(&place(test).path())),
+            test: target.filter(|test| !test.is_scope()).map(TestId::to_string),
+            line,
+            turn: self.seen().turn,
+            message: message.to_owned(),
+            ending: ending.map(str::to_owned),
+            results: listed,
+        });
+    }
+
+    fn send_trace(&self, event: &Event) {
+        let lines: Vec<String> = self.seen().trace.lines(event).iter().map(ToString::to_string).collect();
+        let (peer, text) = (&self.server.peer, lines.join("\n"));
+        match (text.is_empty(), self.abilities.status) {
+            (true, _) => {}
+            (_, true) => peer.notify::<TraceText>(TraceText { run: self.run.clone(), text }),
+            (_, false) => peer.notify::<LogMessage>(LogMessageParams { typ: MessageType::INFO, message: text }),
+        }
+    }
+}
+
+#[async_trait]
+impl Frontend for Reporter {
+    fn event(&self, event: &Event) {
+        self.send_trace(event);
+        match event {
+            Event::PhaseStart { name } => self.report(name.activity()),
+            Event::Tested { failed, passed } => {
+                self.seen().failing.extend(failed.iter().map(|(id, _)| id.clone()));
+                let failed = failed.iter().map(|(id, failure)| (id.clone(), Verdict::Failed(failure.clone())));
+                self.record(passed.iter().map(|id| (id.clone(), Verdict::Passed)).chain(failed).collect());
+            }
+            Event::ThinkStart { turn } => {
+                self.seen().turn = *turn;
+                self.report("thinking");
+            }
+            Event::ToolStart { tool, arguments, .. } => self.report(&trace::call(tool, arguments)),
+            Event::OracleStart { .. } => self.report("running the tests"),
+            Event::Progress { text } => self.report(text),
+            Event::Notice { text } => self.server.state().notice(text),
+            _ => {}
+        }
+    }
+
+    async fn permit(&self, request: &Request) -> Answer {
+        let (peer, question) = (&self.server.peer, request.question());
+        self.report("waiting for your permission");
+        let chosen = if self.abilities.permission {
+            let (run, kind, subject) = (self.run.clone(), request.kind.to_string(), request.subject.clone());
+            let rules = request.rules.iter().map(ToString::to_string).collect();
+            peer.request::<Permission>(Permission { run, kind, subject, rules, question }).await.ok().flatten()
+        } else {
+            peer.ask(MessageType::WARNING, &question, &ANSWERS.map(|(title, _)| title)).await
+        };
+        self.report("working");
+        ANSWERS.iter().find(|(title, _)| chosen.as_deref() == Some(title)).map_or(Answer::Deny, |(_, answer)| *answer)
+    }
+}

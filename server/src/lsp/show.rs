@@ -1,0 +1,59 @@
+//! The server's use of the history: marking what became of a fix, and opening a run's page or diff.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tower_lsp::lsp_types::request::ShowDocument;
+use tower_lsp::lsp_types::{MessageType, ShowDocumentParams, Url};
+
+use super::pending::Pending;
+use super::state::{Server, State};
+use crate::config::Dirs;
+use crate::history::{self, History, Run};
+
+fn stored(root: &Path, run: &str) -> Result<Run> {
+    History::of(&Dirs::locate()?, root).find(run)
+}
+
+impl State {
+    pub fn mark_in_history(&self, fix: &Pending, state: history::State) {
+        if let Err(error) = stored(&fix.root, &fix.run).and_then(|mut run| run.mark(state)) {
+            eprintln!("testmend: the history does not say what became of run {}: {error:#}", fix.run);
+        }
+    }
+}
+
+impl Server {
+    /// Opens any stored run, also one from the terminal or from an earlier day.
+    pub fn show_run(&self, run: Option<&str>) -> Result<String> {
+        let (root, run) = {
+            let state = self.state();
+            match state.stored_run(run) {
+                Ok(ours) => (ours.order.root.clone(), ours.id.clone()),
+                Err(error) => (state.projects.keys().next().ok_or(error)?.clone(), run.unwrap_or("last").to_owned()),
+            }
+        };
+        let run = stored(&root, &run)?;
+        tokio::spawn(self.clone().open(run.attach("run.html", &run.html()?)?, true));
+        Ok(run.record.run)
+    }
+
+    pub async fn show_diff(&self, run: &str) -> Result<()> {
+        let path = {
+            let state = self.state();
+            let diff = state.diff(Some(run))?.diff;
+            stored(&state.pending(Some(run))?.root, run)?.attach("fix.diff", &diff).context("cannot show the diff")?
+        };
+        self.clone().open(path, false).await;
+        Ok(())
+    }
+
+    /// Some clients open documents without announcing it, so every client is asked.
+    async fn open(self, path: PathBuf, in_browser: bool) {
+        let Ok(uri) = Url::from_file_path(&path) else { return };
+        let params = ShowDocumentParams { uri, external: Some(in_browser), take_focus: Some(true), selection: None };
+        if !self.peer.request::<ShowDocument>(params).await.is_ok_and(|shown| shown.success) {
+            self.peer.show(MessageType::INFO, &format!("The editor did not open it. It is in {}", path.display()));
+        }
+    }
+}
