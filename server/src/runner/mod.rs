@@ -108,6 +108,11 @@ pub trait Runner: Send + Sync {
         false
     }
 
+    /// A process, not yet started, that loads these test files once and then tries edits in forks of itself.
+    fn warm(&self, _files: &[RelPath]) -> Option<Warm> {
+        None
+    }
+
     fn can_inspect(&self) -> bool {
         false
     }
@@ -116,6 +121,13 @@ pub trait Runner: Send + Sync {
     async fn inspect(&self, _tests: &[TestId], _file: &RelPath, _line: u32, _expressions: &[String]) -> Result<String> {
         bail!("this test runner cannot show values at a line")
     }
+}
+
+/// The search for small edits is the other end of its pipes.
+pub struct Warm {
+    pub command: Command,
+    /// Holds files that the process needs.
+    pub _folder: tempfile::TempDir,
 }
 
 #[derive(Clone, Debug)]

@@ -24,8 +24,11 @@ const FILES: &[(&str, &str)] = embed![
     "_testmend/pytest_run.py",
     "_testmend/request.py",
     "_testmend/session.py",
+    "_testmend/swap.py",
     "_testmend/unittest_run.py",
     "_testmend/values.py",
+    "_testmend/warm.py",
+    "_testmend/watch.py",
 ];
 
 /// Writes the driver beneath `parent`, unless it is there already, and returns its folder.

@@ -16,7 +16,7 @@ use super::protocol::{Envelope, Hit, Id, Order, Probe};
 use super::twin::Twin;
 use crate::display::{clip, count, list, one_line};
 use crate::process::{Command, Finished};
-use crate::runner::{End, Failure, Request, RunReport, Runner, Selection, Stage, TestId, Verdict};
+use crate::runner::{End, Failure, Request, RunReport, Runner, Selection, Stage, TestId, Verdict, Warm};
 use crate::workspace::RelPath;
 
 const EVENTS: &str = "events.jsonl";
@@ -219,6 +219,13 @@ impl Runner for PythonRunner {
 
     fn equip(&self, command: Command) -> Command {
         self.twin.activate(&self.stage, command)
+    }
+
+    fn warm(&self, files: &[RelPath]) -> Option<Warm> {
+        let request = Request::only(files.iter().cloned().map(TestId::all_in));
+        let order = Order { plugins: vec!["_testmend.warm".to_owned()], ..self.order(&request) };
+        let (command, folder) = (self.framework == Python::Pytest && cfg!(unix)).then(|| self.command(&order))?.ok()?;
+        Some(Warm { command, _folder: folder })
     }
 
     fn orders_tests(&self) -> bool {

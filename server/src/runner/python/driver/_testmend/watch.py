@@ -11,7 +11,7 @@ import zlib
 from types import FrameType, FunctionType, GeneratorType
 from typing import Any, Iterator
 
-from testmend_swap import Functions, real_path
+from .swap import Functions, real_path
 
 CALLS_PER_TEST = 40
 SAMPLES = 12

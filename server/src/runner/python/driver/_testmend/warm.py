@@ -20,8 +20,10 @@ from typing import Any, NamedTuple
 
 import pytest
 from _pytest.runner import runtestprotocol
-from testmend_swap import Functions, NeedsImport
-from testmend_watch import Watch
+
+from .pytest_run import Plugin
+from .swap import Functions, NeedsImport
+from .watch import Watch
 
 # Taken on import, before pytest captures the standard streams.
 REQUESTS, ANSWERS = os.dup(0), os.dup(1)
@@ -46,16 +48,18 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
     with contextlib.suppress(AttributeError):
         # Else each child would make, and clean, a numbered folder of its own.
         session.config._tmp_path_factory.getbasetemp()  # type: ignore[attr-defined]
+    plugins = session.config.pluginmanager
+    reporter = next(plugin for plugin in plugins.get_plugins() if isinstance(plugin, Plugin))
+    plugins.unregister(reporter)
     functions = Functions()
     # The collector would touch, and so copy, every page in each child.
     gc.freeze()
-    tests = [[os.path.realpath(item.path), item.nodeid.partition("::")[2]] for item in session.items]
-    send(ANSWERS, {"tests": tests})
+    send(ANSWERS, [{"file": file, "name": name} for file, name in map(reporter._id, session.items)])
     serve(session.items, functions)
     os._exit(0)
 
 
-def send(descriptor: int, message: dict[str, Any]) -> None:
+def send(descriptor: int, message: object) -> None:
     data = json.dumps(message).encode() + b"\n"
     while data:
         data = data[os.write(descriptor, data) :]
@@ -81,7 +85,7 @@ def serve(items: list[pytest.Item], functions: Functions) -> None:
                 return
             *lines, unread = (unread + data).split(b"\n")
             for line in lines:
-                pipe, child = start(json.loads(line), items, functions)
+                pipe, child = start(*json.loads(line), items=items, functions=functions)
                 children[pipe] = child
                 selector.register(pipe, selectors.EVENT_READ)
         now = time.monotonic()
@@ -102,7 +106,7 @@ def end(child: Child) -> None:
         os.waitpid(child.pid, 0)
 
 
-def start(request: dict[str, Any], items: list[pytest.Item], functions: Functions) -> tuple[int, Child]:
+def start(number: int, request: dict[str, Any], items: list[pytest.Item], functions: Functions) -> tuple[int, Child]:
     reader, writer = os.pipe()
     pid = os.fork()
     if pid == 0:
@@ -121,7 +125,7 @@ def start(request: dict[str, Any], items: list[pytest.Item], functions: Function
     with contextlib.suppress(OSError):
         os.setpgid(pid, pid)
     os.close(writer)
-    return reader, Child(pid, request["id"], time.monotonic() + 1 + PATIENCE * request["seconds"], bytearray())
+    return reader, Child(pid, number, time.monotonic() + 1 + PATIENCE * request["seconds"], bytearray())
 
 
 def limit(seconds: float) -> None:
@@ -149,12 +153,12 @@ def attempt(request: dict[str, Any], items: list[pytest.Item], functions: Functi
     started = time.monotonic()
     chosen = request["tests"]
     results = []
-    for place, index in enumerate(chosen):
-        following = items[chosen[place + 1]] if place + 1 < len(chosen) else None
+    for place, (index, is_decisive) in enumerate(chosen):
+        following = items[chosen[place + 1][0]] if place + 1 < len(chosen) else None
         with watch.during(index):
             failure = run(items[index], following)
         results.append(failure)
-        if failure and place >= request["may_fail"]:
+        if failure and is_decisive:
             break
     seconds = time.monotonic() - started
     if request["probe"]:
