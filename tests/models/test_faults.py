@@ -7,7 +7,7 @@ import time
 import pytest
 
 from support import FIX_CALC, call, finish, reply, wait_until
-from support.mock_models import KEY, Broken, Error, Events, Http, MockModel
+from support.mock_models import KEY, Broken, Error, Events, Http, MockModel, Step
 
 READ = reply("Reading.", call("read", path="calc.py"))
 STEPPED = '{"stopReason":"tool_use","toolNames":["read"]}\n'
@@ -15,7 +15,7 @@ STEPPED = '{"stopReason":"tool_use","toolNames":["read"]}\n'
 
 def test_passing_faults_are_retried_whole_and_shown(calc, wire):
     wrong = reply(call("write", path="calc.py", content="never whole"))
-    script = [Error(429, "rate_limit_error", "Slow down"), Error(529), Broken(wrong), Error(200, "overloaded_error")]
+    script: list[Step] = [Error(429, message="Slow down"), Error(529), Broken(wrong), Error(200, "overloaded_error")]
     with MockModel(wire, [*script, reply(FIX_CALC)]) as model:
         result = calc.fix(env=model.env)
     assert result.json["ending"] == "fixed" and "never whole" not in result.stdout

@@ -3,7 +3,7 @@
 import pytest
 
 from support import FIX_CALC, call, reply
-from support.mock_models import KEY, Error, Http, MockModel
+from support.mock_models import KEY, Error, Http, MockModel, Step
 
 HELLO = reply("Hello.")
 
@@ -81,7 +81,7 @@ def test_a_redirect_is_not_followed(user):
 
 def test_a_key_reaches_no_test_trace_cassette_or_history(calc):
     calc.write({"conftest.py": "import os\nassert 'WORK_KEY' not in os.environ\n"})
-    script = [Error(500, message=f"Failed for {KEY}"), reply(f"Your key is {KEY}.", FIX_CALC)]
+    script: list[Step] = [Error(500, message=f"Failed for {KEY}"), reply(f"Your key is {KEY}.", FIX_CALC)]
     with MockModel("chat", script) as model:
         calc.configure(f"model = 'work/coder'\n[providers.work]\nbase_url = '{model.url}/v1'\napi_key_env = 'WORK_KEY'")
         result = calc.fix("--record", str(calc.base / "recorded.json"), env={"WORK_KEY": KEY})

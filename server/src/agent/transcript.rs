@@ -6,6 +6,8 @@
 
 use std::fmt::Write;
 
+use super::prompt;
+use super::tools::Toolbox;
 use crate::display::{clip, number, one_line};
 use crate::model::{Message, Model, ModelError, Notice, Reply, Request, Stop, ToolSpec, reply_share};
 
@@ -28,6 +30,11 @@ pub async fn opening_budget(model: &dyn Model, system: &str, tools: &[ToolSpec])
     let window = model.window().await;
     let space = space(window, model.overhead(system, tools));
     (space / 5 * 3).clamp(LEAST_SPACE / 2, LARGEST_OPENING)
+}
+
+/// One step outside a run, with the prompt and the tools that a run would have.
+pub async fn first_step(model: &dyn Model, text: String, notice: &Notice<'_>) -> Result<Reply, ModelError> {
+    Transcript::new(prompt::system(false).to_owned(), Toolbox::new(true).specs(), text).step(model, "", notice).await
 }
 
 /// The bytes that a window leaves for messages.

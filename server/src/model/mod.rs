@@ -66,6 +66,11 @@ pub trait Model: Send + Sync {
         None
     }
 
+    /// Where requests go and whose key they carry, in one line that holds no secret.
+    fn route(&self) -> Option<String> {
+        None
+    }
+
     /// What the user can do about a window that is too small.
     fn how_to_widen(&self) -> &str {
         LARGER_MODEL

@@ -124,8 +124,11 @@ impl Remote {
             model: &self.id,
             max_output_tokens: (self.settings.max_output_tokens)
                 .or(share.map(|share| if self.is_known { share } else { share.min(CAUTIOUS_OUTPUT) })),
-            output_cap: (learnt.output_cap.or(self.endpoint.own.output_cap))
-                .unwrap_or(if is_local { OutputCap::MaxTokens } else { self.endpoint.output_cap() }),
+            output_cap: (learnt.output_cap.or(self.endpoint.own.output_cap)).unwrap_or(if is_local {
+                OutputCap::MaxTokens
+            } else {
+                self.endpoint.output_cap()
+            }),
             effort: self.settings.effort.as_deref(),
             output_schema: constrained.as_ref().map(|prompt| &prompt.schema),
             is_llama_server: learnt.found.server == Some(Probe::LlamaServer),
@@ -193,7 +196,8 @@ impl Remote {
 
     async fn explain(&self, fault: Fault, attempts: u32) -> ModelError {
         let Endpoint { provider, base_origin, preset, key, .. } = &self.endpoint;
-        let (address, cause, tries) = (self.endpoint.address(), self.cause(&fault), count(attempts as usize, "attempt"));
+        let (address, cause, tries) =
+            (self.endpoint.address(), self.cause(&fault), count(attempts as usize, "attempt"));
         let id = one_line(&self.id, 100);
         let message = match (fault.kind, key) {
             (Kind::Passing, _) => {
@@ -228,10 +232,16 @@ impl Remote {
                 };
                 format!("{address} has no model `{id}` ({cause}); {}", one_line(&advice, 400))
             }
-            (Kind::Overflow { .. }, _) => format!("the request is too long for `{id}` ({cause}); {}", self.how_to_widen()),
+            (Kind::Overflow { .. }, _) => {
+                format!("the request is too long for `{id}` ({cause}); {}", self.how_to_widen())
+            }
             (Kind::NoToolCalling, _) => format!("`{id}` cannot call tools ({cause}); set `tool_calls = \"json\"`"),
-            (Kind::NeedsResponses, _) => format!("`{id}` needs the Responses API ({cause}); set `wire = \"responses\"`"),
-            (Kind::NotAnApi, _) => format!("{address} is not the API expected ({cause}); check {base_origin} and `wire`"),
+            (Kind::NeedsResponses, _) => {
+                format!("`{id}` needs the Responses API ({cause}); set `wire = \"responses\"`")
+            }
+            (Kind::NotAnApi, _) => {
+                format!("{address} is not the API expected ({cause}); check {base_origin} and `wire`")
+            }
             (Kind::Rejected | Kind::WrongOutputCap | Kind::StaleReasoning, _) => {
                 format!("{provider} refused the request ({cause}); check the model's settings with `testmend doctor`")
             }
@@ -293,6 +303,11 @@ impl Model for Remote {
 
     fn key(&self) -> Option<&str> {
         self.endpoint.key.as_ref().map(|key| key.value.as_str())
+    }
+
+    fn route(&self) -> Option<String> {
+        let key = self.endpoint.key.as_ref().map_or("no key".to_owned(), |key| format!("the key from {}", key.origin));
+        Some(format!("the {:?} API at {}, with {key}", self.endpoint.wire, self.endpoint.address()))
     }
 
     fn how_to_widen(&self) -> &str {

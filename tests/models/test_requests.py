@@ -1,0 +1,57 @@
+"""The requests of a three-turn run, on each wire format. UPDATE_SNAPSHOTS=1 rewrites the snapshots."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from support import FIX_CALC
+from support.mock_models import MockModel
+from support.mock_wires import uncached
+from support.replies import call, reply
+
+THREE_TURNS = [
+    reply(
+        "Look around.",
+        call("read", path="calc.py") | {"id": "call_read"},
+        call("bash", command="touch made") | {"id": "call_denied"},
+        call("search", pattern="def add") | {"id": "call_search"},
+    ),
+    reply(call("edit", path="calc.py") | {"id": "call_invalid"}),
+    reply("The sign is wrong.", FIX_CALC),
+]
+
+
+def shape(request):
+    """Without the wording of the prompt, the tools and their results, which has tests of its own."""
+
+    def blank(value, key=""):
+        if key in ("input_schema", "parameters"):
+            return "…"
+        if isinstance(value, dict):
+            return {name: blank(inner, name) for name, inner in value.items()}
+        if isinstance(value, list):
+            return [blank(inner) for inner in (value[:1] if key == "tools" else value)]
+        is_wording = key in ("description", "instructions", "text", "content", "output") and isinstance(value, str)
+        return "…" if is_wording and value not in ("", "Look around.") else value
+
+    return re.sub(r"[0-9a-f]{16}", "SIGNED", json.dumps(blank(request), ensure_ascii=False, indent=1))
+
+
+def test_a_three_turn_run(calc, wire):
+    with MockModel(wire, THREE_TURNS) as model:
+        result = calc.fix(env=model.env)
+    assert result.json["ending"] == "fixed" and "auto-rejecting" in result.stderr
+
+    # Each request extends the one before, which is what caches and signed reasoning need.
+    turns = "input" if wire == "responses" else "messages"
+    *earlier, last = map(uncached, model.requests)
+    assert len(earlier) == 2
+    for request in earlier:
+        assert request == last | {turns: last[turns][: len(request[turns])]}
+
+    snapshot = Path(__file__).parent / "snapshots" / f"{wire}.json"
+    sent = "".join(shape(request) + "\n" for request in model.requests)
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        snapshot.write_text(sent)
+    assert sent == snapshot.read_text()
