@@ -29,6 +29,7 @@ pub use self::recheck::{bring_up_to_date, run_tests};
 pub use self::report::{CallRecord, Ending, Report, Tests, Totals, Turn};
 use self::reproduce::{Group, Reproduced};
 pub use self::task::{Fix, Frontend, Outcome, Task};
+pub use self::transcript::first_step;
 use crate::model::Model;
 pub use crate::oracle::Goal;
 use crate::permission::is_secret_file;
