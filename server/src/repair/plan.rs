@@ -47,7 +47,7 @@ impl<'a> Planner<'a> {
         Self { problem, files: BTreeMap::new() }
     }
 
-    fn file(&mut self, path: &RelPath) -> Option<Arc<File>> {
+    pub fn file(&mut self, path: &RelPath) -> Option<Arc<File>> {
         let problem = self.problem;
         let load = || {
             let shadow = problem.lab.shadow();
@@ -79,7 +79,8 @@ impl<'a> Planner<'a> {
         for (path, mut weights) in weights {
             weights.retain(|_, weight| *weight >= floor);
             let Some(file) = self.file(&path).filter(|_| !weights.is_empty()) else { continue };
-            let recent = self.problem.recent.iter().find(|change| change.file == path && !change.before.is_empty());
+            let recent =
+                self.problem.evidence.changes().iter().find(|change| change.file == path && !change.before.is_empty());
             let ends = if file.text.contains("\r\n") { "\r\n" } else { "\n" };
             let earlier = recent.filter(|_| !narrow).map(|change| change.before.replace('\n', ends));
             parts.push(Part { clue: self.clue(&file, failure, names), file, weights, earlier });
@@ -103,8 +104,8 @@ impl<'a> Planner<'a> {
             weights.insert(path.clone(), counts.into_iter().map(weigh).collect());
         }
         let top = weights.values().flat_map(Weights::values).copied().fold(1e-3, f64::max);
-        let best = self.problem.suspects.first().map_or(1.0, |suspect| f64::from(suspect.score)).max(1e-6);
-        for suspect in self.problem.suspects {
+        let best = self.problem.evidence.suspects().first().map_or(1.0, |suspect| f64::from(suspect.score)).max(1e-6);
+        for suspect in self.problem.evidence.suspects() {
             let rank = (f64::from(suspect.score) / best).clamp(0.0, 1.0);
             let weights = weights.entry(suspect.file.clone()).or_default();
             if own.is_some() && !suspect.ran.is_empty() {

@@ -1,0 +1,62 @@
+//! The built-in search for small edits. It changes nothing: the model applies the edit that it believes.
+
+use anyhow::{Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::context::Place;
+use super::{Context, Found};
+use crate::evidence::{Case, gather};
+use crate::oracle::{run_all, verdicts};
+use crate::repair::{Problem, search};
+
+pub const DESCRIPTION: &str = "Search for small edits (operator, off by one, name, guard) that make the failing tests \
+    pass. Lists them best first and applies none. Takes up to a minute.";
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Args {
+    /// Only in this file or folder.
+    path: Option<String>,
+}
+
+pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
+    let (lab, suite, patch) = (context.lab, context.suite, context.patch());
+    let within = match args.path.filter(|path| !path.is_empty()) {
+        Some(path) => match context.locate(&path).await? {
+            Place::Inside(within)
+                if context.shadow().files().iter().chain(patch.paths()).any(|file| file.is_within(&within)) =>
+            {
+                Some(within)
+            }
+            _ => bail!("{path} is no file or folder of the project; name one, or leave `path` out"),
+        },
+        None => None,
+    };
+    let mut problem = Problem {
+        lab,
+        suite,
+        base: &patch,
+        failing: context.targets,
+        report: context.report,
+        evidence: context.evidence,
+        within: within.as_ref(),
+    };
+    // After an edit, the lines and the failures are no longer those of the first run.
+    let (report, failing, evidence);
+    if patch != *context.base {
+        report = run_all(lab, suite, &patch, context.targets, None).await?;
+        let failed = verdicts(&report, context.targets).into_iter().filter(|(_, verdict)| !verdict.passed());
+        failing = failed.map(|(id, _)| id).collect::<Vec<_>>();
+        ensure!(
+            !failing.is_empty(),
+            "the target tests pass with the changes so far, so there is nothing to search for"
+        );
+        evidence =
+            gather(&Case { lab, suite, base: &patch, failing: &failing, report: &report }, &context.task.data()).await;
+        problem = Problem { failing: &failing, report: &report, evidence: &evidence, ..problem };
+    }
+    let findings = search(&problem, &|text| context.progress(text)).await?;
+    let found = findings.fixes.iter().map(|fix| Found { edit: fix.patch.clone(), warnings: fix.warnings.clone() });
+    context.work().found.extend(found);
+    Ok(findings.to_string())
+}

@@ -1,0 +1,200 @@
+//! What a search found and how far it can be trusted, as the text that every model gets and `builtin` reads back.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Problem;
+use super::candidate::{Candidate, Change};
+use super::compare::RIVAL;
+use super::edit::{Edit, apply, line_end, line_start};
+use super::vet::Survivor;
+use crate::display::{count, list, one_line};
+use crate::workspace::Patch;
+
+const MOST_SHOWN: usize = 4;
+/// Below this score, an edit that passes is about as often an accident as a fix.
+const SURE: f64 = 0.05;
+/// Below this score, or among this many close rivals, it is only shown.
+const CREDIBLE: f64 = 0.002;
+const CROWD: usize = 4;
+
+const CALL: &str = "   edit ";
+const WARNING: &str = "   warning: ";
+const UNTRUSTED: &str = "None is likely enough to be right";
+
+pub struct Findings {
+    /// Best first.
+    pub fixes: Vec<Fix>,
+    is_credible: bool,
+    suspects: Vec<String>,
+    tried: usize,
+    elapsed: Duration,
+    ran_out: bool,
+}
+
+pub struct Fix {
+    /// On top of the problem's base.
+    pub patch: Patch,
+    pub warnings: Vec<String>,
+    title: String,
+    calls: Vec<Replacement>,
+}
+
+/// The arguments of an `edit` call. `old` occurs once before it and `new` once after it, so it can be taken back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replacement {
+    pub path: String,
+    pub old: String,
+    pub new: String,
+}
+
+impl Findings {
+    /// `survivors` are ranked, and differ from the first.
+    pub(super) fn new(
+        problem: &Problem<'_>,
+        survivors: &[Survivor],
+        tried: usize,
+        elapsed: Duration,
+        ran_out: bool,
+    ) -> Self {
+        let fix = |survivor: &Survivor| {
+            let candidate = &survivor.candidate;
+            let titles: Vec<_> = candidate.changes.iter().map(title).collect();
+            Some(Fix {
+                patch: candidate.patch(problem.lab.shadow(), problem.base)?.since(problem.base),
+                warnings: doubts(survivor, survivors),
+                title: titles.join(", and "),
+                calls: replacements(candidate),
+            })
+        };
+        let suspects = problem.evidence.suspects().iter().take(3);
+        Self {
+            fixes: survivors.iter().filter_map(fix).take(MOST_SHOWN).collect(),
+            is_credible: survivors
+                .first()
+                .is_some_and(|best| best.score() >= CREDIBLE && rivals(best, survivors).count() < CROWD),
+            suspects: suspects.map(|it| format!("{} ({}:{})", it.name, it.file, it.lines.start())).collect(),
+            tried,
+            elapsed,
+            ran_out,
+        }
+    }
+}
+
+fn rivals<'a>(one: &'a Survivor, all: &'a [Survivor]) -> impl Iterator<Item = &'a Survivor> {
+    all.iter().filter(move |other| !std::ptr::eq(*other, one) && other.score() >= one.score() * RIVAL)
+}
+
+fn doubts(survivor: &Survivor, all: &[Survivor]) -> Vec<String> {
+    let mut doubts = Vec::new();
+    let others: Vec<_> = rivals(survivor, all).map(|rival| brief(&rival.candidate)).collect();
+    if !others.is_empty() {
+        doubts.push(format!(
+            "It is one of several edits that pass and may behave differently; the tests cannot tell it from {}.",
+            list(others, 3)
+        ));
+    } else if survivor.score() < SURE {
+        doubts.push("It is an unusual slip in this place, and may make the tests pass by accident.".to_owned());
+    }
+    if survivor.leaves > 0 && survivor.mends > 0 {
+        doubts.push(format!("It leaves {} failing that run the same code.", count(survivor.leaves, "other test")));
+    }
+    doubts
+}
+
+fn title(change: &Change) -> String {
+    format!("{} at {}:{}", change.edit.family.slip(), change.file.path, change.edit.line)
+}
+
+/// The new line of each change, with its place.
+fn brief(candidate: &Candidate) -> String {
+    let one = |Change { file, edit, .. }: &Change| {
+        let span = line_start(&file.text, edit.range.start)..line_end(&file.text, edit.range.end);
+        format!("`{}` ({}:{})", one_line(&apply(&file.text, span, [edit]), 80), file.path, edit.line)
+    };
+    candidate.changes.iter().map(one).collect::<Vec<_>>().join(" with ")
+}
+
+fn replacements(candidate: &Candidate) -> Vec<Replacement> {
+    let mut calls = Vec::new();
+    for (file, mut edits) in candidate.by_file() {
+        // From the bottom up, so that each leaves the places of the others as they are.
+        edits.sort_by_key(|edit| std::cmp::Reverse(edit.range.start));
+        let mut text = file.text.clone();
+        for edit in edits {
+            let (old, new) = in_context(&text, edit);
+            calls.push(Replacement { path: file.path.to_string(), old, new });
+            text = apply(&text, 0..text.len(), [edit]);
+        }
+    }
+    calls
+}
+
+/// The edited lines before and after, with as many neighbours as it takes to make both unique.
+fn in_context(source: &str, edit: &Edit) -> (String, String) {
+    let edited = apply(source, 0..source.len(), [edit]);
+    let is_unique = |text: &str, part: &str| !part.trim().is_empty() && text.find(part) == text.rfind(part);
+    let mut span = line_start(source, edit.range.start)..line_end(source, edit.range.end);
+    loop {
+        let (old, new) = (source[span.clone()].to_owned(), apply(source, span.clone(), [edit]));
+        if (is_unique(source, &old) && is_unique(&edited, &new)) || span == (0..source.len()) {
+            return (old, new);
+        }
+        let next = source[span.end..].find('\n').map_or(source.len(), |end| line_end(source, span.end + end + 1));
+        span = line_start(source, span.start.saturating_sub(1))..next;
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let limit = if self.ran_out { ", until time ran out" } else { "" };
+        write!(out, "Tried {} in {:.1} s{limit}. ", count(self.tried, "small edit"), self.elapsed.as_secs_f64())?;
+        match self.fixes.len() {
+            0 => write!(out, "None makes the tests pass.")?,
+            1 => write!(out, "One makes the tests pass; it is not applied yet.")?,
+            several => write!(out, "{several} make the tests pass, best first; none is applied yet.")?,
+        }
+        if !self.is_credible && !self.fixes.is_empty() {
+            write!(out, " {UNTRUSTED} without a closer look.")?;
+        }
+        if !self.is_credible && !self.suspects.is_empty() {
+            write!(out, " Most suspect: {}.", self.suspects.join(", "))?;
+        }
+        for (fix, number) in self.fixes.iter().zip(1..) {
+            write!(out, "\n{number}. {}", one_line(&fix.title, 400))?;
+            for call in &fix.calls {
+                write!(out, "\n{CALL}{}", serde_json::to_string(call).map_err(|_| fmt::Error)?)?;
+            }
+            fix.warnings.iter().try_for_each(|warning| write!(out, "\n{WARNING}{warning}"))?;
+        }
+        Ok(())
+    }
+}
+
+/// The text of `Findings`, read back.
+#[derive(Debug, Default, PartialEq)]
+pub struct Listing {
+    pub headline: String,
+    pub is_credible: bool,
+    /// Each fix's title, and its calls in order.
+    pub fixes: Vec<(String, Vec<Replacement>)>,
+}
+
+impl Listing {
+    pub fn read(text: &str) -> Self {
+        let mut lines = text.lines();
+        let headline = lines.next().unwrap_or_default().to_owned();
+        let mut fixes: Vec<(String, Vec<Replacement>)> = Vec::new();
+        for line in lines {
+            if let Some((call, fix)) = line.strip_prefix(CALL).zip(fixes.last_mut()) {
+                fix.1.extend(serde_json::from_str(call).ok());
+            } else if let Some(title) = line.strip_prefix(&format!("{}. ", fixes.len() + 1)) {
+                fixes.push((title.to_owned(), Vec::new()));
+            }
+        }
+        fixes.retain(|(_, calls)| !calls.is_empty());
+        Self { is_credible: !headline.contains(UNTRUSTED), headline, fixes }
+    }
+}
