@@ -146,7 +146,7 @@ impl Script {
     fn by_cases(&self, cases: Vec<junit::Case>, finished: &Finished) -> RunReport {
         let shadow = &self.stage.shadow;
         self.has_reported.store(true, Ordering::Relaxed);
-        let mut results = junit::results(cases, shadow.tree(), &shadow.files());
+        let mut results = junit::results(cases, shadow.tree(), shadow.files());
         for verdict in results.values_mut() {
             if let Verdict::Failed(found) = verdict {
                 *found = failure(shadow, shadow.tree(), &found.message, &found.detail);

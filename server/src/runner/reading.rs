@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use anyhow::Result;
 use regex::Regex;
 
-use super::{Coverage, End, Failure, Frame, Framework, Lines, Request, RunReport, Runner, Selection, TestId, Verdict};
+use super::{Coverage, End, Failure, Frame, Framework, Lines, Request, RunReport, Selection, TestId, Verdict};
 use crate::display::{clip, pattern, strip_colours};
 use crate::syntax;
 use crate::workspace::{RelPath, Shadow};
@@ -17,7 +16,7 @@ const FRAME_LIMIT: usize = 12;
 
 /// A failure whose frames are the places that `detail` names, innermost first, as absolute paths or from `folder`.
 pub fn failure(shadow: &Shadow, folder: &Path, message: &str, detail: &str) -> Failure {
-    let tidy = |text: &str, limit| shadow.hide(&clip(strip_colours(text).trim(), limit)).to_string();
+    let tidy = |text: &str, limit| shadow.hide(&clip(strip_colours(text).trim(), limit));
     let frames = frames(shadow, folder, &strip_colours(&clip(detail, 8 * DETAIL_LIMIT)));
     Failure { frames, ..Failure::new(tidy(message, MESSAGE_LIMIT), tidy(detail, DETAIL_LIMIT)) }
 }
@@ -87,8 +86,7 @@ pub fn conclude(mut report: RunReport, wanted: &[TestId], framework: &dyn Framew
     report.results.retain(|id, _| wanted.iter().any(|asked| asked.covers(id) || (id.is_scope() && id.covers(asked))));
     report.listed = report.results.keys().filter(|id| !id.is_scope()).cloned().collect();
     if report.end == End::OutOfBudget {
-        let files = shadow.files();
-        for file in files.iter().filter(|file| asks_for(wanted, file) && framework.may_hold_tests(file)) {
+        for file in shadow.files().iter().filter(|file| asks_for(wanted, file) && framework.may_hold_tests(file)) {
             for id in discovered(framework, shadow, file) {
                 let reported = report.results.range(&id..).next().is_some_and(|(next, _)| id.covers(next));
                 if !reported && wanted.iter().any(|asked| asked.covers(&id)) {
@@ -97,7 +95,7 @@ pub fn conclude(mut report: RunReport, wanted: &[TestId], framework: &dyn Framew
             }
         }
     }
-    report.output = shadow.hide(&clip(&strip_colours(&report.output), 4 * DETAIL_LIMIT)).to_string();
+    report.output = shadow.hide(&clip(&strip_colours(&report.output), 4 * DETAIL_LIMIT));
     report
 }
 
@@ -130,13 +128,7 @@ pub fn coverage_of_failures(report: &RunReport, mut lines: Lines) -> Option<Cove
     (!lines.is_empty()).then(|| Coverage { by_test, outside: Lines::new() })
 }
 
-/// A suite's coverage would say nothing about the tests that come first, so those get a run of their own.
-pub async fn coverage_of_first(runner: &dyn Runner, request: &Request) -> Result<Option<Coverage>> {
-    match &request.selection {
-        Selection::Suite { first, .. } if request.coverage && !first.is_empty() => {
-            let alone = Request { selection: Selection::Only(first.clone()), ..request.clone() };
-            Ok(runner.run(&alone).await?.coverage)
-        }
-        _ => Ok(None),
-    }
+/// For the same reason, coverage of a whole file or suite would say nothing, and is not worth its time.
+pub fn wants_coverage(request: &Request) -> bool {
+    request.coverage && matches!(&request.selection, Selection::Only(ids) if !ids.iter().any(TestId::is_scope))
 }

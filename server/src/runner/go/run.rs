@@ -15,7 +15,7 @@ use super::toolchain::{Toolchain, overlay};
 use crate::display::{one_line, pattern};
 use crate::process::{Command, Exit};
 use crate::runner::clock::Clock;
-use crate::runner::reading::{self, append, conclude, coverage_of_failures, coverage_of_first, failure, read, record};
+use crate::runner::reading::{self, append, conclude, coverage_of_failures, failure, read, record, wants_coverage};
 use crate::runner::{End, Failure, Lines, Request, RunReport, Runner, Selection, Stage, TestId, Verdict};
 use crate::workspace::RelPath;
 
@@ -41,14 +41,14 @@ struct Job<'a> {
 impl Runner for GoTest {
     async fn run(&self, request: &Request) -> Result<RunReport> {
         let shadow = &self.stage.shadow;
-        let mut report = RunReport { coverage: coverage_of_first(self, request).await?, ..RunReport::default() };
+        let mut report = RunReport::default();
         let asked = reading::wanted(request, &self.home);
         let wanted: Vec<_> = asked.iter().map(|id| TestId::new(id.file.clone(), id.name.replace(' ', "_"))).collect();
         let files = shadow.files();
-        let packages = Package::find(shadow.tree(), &self.home, &files, &wanted);
+        let packages = Package::find(shadow.tree(), &self.home, files, &wanted);
         let scratch = tempfile::tempdir_in(shadow.tmp())?;
-        let overlay = overlay(shadow, &files, scratch.path())?;
-        let covers = request.coverage && overlay.is_none() && matches!(request.selection, Selection::Only(_));
+        let overlay = overlay(shadow, files, scratch.path())?;
+        let covers = wants_coverage(request) && overlay.is_none();
         let profile = covers.then(|| scratch.path().join("coverage"));
 
         let clock = Clock::new(&self.stage.settings, request.budget);
@@ -83,7 +83,7 @@ impl Runner for GoTest {
             }
         }
         let mut report = conclude(report, &asked, &Go, shadow);
-        report.coverage = coverage_of_failures(&report, lines).or(report.coverage);
+        report.coverage = coverage_of_failures(&report, lines);
         Ok(report)
     }
 

@@ -1,0 +1,76 @@
+//! `cargo test`. A test is named by its file and its path from there, as in `src/paging.rs::tests::last_page`.
+
+mod discover;
+mod libtest;
+mod package;
+mod roles;
+mod run;
+mod target_folder;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use tree_sitter::Tree;
+
+use super::reading::{folder_with, read};
+use super::{Discovered, Framework, Role, Runner, Stage, TestId};
+use crate::config::Settings;
+use crate::process::find_program;
+use crate::syntax::Language;
+use crate::workspace::RelPath;
+
+/// Ends the name that all the examples in one item's documentation share. Their line numbers would move with edits.
+const DOCTEST: &str = "(doctest)";
+
+pub struct Cargo;
+
+#[async_trait]
+impl Framework for Cargo {
+    fn name(&self) -> &'static str {
+        "cargo"
+    }
+
+    fn may_hold_tests(&self, file: &RelPath) -> bool {
+        file.name().ends_with(".rs")
+    }
+
+    fn home(&self, root: &Path, file: &RelPath, _settings: &Settings) -> Option<RelPath> {
+        self.may_hold_tests(file).then(|| folder_with(root, file, "Cargo.toml"))?
+    }
+
+    fn discover(&self, _file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered> {
+        discover::tests(source, tree)
+    }
+
+    /// A path from the crate's root, as `cargo test` prints it.
+    fn spelled(&self, root: &Path, folder: &RelPath, spelling: &str) -> Option<TestId> {
+        let home = folder_with(root, folder, "Cargo.toml").filter(|_| spelling.contains("::"))?;
+        let integration = std::fs::read_dir(home.under(root).join("tests")).into_iter().flatten().flatten();
+        let crates = ["src/lib.rs", "src/main.rs"].map(|file| home.under(root).join(file));
+        let crates =
+            crates.into_iter().chain(integration.flat_map(|entry| [entry.path(), entry.path().join("main.rs")]));
+        crates.filter_map(|file| RelPath::of(root, file)).find_map(|file| {
+            let id = package::Modules::read(root, &file).id(spelling);
+            let source = read(&id.file.under(root));
+            let tests = discover::tests(&source, &Language::Rust.parse(&source)?);
+            let mut known = tests.into_iter().map(|test| TestId::new(id.file.clone(), test.name));
+            known.any(|test| test.covers(&id) || id.covers(&test)).then_some(id.clone())
+        })
+    }
+
+    fn role(&self, file: &RelPath, text: &str) -> Role {
+        roles::role(file, text)
+    }
+
+    async fn start(&self, stage: Arc<Stage>, home: &RelPath) -> Result<Box<dyn Runner>> {
+        let program =
+            find_program("cargo").context("`cargo` was not found on PATH; install Rust from https://rustup.rs")?;
+        Ok(Box::new(run::CargoTest::new(stage, home.clone(), program)))
+    }
+}
+
+fn doctest_name(item: &str) -> String {
+    format!("{item} {DOCTEST}").trim_start().to_owned()
+}

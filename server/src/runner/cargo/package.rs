@@ -1,0 +1,146 @@
+//! A package's test binaries, and the file that each module of them lies in.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::Deserialize;
+
+use super::doctest_name;
+use crate::display::pattern;
+use crate::runner::TestId;
+use crate::runner::reading::read;
+use crate::workspace::RelPath;
+
+/// The part of `cargo metadata` that we use.
+#[derive(Debug, Deserialize)]
+pub struct Metadata {
+    packages: Vec<Package>,
+    pub workspace_root: PathBuf,
+    pub target_directory: PathBuf,
+    pub build_directory: Option<PathBuf>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Package {
+    manifest_path: PathBuf,
+    targets: Vec<Target>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Target {
+    name: String,
+    kind: Vec<String>,
+    src_path: PathBuf,
+    test: bool,
+    doctest: bool,
+    #[serde(default, rename = "required-features")]
+    features: Vec<String>,
+}
+
+/// What one `cargo test` builds and runs. Each gets its own, so that one that does not compile hides no other.
+#[derive(Debug)]
+pub struct Unit {
+    pub flag: String,
+    pub features: Vec<String>,
+    pub modules: Modules,
+}
+
+impl Unit {
+    pub fn is_doc(&self) -> bool {
+        self.flag == "--doc"
+    }
+}
+
+impl Metadata {
+    pub fn units(&self, tree: &Path, home: &RelPath) -> Vec<Unit> {
+        let manifest = home.under(tree).join("Cargo.toml");
+        let packages = self.packages.iter().filter(|package| package.manifest_path == manifest);
+        let mut units = Vec::new();
+        for target in packages.flat_map(|package| &package.targets) {
+            let Some(root) = RelPath::of(tree, &target.src_path) else { continue };
+            let flag = match target.kind.first().map(String::as_str) {
+                Some(kind @ ("bin" | "test" | "example" | "bench")) => format!("--{kind}={}", target.name),
+                _ => "--lib".to_owned(),
+            };
+            for flag in [target.test.then_some(flag), target.doctest.then(|| "--doc".to_owned())].into_iter().flatten()
+            {
+                units.push(Unit { flag, features: target.features.clone(), modules: Modules::read(tree, &root) });
+            }
+        }
+        units.sort_by_key(Unit::is_doc);
+        units
+    }
+}
+
+/// The files of one crate, by the prefix of the names in them: nothing for the root, `a::b::` for a module.
+#[derive(Debug)]
+pub struct Modules {
+    pub root: RelPath,
+    pub files: BTreeMap<String, RelPath>,
+}
+
+impl Modules {
+    const LIMIT: usize = 20_000;
+
+    /// Scans where a parser would miss the declarations inside macros such as `cfg_if!`.
+    pub fn read(tree: &Path, root: &RelPath) -> Self {
+        static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(
+                r#"(?m)^([ \t]*)((?:#\[[^\n]*\]\s*)*)(?:pub(?:\([^)]*\))?\s+)?mod\s+((?:r#)?\w+)\s*(;|\{\s*$)|^([ \t]*)\}"#,
+            )
+        });
+        static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\[path\s*=\s*"([^"]+)""#));
+        let mut files = BTreeMap::new();
+        let mut waiting = vec![(String::new(), root.clone(), root.parent().unwrap_or_default())];
+        while let Some((prefix, file, folder)) = waiting.pop().filter(|_| files.len() < Self::LIMIT) {
+            let source = read(&file.under(tree));
+            let mut inline: Vec<(usize, String)> = Vec::new();
+            for found in DECLARATION.captures_iter(&source) {
+                let indent = found.get(1).or(found.get(5)).map_or(0, |indent| indent.len());
+                inline.retain(|(opened_at, _)| *opened_at < indent);
+                let Some(name) = found.get(3).map(|name| name.as_str()) else { continue };
+                if &found[4] != ";" {
+                    inline.push((indent, name.to_owned()));
+                    continue;
+                }
+                let path: Vec<_> = inline.iter().map(|(_, name)| name.as_str()).chain([name]).collect();
+                let own = path.join("/").replace("r#", "");
+                let beside = |path: &str| file.parent()?.join(path);
+                let (candidates, inner) = match PATH.captures(&found[2]).and_then(|path| beside(&path[1])) {
+                    Some(named) => (vec![Some(named.clone())], named.parent()),
+                    None => {
+                        (vec![folder.join(format!("{own}.rs")), folder.join(format!("{own}/mod.rs"))], folder.join(own))
+                    }
+                };
+                let child =
+                    candidates.into_iter().flatten().find(|child| *child != file && child.under(tree).is_file());
+                waiting.extend(
+                    child.zip(inner).map(|(child, inner)| (format!("{prefix}{}::", path.join("::")), child, inner)),
+                );
+            }
+            files.insert(prefix, file);
+        }
+        Self { root: root.clone(), files }
+    }
+
+    /// The id of a test that libtest names by its path from the crate's root.
+    pub fn id(&self, path: &str) -> TestId {
+        let mut ends = path.rmatch_indices("::").map(|(at, _)| at + 2);
+        let (file, at) = ends.find_map(|at| Some((self.files.get(&path[..at])?, at))).unwrap_or((&self.root, 0));
+        TestId::new(file.clone(), &path[at..])
+    }
+
+    /// The id of a doctest of `item`, whose text lies in `file`.
+    pub fn doctest_id(&self, file: RelPath, item: &str) -> TestId {
+        static GENERICS: LazyLock<Regex> = LazyLock::new(|| pattern("<.*>"));
+        let item = format!("{}::", GENERICS.replace(item, ""));
+        let local = self.prefixes(&file).find_map(|prefix| item.strip_prefix(prefix)).unwrap_or(&item);
+        TestId::new(file.clone(), doctest_name(local.trim_end_matches("::")))
+    }
+
+    pub fn prefixes(&self, file: &RelPath) -> impl Iterator<Item = &str> {
+        self.files.iter().filter(move |(_, known)| *known == file).map(|(prefix, _)| prefix.as_str())
+    }
+}
