@@ -1,0 +1,132 @@
+//! Follows the file of events that our reporters write.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::Deserialize;
+
+use super::SEPARATOR;
+use crate::display::{pattern, strip_colours};
+use crate::runner::clock::Clock;
+use crate::runner::reading::{failure, record};
+use crate::runner::{Failure, Lines, RunReport, TestId, Verdict};
+use crate::workspace::{RelPath, Shadow};
+
+#[derive(Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+enum Event {
+    Started { file: PathBuf },
+    Progress,
+    Test { file: PathBuf, titles: Vec<String>, verdict: Outcome, error: String },
+    Ended { file: PathBuf, error: Option<String> },
+    Covered { file: PathBuf, lines: Vec<u32> },
+    Complete,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Outcome {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+pub struct Events<'a> {
+    shadow: &'a Shadow,
+    folder: PathBuf,
+    file: File,
+    unread: Vec<u8>,
+    pub report: RunReport,
+    pub started: BTreeSet<RelPath>,
+    pub ended: BTreeSet<RelPath>,
+    pub lines: Lines,
+    pub is_complete: bool,
+}
+
+impl<'a> Events<'a> {
+    pub fn create(path: &Path, shadow: &'a Shadow, home: &RelPath) -> std::io::Result<Self> {
+        File::create(path)?;
+        Ok(Self {
+            shadow,
+            folder: home.under(shadow.tree()),
+            file: File::open(path)?,
+            unread: Vec::new(),
+            report: RunReport::default(),
+            started: BTreeSet::new(),
+            ended: BTreeSet::new(),
+            lines: Lines::new(),
+            is_complete: false,
+        })
+    }
+
+    /// Takes in the whole lines that have been written since the last call.
+    pub fn catch_up(&mut self, clock: &Clock) {
+        self.file.read_to_end(&mut self.unread).ok();
+        let Some(end) = self.unread.iter().rposition(|byte| *byte == b'\n') else { return };
+        let written: Vec<u8> = self.unread.drain(..=end).collect();
+        for event in written.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
+            clock.testing();
+            self.take(event);
+        }
+    }
+
+    fn take(&mut self, event: Event) -> Option<()> {
+        let shadow = self.shadow;
+        match event {
+            Event::Progress => {}
+            Event::Complete => self.is_complete = true,
+            Event::Started { file } => _ = self.started.insert(shadow.locate(&file)?),
+            Event::Covered { file, lines } => self.lines.entry(shadow.locate(&file)?).or_default().extend(lines),
+            Event::Test { file, titles, verdict, error } => {
+                let verdict = match verdict {
+                    Outcome::Passed => Verdict::Passed,
+                    Outcome::Skipped => Verdict::Skipped("it is skipped, or expected to fail".to_owned()),
+                    Outcome::Failed => self.failed(&error),
+                };
+                record(&mut self.report, TestId::new(shadow.locate(&file)?, titles.join(SEPARATOR)), verdict);
+            }
+            Event::Ended { file, error } => {
+                let file = shadow.locate(&file)?;
+                if let Some(verdict) = error.map(|error| self.failed(&error)) {
+                    record(&mut self.report, TestId::all_in(file.clone()), verdict);
+                }
+                self.ended.insert(file);
+            }
+        }
+        Some(())
+    }
+
+    pub fn failed(&self, error: &str) -> Verdict {
+        static FOREIGN_FRAME: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(?m)^\s+at .*(node_modules/|node:|<anonymous>\)).*$\n?"));
+        static FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\n\s+at "));
+        let error = strip_colours(error);
+        let detail = FOREIGN_FRAME.replace_all(&error, "");
+        let stated = FRAME.split(&detail).next().unwrap_or_default().replace("● Test suite failed to run", "");
+        // Jest opens a syntax error with a page of general advice.
+        let stated = stated.rsplit("\n    Details:\n").next().unwrap_or_default();
+        let found = failure(self.shadow, &self.folder, stated, &detail);
+        Verdict::Failed(Failure { setup: self.missing_package(&error), ..found })
+    }
+
+    /// An import of a package that the manifest lists and that is not installed. Any other may be a slip in the code.
+    fn missing_package(&self, error: &str) -> Option<String> {
+        static MISSING: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(
+                r#"(?:Cannot find (?:module|package)|Failed to (?:resolve import|load url)) ['"]?((?:@[\w.-]+/)?\w[\w.-]*)"#,
+            )
+        });
+        let name = MISSING.captures(error)?.get(1)?.as_str();
+        let is_listed = |folder: &Path| {
+            let manifest = super::project::manifest(folder);
+            ["dependencies", "devDependencies"].iter().any(|kind| !manifest[kind][name].is_null())
+        };
+        let is_installed = |folder: &Path| folder.join("node_modules").join(name).exists();
+        (self.folder.ancestors().any(is_listed) && !self.folder.ancestors().any(is_installed))
+            .then(|| format!("the package `{name}` is not installed; run `npm install` (or `pnpm install`, `yarn`)"))
+    }
+}

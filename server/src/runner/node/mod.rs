@@ -1,0 +1,83 @@
+//! Vitest, Jest and `node --test`. A test is named by its titles, as in `cart.test.ts::Cart > adds an item`.
+
+mod discover;
+mod events;
+mod farm;
+mod launch;
+mod project;
+mod run;
+mod selection;
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use regex::Regex;
+use tree_sitter::Tree;
+
+pub use self::farm::link_packages;
+use super::{Discovered, Framework, Role, Runner, Stage};
+use crate::config::Settings;
+use crate::display::pattern;
+use crate::syntax::Language;
+use crate::workspace::RelPath;
+
+const SEPARATOR: &str = " > ";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Node {
+    Vitest,
+    Jest,
+    Builtin,
+}
+
+impl Node {
+    const ALL: [Self; 3] = [Self::Vitest, Self::Jest, Self::Builtin];
+}
+
+pub fn is_node(framework: &dyn Framework) -> bool {
+    Node::ALL.iter().any(|node| node.name() == framework.name())
+}
+
+#[async_trait]
+impl Framework for Node {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Vitest => "vitest",
+            Self::Jest => "jest",
+            Self::Builtin => "node",
+        }
+    }
+
+    fn may_hold_tests(&self, file: &RelPath) -> bool {
+        static TEST: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(r"(^|/)(__tests__/.*|tests?/.*|test(-[^/]*)?|[^/]*[-_.](test|spec))\.[cm]?[jt]sx?$")
+        });
+        let path = file.as_str();
+        TEST.is_match(path) && !path.ends_with(".d.ts") && !path.contains("node_modules/")
+    }
+
+    fn home(&self, root: &Path, file: &RelPath, settings: &Settings) -> Option<RelPath> {
+        if !matches!(Language::of(file.as_str())?, Language::JavaScript | Language::TypeScript | Language::Tsx) {
+            return None;
+        }
+        let chosen = settings.runner.as_deref() == Some(self.name());
+        (chosen || project::runner_of(root, file)? == *self).then(|| project::home(root, file, *self))
+    }
+
+    fn discover(&self, file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered> {
+        if self.may_hold_tests(file) { discover::tests(source, tree) } else { Vec::new() }
+    }
+
+    fn role(&self, file: &RelPath, text: &str) -> Role {
+        // The three agree, so one answers for all.
+        if *self == Self::Vitest { project::role(file, text) } else { Role::Source }
+    }
+
+    async fn start(&self, stage: Arc<Stage>, home: &RelPath) -> Result<Box<dyn Runner>> {
+        link_packages(&stage).await?;
+        let launch = launch::Launch::prepare(*self, &stage, home)?;
+        Ok(Box::new(run::NodeTest { stage, launch }))
+    }
+}
