@@ -106,6 +106,8 @@ def test_an_edit_that_the_editor_only_claims_to_have_applied_stays_pending(calc)
     editor.command("fix", "test_calc.py")
     editor.choose("Apply")
     editor.answer(editor.take(APPLY_EDIT), {"applied": True})
+    editor.told("still pending")
+    editor.command("apply")
     editor.apply_edit()
     assert editor.text("calc.py") == FIXED
 
