@@ -1,6 +1,6 @@
 //! Standard error and the keyboard: the trace, the spinner and the questions.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use console::{Style, style};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::output::{coloured, print_error};
 use crate::agent::{Event, Frontend};
 use crate::permission::{Answer, Request};
 use crate::trace::{self, Line, Tone, Trace};
@@ -51,7 +52,7 @@ impl Terminal {
         std::thread::spawn(move || sender.send(std::io::stdin().lines().next()));
         let answer = typed.await.ok().flatten().and_then(Result::ok);
         if answer.is_none() {
-            write_error("\n");
+            print_error("\n");
         }
         answer.unwrap_or_default().trim().to_lowercase()
     }
@@ -90,10 +91,11 @@ impl Frontend for Terminal {
 
 impl Screen {
     fn print(&mut self, line: Line) {
+        let text = coloured(&line, Style::new().for_stderr());
         match (&mut self.held, &self.spinner) {
             (Some(held), _) => held.push(line),
-            (None, Some(spinner)) => spinner.suspend(|| write_error(&coloured(&line))),
-            (None, None) => write_error(&coloured(&line)),
+            (None, Some(spinner)) => spinner.suspend(|| print_error(&text)),
+            (None, None) => print_error(&text),
         }
     }
 
@@ -115,7 +117,7 @@ impl<'a> OpenQuestion<'a> {
         // Keys typed before a question was shown must not answer it.
         // SAFETY: the call takes no pointers, and only fails if standard input is not a terminal.
         unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
-        write_error(&format!("{}\n{choices} ", style(question).for_stderr().bold()));
+        print_error(&format!("{}\n{choices} ", style(question).for_stderr().bold()));
         Self(terminal)
     }
 }
@@ -132,25 +134,4 @@ fn spinner() -> ProgressBar {
     let spinner = ProgressBar::new_spinner().with_style(look.unwrap_or_else(|_| ProgressStyle::default_spinner()));
     spinner.enable_steady_tick(Duration::from_millis(100));
     spinner
-}
-
-pub fn style_of(tone: Tone) -> Style {
-    match tone {
-        Tone::Plain => Style::new(),
-        Tone::Faint => Style::new().dim(),
-        Tone::Action => Style::new().cyan(),
-        Tone::Good => Style::new().green(),
-        Tone::Warning => Style::new().yellow(),
-        Tone::Bad => Style::new().red(),
-    }
-}
-
-fn coloured(line: &Line) -> String {
-    let label = if line.label.is_empty() { String::new() } else { style(&line.label).for_stderr().bold().to_string() };
-    format!("{label}{}\n", style_of(line.tone).for_stderr().apply_to(&line.text))
-}
-
-/// Unlike `eprint!`, this does not panic when the reader has gone.
-pub fn write_error(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
 }

@@ -2,29 +2,33 @@
 //!
 //! - `run.json`: the [`Record`], replaced whole whenever it changes;
 //! - `events.jsonl`: one [`Entry`] a line, only ever appended to, and locked while the run lasts;
-//! - `fix.json`: the verified patch, if there is one.
+//! - `fix.json`: the verified fix, if there is one;
+//! - `attempt.diff`: the best patch that was not verified, if there is one.
 //!
 //! Every later release must open these. New fields need defaults, and anything else needs a new [`FORMAT`].
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::agent::{Event, Report};
+use super::conceal::{conceal, reveal};
+use crate::agent::{Event, Fix, Outcome, Report};
 use crate::config::Dirs;
 use crate::display::{list, one_line};
-use crate::workspace::Patch;
+use crate::runner::Target;
+use crate::workspace::{Content, RelPath};
 
 const FORMAT: u32 = 1;
 const RECORD: &str = "run.json";
 const EVENTS: &str = "events.jsonl";
 const FIX: &str = "fix.json";
+const ATTEMPT: &str = "attempt.diff";
 
 pub fn new_run_id() -> String {
     format!("{:08x}", fastrand::u32(..))
@@ -39,8 +43,8 @@ pub struct Record {
     pub started: String,
     pub root: PathBuf,
     /// The folder that `targets` start from.
-    pub folder: PathBuf,
-    pub targets: Vec<String>,
+    pub folder: RelPath,
+    pub targets: Vec<Target>,
     pub model: String,
     pub update_test: bool,
     pub continues: Option<String>,
@@ -59,6 +63,16 @@ pub enum State {
     Discarded,
 }
 
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Applied => "applied",
+            Self::Discarded => "discarded",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     /// Microseconds since the run started.
@@ -70,6 +84,14 @@ pub struct Entry {
 impl Entry {
     pub fn time(&self) -> Duration {
         Duration::from_micros(self.at)
+    }
+
+    /// None for a run that has not ended.
+    pub fn report(entries: &[Self]) -> Option<&Report> {
+        entries.iter().rev().find_map(|entry| match &entry.event {
+            Event::AgentEnd { report } => Some(report),
+            _ => None,
+        })
     }
 }
 
@@ -95,6 +117,7 @@ impl History {
     pub fn begin(&self, record: Record) -> Result<Recorder> {
         let folder = self.folder.join(&record.run);
         let create = || -> Result<_> {
+            ensure!(folder.is_absolute(), "there is no data folder");
             private_folders().create(&folder)?;
             let events = File::create_new(folder.join(EVENTS))?;
             // Without locks, as on some network disks, a run that lasts only looks interrupted.
@@ -138,8 +161,6 @@ impl History {
     fn open_own(&self, folder: PathBuf) -> Result<Run> {
         let mut run = Run::open(folder)?;
         // The folder may have been copied here from another machine, such as a CI runner.
-        let inside = run.record.folder.strip_prefix(&run.record.root).unwrap_or(Path::new(""));
-        run.record.folder = self.root.components().chain(inside.components()).collect();
         run.record.root.clone_from(&self.root);
         Ok(run)
     }
@@ -189,14 +210,21 @@ impl Run {
         Ok(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
     }
 
-    pub fn fix(&self) -> Result<Patch> {
+    /// The verified fix, ready to be rebased onto the files that `now` gives.
+    pub fn fix(&self, now: impl Fn(&RelPath) -> Option<Content>) -> Result<Fix> {
         let Record { run, fix, .. } = &self.record;
         ensure!(fix.is_some(), "run {run} has no verified fix; it is `{}`. See `testmend show {run}`", self.status());
-        read::<StoredFix>(&self.folder.join(FIX)).map(|stored| stored.patch)
+        let stored: Fix = read(&self.folder.join(FIX))?;
+        Ok(Fix { patch: reveal(&stored.patch, now)?, ..stored })
     }
 
-    pub fn keep_fix(&mut self, patch: &Patch, state: State) -> Result<()> {
-        write(&self.folder.join(FIX), &StoredFix { patch: patch.clone() })?;
+    /// The diff of the best patch that was not verified.
+    pub fn attempt(&self) -> Option<String> {
+        fs::read_to_string(self.folder.join(ATTEMPT)).ok()
+    }
+
+    pub fn keep_fix(&mut self, fix: &Fix, state: State) -> Result<()> {
+        write(&self.folder.join(FIX), &Fix { patch: conceal(&fix.patch), ..fix.clone() })?;
         self.record.fix = Some(state);
         self.save()
     }
@@ -212,26 +240,25 @@ impl Run {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct StoredFix {
-    patch: Patch,
-}
-
 pub struct Recorder {
-    pub run: Run,
+    run: Run,
     events: File,
 }
 
 impl Recorder {
     pub fn append(&mut self, entry: &Entry) -> Result<()> {
-        Ok(self.events.write_all(format!("{}\n", serde_json::to_string(entry)?).as_bytes())?)
+        let line = serde_json::to_string(entry)? + "\n";
+        self.events.write_all(line.as_bytes()).context("the rest of this run cannot be stored")
     }
 
-    pub fn finish(mut self, report: &Report, fix: Option<&Patch>) -> Result<()> {
-        self.run.record.ending = Some(report.ending.to_string());
+    pub fn finish(mut self, Outcome { report, fix, attempt, .. }: &Outcome) -> Result<()> {
+        self.run.record.ending = Some(report.ending.name().to_owned());
         self.run.record.summary.clone_from(&report.summary);
+        if let Some(attempt) = attempt {
+            fs::write(self.run.folder.join(ATTEMPT), attempt).context("the best attempt cannot be stored")?;
+        }
         match fix {
-            Some(patch) => self.run.keep_fix(patch, State::Pending),
+            Some(fix) => self.run.keep_fix(fix, State::Pending),
             None => self.run.save(),
         }
     }
@@ -242,7 +269,7 @@ fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn all_runs(dirs: &Dirs) -> impl Iterator<Item = PathBuf> {
-    children(&dirs.projects()).flat_map(|project| children(&project.join("runs")))
+    children(&dirs.data.join("projects")).flat_map(|project| children(&project.join("runs")))
 }
 
 fn is_locked(run: &Path) -> bool {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use self::wire::{Field, Message};
-use super::spans::Span;
+use super::spans::{Kind, Span};
 use crate::display::one_line;
 
 const INTERNAL_SPAN: u8 = 1;
@@ -58,10 +58,9 @@ impl Exporter {
         Ok(Some(Self { url, protocol, timeout }))
     }
 
-    pub async fn export(&self, started: Timestamp, spans: &[Span]) -> Result<()> {
+    pub async fn export(&self, started: Timestamp, spans: &[Span], patience: Duration) -> Result<()> {
         let message = request(started, spans);
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut client = reqwest::Client::builder().timeout(self.timeout);
+        let mut client = crate::model::client_builder(&self.url).timeout(self.timeout.min(patience));
         let (kind, body) = match self.protocol {
             Protocol::Protobuf => ("application/x-protobuf", message.protobuf()),
             Protocol::Json => ("application/json", message.json().to_string().into_bytes()),
@@ -113,7 +112,7 @@ fn request(started: Timestamp, spans: &[Span]) -> Message {
     let time = |offset: Duration| Field::Nanoseconds(started.as_nanosecond() as u64 + offset.as_nanos() as u64);
     let id = |id: u64| Field::Id(id.to_be_bytes().into());
     let encode = |(span, own): (&Span, &u64)| {
-        let kind = if span.is_model_call() { CLIENT_SPAN } else { INTERNAL_SPAN };
+        let kind = if span.kind == Kind::Model { CLIENT_SPAN } else { INTERNAL_SPAN };
         let mut fields = vec![
             (1, "traceId", Field::Id(trace.to_be_bytes().into())),
             (2, "spanId", id(*own)),

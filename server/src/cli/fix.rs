@@ -1,0 +1,93 @@
+//! `testmend fix`, and the one way in which the command line writes a fix to the user's files.
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::output::{print_json, print_patch};
+use super::terminal::Terminal;
+use super::{arguments, current_folder, exit_code, interruption};
+use crate::agent::{self, Ending, Fix, Goal, Task};
+use crate::config::{self, Overrides};
+use crate::display::list;
+use crate::history::{History, State};
+use crate::session::{self, Job};
+use crate::trace::Tone;
+use crate::workspace;
+
+pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
+    let cancel = interruption()?;
+    let job = Job {
+        overrides: arguments.overrides(),
+        hint: arguments.hint,
+        goal: if arguments.update_test { Goal::UpdateTest } else { Goal::default() },
+        continues: arguments.continues,
+        record: arguments.record,
+        ..Job::new(current_folder()?, arguments.targets)
+    };
+    let terminal = Arc::new(Terminal::new(arguments.verbose));
+    let (outcome, readers) = session::start(job.clone(), terminal.clone(), &cancel).await;
+    let (run, ending) = (&job.run, outcome.report.ending);
+
+    if arguments.json {
+        print_json(&outcome.report)?;
+    } else if let Some(fix) = &outcome.fix {
+        print_patch(&fix.patch)?;
+    }
+    let _ = readers.await;
+    if outcome.offer_update {
+        let offer = format!("If it is the test that is out of date: testmend fix --update-test --continue {run}");
+        terminal.say(Tone::Warning, &offer);
+    }
+    let Some(fix) = &outcome.fix else { return Ok(exit_code(ending)) };
+
+    // Nobody can judge a diff that went into a pipe.
+    let asks = !arguments.json && Terminal::can_ask() && std::io::stdout().is_terminal();
+    let consent = async {
+        arguments.apply || (asks && matches!(terminal.ask("Apply this fix?", "[y/N]").await.as_str(), "y" | "yes"))
+    };
+    let consent = cancel.run_until_cancelled(consent).await;
+    if consent == Some(true) {
+        let failure = apply(run, &job.root, &job.overrides, fix, &terminal, &cancel).await;
+        return Ok(failure.unwrap_or(exit_code(ending)));
+    }
+    if !arguments.json {
+        terminal.say(Tone::Faint, &format!("Your files are unchanged. To apply the fix: testmend apply {run}"));
+    }
+    Ok(exit_code(if consent.is_none() { Ending::Cancelled } else { ending }))
+}
+
+/// Merges a fix onto the files as they are now, writes it, and says what happened. Returns a status if it failed.
+pub async fn apply(
+    run: &str,
+    root: &Path,
+    overrides: &Overrides,
+    fix: &Fix,
+    terminal: &Arc<Terminal>,
+    cancel: &CancellationToken,
+) -> Option<ExitCode> {
+    let write = async {
+        let task = Task { root: root.to_owned(), config: config::load(root, overrides)?, ..Task::default() };
+        let merged = agent::bring_up_to_date(&task, fix, terminal.clone()).await?;
+        workspace::apply(root, &merged.patch)?;
+        let files = list(merged.patch.paths(), 5);
+        match History::of(&task.config.dirs, root).find(run).and_then(|mut run| run.keep_fix(&merged, State::Applied)) {
+            Ok(()) => terminal.say(Tone::Good, &format!("Applied to {files}. To take it back: testmend undo {run}")),
+            Err(error) => {
+                terminal.say(Tone::Warning, &format!("Applied to {files}, but `undo` will not work: {error:#}"))
+            }
+        }
+        anyhow::Ok(())
+    };
+    let (reason, status) = match cancel.run_until_cancelled(write).await {
+        Some(Ok(())) => return None,
+        Some(Err(error)) => (format!("{error:#}"), ExitCode::FAILURE),
+        None => ("cancelled".to_owned(), exit_code(Ending::Cancelled)),
+    };
+    terminal.say(Tone::Bad, &format!("Not applied: {reason}"));
+    Some(status)
+}

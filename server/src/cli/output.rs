@@ -1,0 +1,53 @@
+//! Writing to the two streams. Unlike `print!`, none of this panics when the reader has gone.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+
+use anyhow::{Context, Result};
+use console::Style;
+use serde::Serialize;
+
+use crate::display::plain;
+use crate::trace::{Line, Tone, diff_tone};
+use crate::workspace::Patch;
+
+pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+pub fn print_error(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value)? + "\n")
+}
+
+/// Byte for byte into a pipe, for `git apply`; coloured and harmless at a terminal.
+pub fn print_patch(patch: &Patch) -> Result<()> {
+    if std::io::stdout().is_terminal() { print(coloured_diff(&patch.diff())) } else { print(patch.diff_bytes()) }
+}
+
+pub fn coloured_diff(diff: &str) -> String {
+    plain(diff).lines().map(|line| format!("{}\n", tinted(Style::new(), diff_tone(line)).apply_to(line))).collect()
+}
+
+/// `stream` is a plain style for standard output or for standard error, and so knows whether colours are wanted.
+pub fn coloured(line: &Line, stream: Style) -> String {
+    let label = if line.label.is_empty() { stream.clone() } else { stream.clone().bold() };
+    format!("{}{}\n", label.apply_to(&line.label), tinted(stream, line.tone).apply_to(&line.text))
+}
+
+fn tinted(style: Style, tone: Tone) -> Style {
+    match tone {
+        Tone::Plain => style,
+        Tone::Faint => style.dim(),
+        Tone::Action => style.cyan(),
+        Tone::Good => style.green(),
+        Tone::Warning => style.yellow(),
+        Tone::Bad => style.red(),
+    }
+}
