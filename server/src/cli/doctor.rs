@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::terminal::style_of;
+use super::output::tinted;
 use crate::agent::first_step;
 use crate::config::{self, Dirs, Loaded, Overrides, Settings};
 use crate::display::{count, list, number, one_line};
@@ -179,5 +179,10 @@ fn line(tone: Tone, text: &str) {
         Tone::Bad => "problem",
         _ => "-",
     };
-    _ = writeln!(std::io::stdout(), "  {} {}", style_of(tone).apply_to(format!("{label:8}")), one_line(text, 2000));
+    _ = writeln!(
+        std::io::stdout(),
+        "  {} {}",
+        tinted(console::Style::new(), tone).apply_to(format!("{label:8}")),
+        one_line(text, 2000)
+    );
 }

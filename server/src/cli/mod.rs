@@ -1,9 +1,11 @@
 //! The front end for terminals and CI. Results go to standard output, and all else to standard error.
 
 mod arguments;
+mod doctor;
 mod fix;
 mod output;
 mod runs;
+mod step;
 mod terminal;
 
 use std::path::PathBuf;
@@ -11,13 +13,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
+use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use self::arguments::{Arguments, Command, Schema};
+use self::arguments::{Arguments, Command, Schema, flags};
 use self::output::{print, print_error, print_json};
 use crate::agent::{Ending, Report};
-use crate::config::Settings;
+use crate::config::{self, Settings};
 use crate::display::plain;
 use crate::process::end_all;
 use crate::workspace::find_root;
@@ -43,6 +46,14 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Fix(arguments) => return fix::run(arguments).await,
         Command::Apply(which) => return runs::apply(&which.run).await,
         Command::Undo(which) => return runs::undo(&which.run),
+        Command::Doctor { model } => {
+            return doctor::run(&project_root()?, &current_folder()?, &flags(json!({ "model": model }))).await;
+        }
+        Command::Step { text, model, record } => {
+            let config = config::load(&project_root()?, &flags(json!({ "model": model })))?;
+            config.warnings.iter().for_each(|warning| print_error(&format!("! {}\n", plain(warning))));
+            return step::run(&config, text, record.as_deref()).await;
+        }
         Command::Runs { json } => runs::list(json)?,
         Command::Show { which, json, html } => runs::show(&which.run, json, html)?,
         Command::Notes => runs::notes()?,
@@ -56,7 +67,6 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Arguments::command(), "testmend", &mut script);
             print(script)?;
         }
-        Command::Doctor { .. } | Command::Step { .. } => anyhow::bail!("this command is not wired up"),
     }
     Ok(ExitCode::SUCCESS)
 }

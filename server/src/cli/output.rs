@@ -41,7 +41,7 @@ pub fn coloured(line: &Line, stream: Style) -> String {
     format!("{}{}\n", label.apply_to(&line.label), tinted(stream, line.tone).apply_to(&line.text))
 }
 
-fn tinted(style: Style, tone: Tone) -> Style {
+pub fn tinted(style: Style, tone: Tone) -> Style {
     match tone {
         Tone::Plain => style,
         Tone::Faint => style.dim(),

@@ -223,6 +223,13 @@ impl Run {
         fs::read_to_string(self.folder.join(ATTEMPT)).ok()
     }
 
+    /// Keeps a file for an editor to open, such as the run's page. It goes when the run does.
+    pub fn attach(&self, name: &str, text: &str) -> Result<PathBuf> {
+        let path = self.folder.join(name);
+        fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+
     pub fn keep_fix(&mut self, fix: &Fix, state: State) -> Result<()> {
         write(&self.folder.join(FIX), &Fix { patch: conceal(&fix.patch), ..fix.clone() })?;
         self.record.fix = Some(state);
@@ -255,7 +262,7 @@ impl Recorder {
         self.run.record.ending = Some(report.ending.name().to_owned());
         self.run.record.summary.clone_from(&report.summary);
         if let Some(attempt) = attempt {
-            fs::write(self.run.folder.join(ATTEMPT), attempt).context("the best attempt cannot be stored")?;
+            self.run.attach(ATTEMPT, attempt)?;
         }
         match fix {
             Some(fix) => self.run.keep_fix(fix, State::Pending),

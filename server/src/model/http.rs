@@ -21,6 +21,12 @@ const KEEP_ALIVE_ALLOWANCE: u32 = 10;
 
 /// A client for one server. It follows no redirect, which would carry a key or code to a host that nobody chose.
 pub fn client(url: &Url) -> Result<Client> {
+    client_builder(url)
+        .build()
+        .context("cannot set up HTTPS; install the system's CA certificates, or set SSL_CERT_FILE")
+}
+
+pub fn client_builder(url: &Url) -> reqwest::ClientBuilder {
     // Fails only if a provider is installed already.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the alternative is a large C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -35,7 +41,7 @@ pub fn client(url: &Url) -> Result<Client> {
             builder = builder.tls_certs_only([]);
         }
     }
-    builder.build().context("cannot set up HTTPS; install the system's CA certificates, or set SSL_CERT_FILE")
+    builder
 }
 
 /// The response as one JSON value, whether or not the server streamed it.

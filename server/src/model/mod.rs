@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::cassette::{Recorder, Replay};
-pub use self::http::client;
+pub use self::http::client_builder;
 pub use self::presets::key_variables;
 pub use self::probe::{LocalServer, local_servers};
 use self::remote::Remote;
