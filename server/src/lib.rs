@@ -6,6 +6,9 @@ mod history;
 mod model;
 mod permission;
 mod process;
+mod runner;
+mod syntax;
+mod workspace;
 
 /// Property tests use one fixed seed, so that a failure seen once is seen on every machine.
 #[cfg(test)]

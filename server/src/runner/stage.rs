@@ -30,7 +30,7 @@ impl Stage {
         let shadow = &self.shadow;
         let folder = folder.under(shadow.tree());
         let mut command = command.dir(&folder).memory_limit(self.settings.memory_limit_mb.saturating_mul(1 << 20));
-        let keys = model::key_variables(&self.settings);
+        let keys = model::key_variables(&self.settings.models);
         for (name, value) in std::env::vars_os() {
             let text = name.to_string_lossy();
             let withheld =
