@@ -43,6 +43,11 @@ impl Lab {
         Ok(Bench { stage: &self.stage, state })
     }
 
+    /// For asking what a runner can do; running it takes a `Bench`.
+    pub async fn runner(&self, suite: &Suite) -> Result<Arc<dyn Runner>> {
+        Bench { stage: &self.stage, state: self.state.lock().await }.runner(suite).await
+    }
+
     pub async fn run(&self, suite: &Suite, patch: &Patch, request: &Request) -> Result<RunReport> {
         self.bench(patch).await?.run(suite, request).await
     }

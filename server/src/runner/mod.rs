@@ -3,6 +3,7 @@
 //! A verdict comes from a test's own report, never from an exit status. A failing test is data; an `Err` is a problem
 //! with the set-up, and its message names the next step.
 
+pub mod idioms;
 mod lab;
 mod python;
 mod report;

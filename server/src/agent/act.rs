@@ -1,0 +1,85 @@
+//! Carries out the calls of one reply. Each gets exactly one result, whether it ran or not.
+
+use std::time::Instant;
+
+use anyhow::{Result, anyhow};
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::Event;
+use super::guards::Repeats;
+use super::tools::{Context, Needs, Toolbox};
+use crate::display::clip;
+use crate::model::{Call, ToolResult};
+use crate::oracle::Oracle;
+
+const LONGEST_RESULT: usize = 30_000;
+
+pub struct Actor<'a> {
+    pub context: &'a Context<'a>,
+    pub toolbox: Toolbox,
+    pub repeats: Repeats,
+    /// The tool whose call came a third time.
+    pub stuck_on: Option<String>,
+}
+
+impl Actor<'_> {
+    pub async fn act(&mut self, turn: u32, calls: &[Call], oracle: &mut Oracle) -> Vec<ToolResult> {
+        let needs = |call: &Call| self.toolbox.find(&call.name).map_or(Needs::OnlyToRead, |tool| tool.needs);
+        let batches: Vec<(&[Call], Needs)> = calls
+            .chunk_by(|a, b| [a, b].map(needs) == [Needs::OnlyToRead; 2])
+            .map(|batch| (batch, needs(&batch[0])))
+            .collect();
+        let mut results = Vec::new();
+        for (batch, needs) in batches {
+            let refusals: Vec<_> =
+                batch.iter().enumerate().map(|(index, call)| self.refusal(call, results.len() + index)).collect();
+            if needs == Needs::TheShadow && refusals[0].is_none() {
+                oracle.give_way().await;
+            }
+            let before = self.context.patch();
+            results.extend(
+                join_all(batch.iter().zip(refusals).map(|(call, refusal)| self.timed(turn, call, refusal))).await,
+            );
+            let after = self.context.patch();
+            if after != before {
+                self.repeats.note_change(&batch[0], &after);
+            }
+        }
+        results
+    }
+
+    fn refusal(&mut self, call: &Call, position: usize) -> Option<&'static str> {
+        if position > 0 && self.context.task.config.settings.one_tool_per_turn {
+            return Some("not run: only the first call of a reply runs");
+        }
+        if self.stuck_on.is_none() && self.repeats.is_third(call) {
+            self.stuck_on = Some(call.name.clone());
+        }
+        self.stuck_on.as_ref().map(|_| "not run: the same call has come a third time")
+    }
+
+    async fn timed(&self, turn: u32, call: &Call, refusal: Option<&str>) -> ToolResult {
+        let (id, tool, arguments) =
+            (call.id.clone(), call.name.clone(), call.arguments.clone().unwrap_or_else(|_| json!({})));
+        let journal = self.context.journal;
+        journal.emit(Event::ToolStart { turn, id: id.clone(), tool: tool.clone(), arguments: arguments.clone() });
+        let started = Instant::now();
+        let (text, is_error) = match self.call(call, refusal).await {
+            Ok(text) => (text, false),
+            Err(error) => (format!("Error: {error:#}"), true),
+        };
+        let content = clip(&self.context.clean(&text), LONGEST_RESULT).into_owned();
+        let ms = started.elapsed().as_millis() as u64;
+        journal.emit(Event::ToolEnd { turn, id: id.clone(), tool, arguments, result: content.clone(), is_error, ms });
+        ToolResult { id, content, is_error }
+    }
+
+    async fn call(&self, call: &Call, refusal: Option<&str>) -> Result<String> {
+        if let Some(refusal) = refusal {
+            return Err(anyhow!("{refusal}"));
+        }
+        let arguments: Value = call.arguments.clone().map_err(anyhow::Error::msg)?;
+        self.toolbox.find(&call.name)?.call(self.context, arguments).await
+    }
+}

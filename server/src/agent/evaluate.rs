@@ -1,0 +1,122 @@
+//! Puts the patch to the oracle, and words the answer for the model and for the user.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::Event;
+use super::ledger::{Entry, Ledger};
+use super::tools::Context;
+use crate::display::{count, one_line};
+use crate::evidence::progress;
+use crate::oracle::{Goal, Judgement, Objection, Oracle, Verified, undoes, warnings};
+use crate::runner::{Failure, TestId};
+use crate::workspace::Patch;
+
+pub enum Evaluation {
+    Fixed,
+    /// With what the model is told.
+    NotFixed(String),
+}
+
+pub struct Evaluator<'a> {
+    context: &'a Context<'a>,
+    pub oracle: Oracle,
+    /// The failures that the model has last been shown.
+    known: Vec<(TestId, Failure)>,
+    /// No patch is run twice, so none can pass by luck on a second try.
+    refuted: HashMap<Patch, Objection>,
+    cause: String,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(context: &'a Context<'a>, oracle: Oracle, failures: Vec<(TestId, Failure)>) -> Self {
+        let summary = "nothing is changed, and the target still fails".to_owned();
+        let unchanged = Objection { summary, failures: failures.clone(), ..Objection::default() };
+        Self {
+            context,
+            oracle,
+            known: failures,
+            refuted: HashMap::from([(context.base.clone(), unchanged)]),
+            cause: String::new(),
+        }
+    }
+
+    /// A fix goes into the ledger.
+    pub async fn evaluate(&mut self, turn: u32, cause: &str, ledger: &mut Ledger) -> Result<Evaluation> {
+        let (context, patch) = (self.context, self.context.patch());
+        if !cause.trim().is_empty() {
+            self.cause = one_line(&context.clean(cause), 300);
+        }
+        context.journal.emit(Event::OracleStart { turn });
+        let judgement = match self.refuted.get(&patch) {
+            Some(objection) => Judgement::NotFixed(objection.clone()),
+            None => {
+                self.oracle
+                    .judge(&patch, &context.gate.allowed_tests().await, &context.evidence.related(&patch))
+                    .await?
+            }
+        };
+        match judgement {
+            Judgement::Fixed(verified) => {
+                let targets = context.targets.len();
+                let summary =
+                    format!("{} {}", count(targets, "target test"), if targets == 1 { "passes" } else { "pass" });
+                let detail = format!("Fixed: {}", verified.proof().sentence(targets));
+                context.journal.emit(Event::OracleEnd { turn, fixed: true, summary, detail });
+                self.enter(verified, &patch, ledger).await;
+                Ok(Evaluation::Fixed)
+            }
+            Judgement::NotFixed(objection) => {
+                let news = if objection.failures.is_empty() {
+                    objection.output.clone()
+                } else {
+                    progress(&self.known, &objection.failures)
+                };
+                let detail = context.clean(format!("Not fixed: {}\n{news}", objection.summary).trim_end());
+                context.journal.emit(Event::OracleEnd {
+                    turn,
+                    fixed: false,
+                    summary: context.clean(&objection.summary),
+                    detail: detail.clone(),
+                });
+                if patch != *context.base {
+                    ledger.note_attempt(&patch, objection.targets_passing);
+                }
+                if !objection.failures.is_empty() {
+                    self.known.clone_from(&objection.failures);
+                }
+                self.refuted.insert(patch, objection.clone());
+                Ok(Evaluation::NotFixed(detail))
+            }
+        }
+    }
+
+    async fn enter(&self, verified: Verified, proposed: &Patch, ledger: &mut Ledger) {
+        let context = self.context;
+        let own = verified.patch().since(context.base);
+        let mut warnings = warnings(&self.oracle, verified.patch(), proposed);
+
+        let mut edits = context.evidence.changes().iter().filter(|_| context.task.goal == Goal::FixCode);
+        if let Some(place) = edits.find_map(|edit| undoes(&own, &edit.file, &edit.before, &edit.after)) {
+            warnings.push(format!("{place}: the patch undoes your own uncommitted change. If you meant that change, update the test instead (`--update-test`)."));
+            ledger.offer_update = true;
+        }
+
+        let changes = |patch: &Patch| {
+            patch.hunks().into_iter().map(|hunk| (patch.hunk_texts(&hunk), hunk.path)).collect::<Vec<_>>()
+        };
+        let made = changes(&own);
+        let mut found = std::mem::take(&mut context.work().found);
+        found.retain(|found| changes(&found.edit).iter().all(|change| made.contains(change)));
+        for warning in found.iter().flat_map(|found| &found.warnings) {
+            if !warnings.contains(warning) {
+                warnings.push(warning.clone());
+            }
+        }
+
+        let (tests, cause, allowed) =
+            (context.targets.to_vec(), self.cause.clone(), context.gate.allowed_tests().await);
+        ledger.add(Entry { verified, tests, cause, warnings, allowed, by_search: !found.is_empty() });
+    }
+}

@@ -1,0 +1,175 @@
+//! What a run has achieved so far. It outlives a cancelled or failed run, so no verified fix is lost.
+
+use super::journal::Journal;
+use super::report::Tests;
+use super::{Ending, Fix, Goal, Outcome, Report, Task};
+use crate::display::{count, list, number, one_line};
+use crate::oracle::{Proof, Verified};
+use crate::runner::TestId;
+use crate::workspace::{Patch, RelPath};
+
+/// Any ending but `fixed`, with what the user is told.
+#[derive(Clone, Debug)]
+pub struct Stop {
+    pub ending: Ending,
+    pub why: String,
+}
+
+impl Stop {
+    pub fn new(ending: Ending, why: impl Into<String>) -> Self {
+        Self { ending, why: why.into() }
+    }
+
+    pub fn error(error: &anyhow::Error) -> Self {
+        Self::new(Ending::Error, format!("{error:#}"))
+    }
+}
+
+/// One group's fix, and all that is to be said about it.
+pub struct Entry {
+    pub verified: Verified,
+    pub tests: Vec<TestId>,
+    pub cause: String,
+    pub warnings: Vec<String>,
+    pub allowed: Vec<RelPath>,
+    pub by_search: bool,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    expected: Vec<TestId>,
+    entries: Vec<Entry>,
+    /// Failing tests that another group's fix has mended too.
+    bystanders: Vec<TestId>,
+    first_stop: Option<Stop>,
+    is_spent: bool,
+    /// With the number of targets that it makes pass.
+    attempt: Option<(Patch, usize)>,
+    pub offer_update: bool,
+}
+
+impl Ledger {
+    pub fn expect(&mut self, tests: impl Iterator<Item = TestId>) {
+        self.expected.extend(tests);
+    }
+
+    /// All that is verified so far.
+    pub fn patch(&self) -> Patch {
+        self.entries.last().map(|entry| entry.verified.patch().clone()).unwrap_or_default()
+    }
+
+    pub fn fixed(&self) -> Vec<TestId> {
+        self.entries.iter().flat_map(|entry| &entry.tests).chain(&self.bystanders).cloned().collect()
+    }
+
+    pub fn add(&mut self, entry: Entry) {
+        self.entries.push(entry);
+        if self.first_stop.is_none() {
+            self.attempt = None;
+        }
+    }
+
+    pub fn add_bystanders(&mut self, tests: Vec<TestId>) {
+        self.bystanders.extend(tests);
+    }
+
+    pub fn note_attempt(&mut self, patch: &Patch, targets_passing: usize) {
+        if self.first_stop.is_none() && self.attempt.as_ref().is_none_or(|(_, best)| targets_passing >= *best) {
+            self.attempt = Some((patch.clone(), targets_passing));
+        }
+    }
+
+    pub fn stop(&mut self, stop: Stop) {
+        self.is_spent |= stop.ending == Ending::BudgetSpent;
+        self.first_stop.get_or_insert(stop);
+    }
+
+    pub fn cancel(&mut self) {
+        self.first_stop = Some(Stop::new(Ending::Cancelled, "Cancelled. Your files are unchanged."));
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.is_spent
+    }
+
+    pub fn close(self, task: &Task, journal: &Journal) -> Outcome {
+        let (patch, fixed) = (self.patch(), self.fixed());
+        let mut proof = self.entries.last().map(|entry| entry.verified.proof().clone()).unwrap_or_default();
+        for others in [&mut proof.checked, &mut proof.unchecked] {
+            others.retain(|id| !fixed.iter().any(|target| target.covers(id)));
+        }
+        let unfixed = self.expected.iter().filter(|id| !fixed.iter().any(|done| done.covers(id)));
+        let tests = Tests {
+            fixed: fixed.iter().map(TestId::to_string).collect(),
+            unfixed: unfixed.map(TestId::to_string).collect(),
+            checked: proof.checked.len(),
+            total: proof.checked.len() + proof.unchecked.len(),
+        };
+        let mut warnings: Vec<String> = self.entries.iter().flat_map(|entry| entry.warnings.clone()).collect();
+        warnings.extend(proof.caveats.iter().cloned());
+        let summary = self.summary(task, journal, &proof);
+        let (turns, usage) = {
+            let tally = journal.tally();
+            (tally.turns.clone(), tally.totals())
+        };
+        let ending = self.first_stop.as_ref().map_or(Ending::Fixed, |stop| stop.ending);
+        let report =
+            Report { run: task.run.clone(), ending, summary, diff: String::new(), warnings, tests, turns, usage };
+        let fix = (!self.entries.is_empty()).then(|| Fix {
+            cause: journal.secrets.mask(&one_line(
+                &self.entries.iter().map(|entry| entry.cause.as_str()).collect::<Vec<_>>().join(" "),
+                300,
+            )),
+            proof: proof.sentence(fixed.len()),
+            tests: fixed,
+            goal: task.goal,
+            allowed: self.entries.iter().flat_map(|entry| entry.allowed.clone()).collect(),
+            patch: patch.clone(),
+        });
+        // A mask in the diff would be written to a file by whoever applies it.
+        let report = Report { diff: patch.diff(), ..journal.masked(report) };
+        Outcome {
+            report,
+            fix,
+            attempt: self.attempt.map(|(patch, _)| patch),
+            offer_update: self.offer_update && task.goal == Goal::FixCode,
+        }
+    }
+
+    fn summary(&self, task: &Task, journal: &Journal, proof: &Proof) -> String {
+        let seconds = journal.elapsed().as_secs_f64();
+        let totals = journal.tally().totals();
+        let mut sentences: Vec<String> = self.first_stop.iter().map(|stop| stop.why.clone()).collect();
+        if !self.entries.is_empty() {
+            let places = list(self.patch().hunks(), 3);
+            let turns = count(totals.requests as usize, "turn");
+            sentences.push(match (&self.first_stop, task.goal) {
+                (Some(_), _) => format!("The other failures have a verified fix ({places})."),
+                (None, Goal::FixCode) => format!("Fixed in {turns} ({places})."),
+                (None, Goal::UpdateTest) => {
+                    format!("Test updated to match the code in {turns} ({places}); the code is unchanged.")
+                }
+            });
+            sentences.push(proof.sentence(self.fixed().len()));
+        }
+        if self.entries.iter().any(|entry| entry.by_search) {
+            sentences.push("Found by search.".to_owned());
+        }
+        let dropped: Vec<&String> = self.entries.iter().flat_map(|entry| entry.verified.dropped()).collect();
+        if !dropped.is_empty() {
+            sentences.push(format!("Dropped {}: {}.", count(dropped.len(), "needless hunk"), list(dropped, 10)));
+        }
+        if totals.requests > 0 {
+            let cost = totals.cost.filter(|cost| *cost > 0.0).map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
+            sentences.push(format!("{} tokens{cost}, {seconds:.1} s.", number(totals.total_tokens)));
+        }
+        let ended = |sentence: &String| {
+            if sentence.ends_with(['.', '?', '!']) || sentences.len() == 1 {
+                sentence.clone()
+            } else {
+                format!("{sentence}.")
+            }
+        };
+        sentences.iter().map(ended).collect::<Vec<_>>().join(" ")
+    }
+}

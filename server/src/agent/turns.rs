@@ -1,0 +1,165 @@
+//! The turns that one group of failing tests takes: think, act, observe, evaluate.
+
+use std::sync::Mutex;
+
+use anyhow::Result;
+
+use super::act::Actor;
+use super::evaluate::{Evaluation, Evaluator};
+use super::guards::{Repeats, limit_reached};
+use super::ledger::{Ledger, Stop};
+use super::prompt::{self, Opening};
+use super::reproduce::{self, Group};
+use super::tools::finish::Answer;
+use super::tools::{Context, Toolbox, Work};
+use super::transcript::{Transcript, opening_budget};
+use super::{Ending, Event, Goal, Phase, Run};
+use crate::display::{clip, one_line};
+use crate::evidence::{self, Case};
+use crate::model::{Message, Reply};
+use crate::oracle::{Oracle, Rules};
+
+/// A model that claims success this often, with the tests still red, has nothing more to try.
+const MOST_CLAIMS: u32 = 3;
+
+/// Ends with an entry or a stop in the ledger. An error ends the whole run.
+pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result<()> {
+    let (task, lab, journal, base) = (run.task, &*run.lab, run.journal, ledger.patch());
+    let case = Case { lab, suite: &group.suite, base: &base, failing: &group.failing, report: &group.report };
+    let evidence =
+        journal.phase(Phase::Evidence, evidence::gather(&case, &task.config.dirs.project_data(&task.root))).await;
+    let flaky = reproduce::passing_unchanged(run, &group, &base, evidence.survey.as_ref()).await?;
+    if !flaky.is_empty() {
+        ledger.stop(reproduce::flaky(&flaky));
+        group.failing.retain(|id| !flaky.contains(id));
+        if group.failing.is_empty() {
+            return Ok(());
+        }
+    }
+
+    let rules = Rules {
+        goal: task.goal,
+        base: base.clone(),
+        targets: group.tests(),
+        held: ledger.fixed(),
+        rejected: task.rejected.clone(),
+    };
+    let oracle = Oracle::new(run.lab.clone(), group.suite.clone(), rules, evidence.survey.as_ref());
+    let context = Context {
+        task,
+        lab,
+        suite: &group.suite,
+        targets: &group.failing,
+        base: &base,
+        report: &group.report,
+        evidence: &evidence,
+        journal,
+        gate: &run.gate,
+        protection: oracle.protection().clone(),
+        work: Mutex::new(Work { patch: base.clone(), ..Work::default() }),
+    };
+    let toolbox = Toolbox::new(lab.runner(&group.suite).await?.can_inspect());
+    let transcript = open_transcript(run, &context, &toolbox).await;
+    let actor = Actor { context: &context, toolbox, repeats: Repeats::starting_at(&base), stuck_on: None };
+    let evaluator = Evaluator::new(&context, oracle, group.failures());
+    if let Some(stop) = take_turns(run, transcript, actor, evaluator, ledger).await? {
+        ledger.stop(stop);
+    }
+    Ok(())
+}
+
+async fn take_turns(
+    run: &Run<'_>,
+    mut transcript: Transcript,
+    mut actor: Actor<'_>,
+    mut evaluator: Evaluator<'_>,
+    ledger: &mut Ledger,
+) -> Result<Option<Stop>> {
+    let context = actor.context;
+    let (mut steps, mut claims) = (0, 0);
+    loop {
+        if let Some(stop) = limit_reached(&run.task.config.settings, run.journal, steps) {
+            return Ok(Some(stop));
+        }
+        steps += 1;
+        let turn = run.journal.tally().turns.len() as u32 + 1;
+
+        evaluator.oracle.resume_baseline(context.evidence.related(&context.patch()));
+        let reply = think(run, context, &mut transcript, turn).await?;
+
+        let before = context.patch();
+        let mut results = actor.act(turn, &reply.calls, &mut evaluator.oracle).await;
+        let finish = context.work().finish.take();
+        let is_claim = reply.calls.is_empty() || finish.as_ref().is_some_and(|finish| finish.outcome == Answer::Fixed);
+
+        let mut verdict = String::new();
+        if is_claim || context.patch() != before {
+            let cause = if reply.thought.trim().is_empty() {
+                finish.as_ref().map_or("", |finish| &finish.summary)
+            } else {
+                &reply.thought
+            };
+            match evaluator.evaluate(turn, cause, ledger).await? {
+                Evaluation::Fixed => return Ok(None),
+                Evaluation::NotFixed(told) => verdict = told,
+            }
+        }
+
+        if let Some(finish) = finish.filter(|finish| finish.outcome != Answer::Fixed) {
+            let is_test_wrong = finish.outcome == Answer::TestIsWrong;
+            ledger.offer_update |= is_test_wrong;
+            let lead = if is_test_wrong { "Not fixed; the model holds that the test is wrong" } else { "Not fixed" };
+            return Ok(Some(Stop::new(Ending::GaveUp, format!("{lead}: {}", one_line(&finish.summary, 1500)))));
+        }
+        if let Some(tool) = &actor.stuck_on {
+            let why = format!(
+                "Stuck: the model made the same `{}` call three times. Give a hint, or try another model.",
+                one_line(tool, 40)
+            );
+            return Ok(Some(Stop::new(Ending::Stuck, why)));
+        }
+        claims += u32::from(is_claim);
+        if claims == MOST_CLAIMS {
+            let why = "Not fixed: the model stopped three times with the tests still failing. Give a hint, or try another model.";
+            return Ok(Some(Stop::new(Ending::GaveUp, why)));
+        }
+        match results.last_mut() {
+            Some(last) => {
+                last.content = format!("{}\n\n{verdict}", last.content).trim_end().to_owned();
+                transcript.push(Message::Results(results));
+            }
+            None => transcript
+                .push(Message::User(format!("{verdict}\nChange the code by calling a tool, or call `finish`."))),
+        }
+    }
+}
+
+async fn open_transcript(run: &Run<'_>, context: &Context<'_>, toolbox: &Toolbox) -> Transcript {
+    let (update_test, tools) = (run.task.goal == Goal::UpdateTest, toolbox.specs());
+    let system = prompt::system(update_test);
+    let opening = Opening { update_test, hint: run.task.hint.as_deref(), briefing: &run.task.briefing };
+    let opening = prompt::opening(context.evidence, &opening, opening_budget(run.model, system, &tools).await);
+    Transcript::new(system.to_owned(), tools, context.clean(&opening))
+}
+
+async fn think(run: &Run<'_>, context: &Context<'_>, transcript: &mut Transcript, turn: u32) -> Result<Reply> {
+    run.journal.emit(Event::ThinkStart { turn });
+    let reply = transcript.step(run.model, &recap(context), &|text| run.journal.notice(text)).await?;
+    let (stop, usage) = (reply.stop.name().to_owned(), reply.usage);
+    run.journal.emit(Event::ThinkEnd {
+        turn,
+        thought: reply.thought.clone(),
+        stop,
+        usage,
+        cost: run.model.cost(&usage),
+    });
+    Ok(reply)
+}
+
+/// What a fresh transcript must be told, should the old one get too long.
+fn recap(context: &Context<'_>) -> String {
+    let (notes, diff) = (context.work().notes.join("\n"), context.patch().since(context.base).diff());
+    let parts = [("Your notes", notes), ("Your changes so far", clip(&diff, 12_000).into_owned())];
+    let parts = parts.iter().filter(|(_, text)| !text.is_empty()).map(|(title, text)| format!("{title}:\n{text}"));
+    context.clean(&parts.collect::<Vec<_>>().join("\n\n"))
+}

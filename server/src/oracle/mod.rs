@@ -1,0 +1,113 @@
+//! Decides whether a patch is a fix. Only this module can make a `Verified`.
+//!
+//! Every verdict comes from a fresh process, on the snapshot plus the patch and nothing else.
+
+mod baseline;
+mod judgement;
+mod protection;
+mod prove;
+mod sweep;
+mod trim;
+mod warnings;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use self::baseline::Baseline;
+pub use self::judgement::{Judgement, Objection, Proof, Verified};
+pub use self::protection::{Access, Goal, Protection};
+pub use self::sweep::{describe, run_all, verdicts};
+pub use self::warnings::{undoes, warnings};
+use crate::runner::{Lab, RunReport, Suite, TestId};
+use crate::workspace::{Patch, RelPath};
+
+pub struct Rules {
+    pub goal: Goal,
+    /// Fixes that were verified earlier, which every patch includes.
+    pub base: Patch,
+    /// The tests that fail on `base` and must pass.
+    pub targets: Vec<TestId>,
+    /// The tests that `base` fixed, which are checked whatever the budget.
+    pub held: Vec<TestId>,
+    pub rejected: Vec<Patch>,
+}
+
+pub struct Oracle {
+    lab: Arc<Lab>,
+    rules: Rules,
+    protection: Protection,
+    /// The targets' own suite comes first.
+    baselines: Vec<Baseline>,
+    checks_before: HashMap<String, bool>,
+}
+
+impl Oracle {
+    /// `survey` is a run of the suite on `rules.base`, whole or in part.
+    pub fn new(lab: Arc<Lab>, suite: Suite, rules: Rules, survey: Option<&RunReport>) -> Self {
+        let seen = survey.iter().flat_map(|survey| survey.listed.iter().chain(survey.results.keys()));
+        let test_files = seen.chain(&rules.targets).filter(|id| !id.is_scope()).map(|id| id.file.clone()).collect();
+        let protection = Protection { goal: rules.goal, home: suite.home.clone(), test_files };
+        let mut baseline = Baseline::new(lab.clone(), suite, rules.base.clone(), survey);
+        baseline.note_failing(&rules.targets);
+        Self { lab, rules, protection, baselines: vec![baseline], checks_before: HashMap::new() }
+    }
+
+    pub fn protection(&self) -> &Protection {
+        &self.protection
+    }
+
+    /// Runs the baseline in the background, most related tests first.
+    pub fn resume_baseline(&mut self, related: Vec<TestId>) {
+        self.baselines[0].resume(related);
+    }
+
+    pub async fn give_way(&mut self) {
+        self.baselines[0].give_way().await;
+    }
+
+    /// `allowed` are the protected files that the user let it change; `related` are the tests to check first.
+    pub async fn judge(&mut self, patch: &Patch, allowed: &[RelPath], related: &[TestId]) -> Result<Judgement> {
+        if let Some(summary) = self.breach(patch, allowed) {
+            return Ok(Judgement::NotFixed(Objection { summary, ..Objection::default() }));
+        }
+        self.baselines[0].settle().await?;
+        Ok(match self.prove(patch, related).await? {
+            Err(objection) => Judgement::NotFixed(objection),
+            Ok(proof) => {
+                let verified =
+                    self.trim(Verified { patch: patch.clone(), proof, dropped: Vec::new() }, allowed, related).await?;
+                match self.breach(&verified.patch, allowed).or_else(|| self.is_rejected(&verified.patch)) {
+                    Some(summary) => Judgement::NotFixed(Objection { summary, ..Objection::default() }),
+                    None => Judgement::Fixed(verified),
+                }
+            }
+        })
+    }
+
+    /// Rule 3.
+    fn breach(&self, patch: &Patch, allowed: &[RelPath]) -> Option<String> {
+        patch.since(&self.rules.base).iter().find_map(|(path, change)| match self.protection.access(path, change) {
+            Access::Locked(why) => Some(why),
+            Access::Protected if !allowed.contains(path) => {
+                Some(format!("it changes tests or their settings, in {path}"))
+            }
+            _ => None,
+        })
+    }
+
+    fn is_rejected(&self, patch: &Patch) -> Option<String> {
+        // The user may have typed elsewhere since, so it is the changed lines that are compared.
+        let gist = |patch: &Patch| -> Vec<_> {
+            let bare = |text: String| text.split_whitespace().collect::<String>();
+            patch.hunks().into_iter().map(|hunk| (patch.hunk_texts(&hunk).map(bare), hunk.path)).collect()
+        };
+        let own = gist(patch);
+        self.rules
+            .rejected
+            .iter()
+            .any(|rejected| gist(rejected) == own)
+            .then(|| "the user has turned down this very change; find a different one".to_owned())
+    }
+}

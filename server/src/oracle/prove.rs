@@ -1,0 +1,192 @@
+//! The rules that take running something: the targets pass, no other test broke, and the checks still succeed.
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::baseline::Baseline;
+use super::sweep::{run_all, shortfall, sweep};
+use super::{Objection, Oracle, Proof};
+use crate::display::{clip, count, list, one_line};
+use crate::process::Finished;
+use crate::runner::{End, Request, RunReport, Suite, Target, TestId, resolve};
+use crate::workspace::{Patch, RelPath};
+
+impl Oracle {
+    pub(super) async fn prove(&mut self, patch: &Patch, related: &[TestId]) -> Result<Result<Proof, Objection>> {
+        let (lab, suite) = (self.lab.clone(), self.baselines[0].suite.clone());
+        let runner = lab.runner(&suite).await?;
+        let budget = lab.stage.settings.regression_budget.duration();
+        let mut proof = Proof::default();
+
+        // Where the whole suite is quick, one process serves for both rules.
+        let mut request = Request::suite(self.rules.targets.clone(), budget);
+        let mut together = None;
+        if self.baselines[0].is_quick && runner.orders_tests() {
+            together = Some(sweep(&lab, &suite, patch, request.clone()).await?)
+                .filter(|report| report.end != End::OutOfBudget);
+        }
+        let alone = match &together {
+            Some(report) => report.clone(),
+            None => self.run_targets(patch).await?,
+        };
+        if let Some(objection) = self.still_failing(&alone) {
+            return Ok(Err(objection));
+        }
+
+        let started = Instant::now();
+        let suites = self.suites_to_check(patch);
+        for index in suites {
+            let baseline = &mut self.baselines[index];
+            let left = budget.saturating_sub(started.elapsed());
+            let checked = async {
+                let with = match together.take() {
+                    Some(report) => report,
+                    None if index == 0
+                        && !runner.names_tests()
+                        && self.rules.targets == [TestId::all_in(suite.home.clone())] =>
+                    {
+                        alone.clone()
+                    }
+                    None => {
+                        let first = if index == 0 { related.to_vec() } else { Vec::new() };
+                        request = Request::suite(first.clone(), left);
+                        baseline.complete(&first).await?;
+                        sweep(&lab, &baseline.suite, patch, request.clone()).await?
+                    }
+                };
+                anyhow::Ok((baseline.regressions(patch, &request, &with, &self.rules.targets).await?, with))
+            };
+            let (broken, with) = match checked.await {
+                Ok(checked) => checked,
+                Err(error) if index == 0 => return Err(error),
+                Err(error) => {
+                    proof.caveats.push(format!("The tests of {:?} were not checked: {error:#}", baseline.suite));
+                    continue;
+                }
+            };
+            if !broken.is_empty() {
+                let summary = format!(
+                    "the target passes, but {} broke: {}",
+                    count(broken.len(), "other test"),
+                    list(broken.iter().map(|(id, _)| id), 3)
+                );
+                return Ok(Err(Objection {
+                    summary,
+                    failures: broken,
+                    output: String::new(),
+                    targets_passing: self.rules.targets.len(),
+                }));
+            }
+            let others = baseline.tests(&with).filter(|id| !self.rules.targets.iter().any(|target| target.covers(id)));
+            let (checked, unchecked): (Vec<_>, Vec<_>) = others.cloned().partition(|id| with.results.contains_key(id));
+            proof.checked.extend(checked);
+            proof.unchecked.extend(unchecked);
+            proof.is_partial |= with.end == End::OutOfBudget;
+            proof.flaky += baseline.flaky.len();
+        }
+        proof.unchecked.retain(|id| !proof.checked.contains(id));
+        if !runner.names_tests() {
+            proof.caveats.push("The proof is weaker than usual: `test_command` gave only an exit status, so a test that was skipped or has gone would not show. Have it write a JUnit XML report.".to_owned());
+        }
+        Ok(match self.lost_ground(patch, &proof).await? {
+            Some(objection) => Err(Objection { targets_passing: self.rules.targets.len(), ..objection }),
+            None => Ok(proof),
+        })
+    }
+
+    pub(super) async fn run_targets(&self, patch: &Patch) -> Result<RunReport> {
+        run_all(&self.lab, &self.baselines[0].suite, patch, &self.rules.targets, None).await
+    }
+
+    pub(super) fn still_failing(&self, report: &RunReport) -> Option<Objection> {
+        let targets = &self.rules.targets;
+        let failures: Vec<_> = targets.iter().filter_map(|id| shortfall(report, id)).collect();
+        let first = one_line(&failures.first()?.1.message, 120);
+        let summary = match targets.len() {
+            1 => format!("the target still fails: {first}"),
+            all => format!(
+                "{} of {all} target tests still {}: {first}",
+                failures.len(),
+                if failures.len() == 1 { "fails" } else { "fail" }
+            ),
+        };
+        Some(Objection { summary, targets_passing: targets.len() - failures.len(), failures, output: String::new() })
+    }
+
+    /// The targets' suite, then those that test a changed file, then any other that could import one.
+    fn suites_to_check(&mut self, patch: &Patch) -> Vec<usize> {
+        const MOST_SUITES: usize = 12;
+        let (shadow, settings) = (self.lab.shadow(), &self.lab.stage.settings);
+        let changed = patch.since(&self.rules.base);
+        let owners: Vec<Suite> = changed.paths().filter_map(|path| Suite::of(shadow.root(), path, settings)).collect();
+        let mut suites = Suite::all_in(shadow.root(), &RelPath::default(), shadow.files(), settings);
+        let own = self.baselines[0].suite.clone();
+        // A project inside another, such as an example or a fixture, is no part of the outer one's tests.
+        let is_nested = |suite: &Suite| suite.home.is_within(&own.home);
+        let could_import = |suite: &Suite| {
+            !is_nested(suite)
+                && !own.home.is_within(&suite.home)
+                && owners.iter().any(|owner| owner.framework.name() == suite.framework.name())
+        };
+        suites.retain(|suite| *suite != own && (owners.contains(suite) || could_import(suite)));
+        suites.sort_by_key(|suite| !owners.contains(suite));
+        let mut indexes = vec![0];
+        for suite in suites.into_iter().take(MOST_SUITES) {
+            indexes.push(self.baselines.iter().position(|baseline| baseline.suite == suite).unwrap_or_else(|| {
+                self.baselines.push(Baseline::new(self.lab.clone(), suite, self.rules.base.clone(), None));
+                self.baselines.len() - 1
+            }));
+        }
+        indexes
+    }
+
+    /// An earlier group's fix that no longer holds, or a `check` command that no longer succeeds.
+    async fn lost_ground(&mut self, patch: &Patch, proof: &Proof) -> Result<Option<Objection>> {
+        let unseen = self.rules.held.iter().filter(|id| !proof.checked.iter().any(|checked| id.covers(checked)));
+        let unseen: Vec<_> = unseen.cloned().map(Target::Test).collect();
+        let settings = &self.lab.stage.settings;
+        let suites = if unseen.is_empty() {
+            Vec::new()
+        } else {
+            resolve(self.lab.shadow(), &RelPath::default(), &unseen, settings)?
+        };
+        for (suite, tests) in suites {
+            let report = run_all(&self.lab, &suite, patch, &tests, None).await?;
+            let failures: Vec<_> = tests.iter().filter_map(|id| shortfall(&report, id)).collect();
+            if !failures.is_empty() {
+                return Ok(Some(Objection {
+                    summary: "it breaks a test that was fixed earlier".to_owned(),
+                    failures,
+                    ..Objection::default()
+                }));
+            }
+        }
+        for command in &settings.check {
+            let with = self.check(command, patch).await?;
+            if with.success() {
+                continue;
+            }
+            if !self.checks_before.contains_key(command) {
+                let succeeded = self.check(command, &self.rules.base).await?.success();
+                self.checks_before.insert(command.clone(), succeeded);
+            }
+            if self.checks_before[command] {
+                let summary =
+                    format!("the tests pass, but the check `{command}`, which succeeded before, {}", with.exit);
+                return Ok(Some(Objection {
+                    summary,
+                    output: clip(&with.output(), 4000).into_owned(),
+                    ..Objection::default()
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn check(&self, command: &str, patch: &Patch) -> Result<Finished> {
+        let (stage, mut bench) = (&self.lab.stage, self.lab.bench(patch).await?);
+        let command = bench.runner(&self.baselines[0].suite).await?.equip(stage.shell(command, &RelPath::default()));
+        command.timeout(stage.settings.test_timeout.duration()).run().await
+    }
+}
