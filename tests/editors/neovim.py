@@ -48,6 +48,10 @@ class Neovim:
         ready = "return #vim.lsp.get_clients({ name = 'testmend', bufnr = 0 }) > 0"
         wait_until(lambda: self.lua(ready), "the server to attach")
 
+    def action(self, title: str) -> None:
+        chosen = "function(action) return action.title == title end"
+        self.lua(f"local title = ...; vim.lsp.buf.code_action({{ apply = true, filter = {chosen} }})", title)
+
     def screen(self) -> str:
         return str(self.lua(SCREEN))
 

@@ -31,13 +31,6 @@ def latest(shop):
         yield editor
 
 
-def choose_action(editor, title):
-    editor.lua(
-        "local title = ...; vim.lsp.buf.code_action({ apply = true, filter = function(a) return a.title == title end })",
-        title,
-    )
-
-
 def test_from_a_failing_test_to_an_undone_fix(editor, shop):
     original = shop.read(SOURCE)
     editor.configure(model=shop.cassette(asks(story.DENIED), asks(story.ALLOWED), fixes()))
@@ -45,7 +38,7 @@ def test_from_a_failing_test_to_an_undone_fix(editor, shop):
     editor.keys(":Testmend run<CR>")
     wait_until(lambda: editor.lua("return #vim.diagnostic.get(0) == 1"), "the failure")
 
-    choose_action(editor, f"Fix failing test: {TEST}")
+    editor.action(f"Fix failing test: {TEST}")
     screen = editor.see(story.DENIED)
     assert re.search(rf"def {TEST}\(\):.*Turn 1", screen)
     editor.keys(":Testmend deny<CR>")
@@ -125,7 +118,8 @@ def test_one_stale_buffer_stops_the_whole_edit(editor, shop):
     answer = editor.lua(
         """
         local client = vim.lsp.get_clients({ name = "testmend" })[1]
-        return client.handlers["workspace/applyEdit"](nil, { edit = { documentChanges = ... } }, { client_id = client.id })
+        local params = { edit = { documentChanges = ... } }
+        return client.handlers["workspace/applyEdit"](nil, params, { client_id = client.id })
         """,
         changes,
     )
@@ -164,8 +158,10 @@ def test_a_dead_server_takes_its_question_along_and_can_be_restarted(editor, sho
     editor.open(TESTS, TEST_LINE)
     editor.keys(":Testmend fix<CR>")
     editor.see(story.DENIED)
+    editor.command("set cmdheight=6")  # room for Neovim's own long message
     os.kill(editor.server_pid(), signal.SIGKILL)
-    assert story.DENIED not in editor.see(":Testmend restart")
+    wait_until(lambda: "Start it with :Testmend restart" in editor.messages(), "the remedy")
+    editor.see_no(story.DENIED)
     editor.keys(":Testmend restart<CR>:Testmend run<CR>")
     wait_until(lambda: editor.lua("return #vim.diagnostic.get(0) == 1"), "the failure")
 

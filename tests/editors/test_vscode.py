@@ -25,15 +25,6 @@ def vsix(tmp_path_factory):
     return path
 
 
-def answer(editor, subject, button):
-    """Goes by the status bar, since a toast can hide before a slow machine clicks it."""
-    editor.until(lambda: editor.status("Permission needed").click(timeout=5000), editor.dialog())
-    expect(editor.dialog()).to_contain_text(subject)
-    editor.step("permission-review")
-    editor.dialog().get_by_role("button", name=button).click()
-    expect(editor.dialog()).to_be_hidden()
-
-
 def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
     original = shop.read(SOURCE)
     model = shop.cassette(asks(story.DENIED), asks(story.ALLOWED), fixes())
@@ -59,14 +50,14 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
         editor.command("Notifications: Clear All Notifications")
 
         editor.action(f"def {TEST}", f"Fix failing test: {TEST}")
-        answer(editor, story.DENIED, "Deny")
+        editor.answer(story.DENIED, "Deny")
         editor.status("Turn 2").wait_for()
         editor.open(SOURCE)
-        editor.click_line('"""Splits')
+        editor.click_line("Splits catalogue")
         page.keyboard.type("LIMIT = 2\n")
         editor.line("LIMIT = 2").wait_for()
-        answer(editor, story.ALLOWED, "Allow once")
-        editor.click_line('"""Splits')
+        editor.answer(story.ALLOWED, "Allow once")
+        editor.click_line("Splits catalogue")
 
         for text in (BUG, FIX, CAUSE, "none broke"):
             expect(editor.card()).to_contain_text(text)
@@ -121,14 +112,14 @@ def test_from_a_missing_server_to_a_saved_fix(shop, vsix):
         page.locator(".quick-input-title", has_text="testmend: model").wait_for()
         page.locator(".quick-input-widget input").first.fill(model)
         page.keyboard.press("Enter")
-        wait_until(lambda: model in (shop.base / "vscode/User/settings.json").read_text(), "the setting")
+        wait_until(lambda: model in (shop.base / "vscode/Machine/settings.json").read_text(), "the setting")
 
         entry = page.get_by_role("menuitem", name="Fix with testmend")
         editor.until(lambda: page.locator(".testing-run-glyph").click(button="right", timeout=5000), entry)
         entry.hover()
         editor.step("testing-menu")
         page.keyboard.press("Enter")
-        answer(editor, story.ALLOWED, "Always allow")
+        editor.answer(story.ALLOWED, "Always allow")
 
         # The source is in no editor, so its diff stands at the test.
         for text in (f"{SOURCE}:16", FIX, cause):
@@ -142,10 +133,10 @@ def test_from_a_missing_server_to_a_saved_fix(shop, vsix):
 
         editor.click_line(f"def {TEST}")
         editor.command("testmend: Fix Test at Cursor")
-        editor.card().get_by_role("button", name="Full Diff").click()
+        editor.card().get_by_role("button", name="Full diff").click()
         page.locator(".monaco-diff-editor .line-insert").first.wait_for()
         editor.step("diff")
-        editor.command("testmend: Accept Fix")
+        editor.command("testmend: Accept")
         wait_until(lambda: FIX in shop.read(SOURCE), "the saved fix")
         expect(page.locator(".monaco-diff-editor:visible")).to_have_count(0)
 

@@ -31,6 +31,7 @@ SETTINGS = {
     "chat.disableAIFeatures": True,
     "extensions.autoCheckUpdates": False,
     "extensions.ignoreRecommendations": True,
+    "testing.automaticallyOpenTestResults": "neverOpen",
     "git.enabled": False,
 }
 
@@ -52,28 +53,30 @@ class VSCode:
         self.page = page
         self.project = project
 
-    def until(self, act: Callable[[], object], effect: Locator) -> None:
+    def until(self, act: Callable[[], object], effect: Locator | None = None) -> None:
         """A busy editor drops keys and closes pop-ups, so an act that can safely be repeated is."""
 
         def worked() -> bool:
             try:
                 act()
-                effect.wait_for(timeout=5000)
+                if effect:
+                    effect.wait_for(timeout=5000)
             except Error:
                 return False
             return True
 
-        wait_until(worked, str(effect))
+        wait_until(worked, str(effect or act))
 
     def pick(self, query: str, label: str) -> None:
         """Chooses an entry of Quick Open or, after `>`, of the palette."""
         entry = self.page.locator(".quick-input-list .monaco-list-row", has_text=label).first
 
-        def search() -> None:
+        def choose() -> None:
             self.page.keyboard.press("F1")
             self.page.locator(".quick-input-widget input").first.fill(query, timeout=5000)
+            entry.click(timeout=10_000)
 
-        self.until(lambda: (search(), entry.click(timeout=10_000)), self.page.locator("body"))
+        self.until(choose)
 
     def command(self, title: str) -> None:
         self.pick(f">{title}", title)
@@ -91,10 +94,23 @@ class VSCode:
 
     def action(self, line: str, title: str) -> None:
         entry = self.page.locator(".action-widget").get_by_text(title)
-        keys = self.page.keyboard
-        self.until(lambda: (keys.press("Escape"), self.click_line(line), keys.press("Control+.")), entry)
+
+        def open_lightbulb() -> None:
+            self.page.keyboard.press("Escape")
+            self.click_line(line)
+            self.page.keyboard.press("Control+.")
+
+        self.until(open_lightbulb, entry)
         self.step("action")
-        keys.press("Enter")
+        self.page.keyboard.press("Enter")
+
+    def answer(self, subject: str, button: str) -> None:
+        """Goes by the status bar, since a toast can hide before a slow machine clicks it."""
+        self.status("Permission needed").click()
+        expect(self.dialog()).to_contain_text(subject)
+        self.step("permission-review")
+        self.dialog().get_by_role("button", name=button).click()
+        expect(self.dialog()).to_be_hidden()
 
     def status(self, text: str) -> Locator:
         return self.page.locator(".statusbar-item[id^='testmend.']", has_text=text)
@@ -122,13 +138,14 @@ def start_vscode(
     need(CODE_SERVER[0].exists(), "Run tests/setup/vscode.")
     chromium = need(shutil.which("chromium"), "Install Chromium.")
     data, extensions, log = project.base / "vscode", project.base / "extensions", project.base / "code-server.log"
-    (data / "User").mkdir(parents=True)
-    (data / "User/settings.json").write_text(json.dumps(SETTINGS | dict(settings)))
+    for scope, values in {"User": SETTINGS, "Machine": settings}.items():
+        (data / scope).mkdir(parents=True)
+        (data / scope / "settings.json").write_text(json.dumps(values))
     if other_extension:
         shutil.copytree(other_extension, extensions / other_extension.name)
     env = project.env | {f"XDG_{kind}_HOME": str(project.base / kind) for kind in ("CONFIG", "DATA", "CACHE")}
     env["EXTENSIONS_GALLERY"] = "{}"
-    program = [*CODE_SERVER, "--user-data-dir", data, "--extensions-dir", extensions]
+    program: list[str | Path] = [*CODE_SERVER, "--user-data-dir", data, "--extensions-dir", extensions]
     subprocess.run([*program, "--install-extension", vsix], env=env, check=True, timeout=DEADLINE)
 
     flags = "--bind-addr 127.0.0.1:0 --auth none --disable-telemetry --disable-update-check --disable-workspace-trust"

@@ -13,10 +13,14 @@ const PROVIDERS: Provider[] = [
   { label: BUILTIN, description: "Searches for small edits. Sends nothing anywhere." },
   { label: "anthropic", description: "Sends code to Anthropic", keyVariable: "ANTHROPIC_API_KEY" },
   { label: "openai", description: "Sends code to OpenAI", keyVariable: "OPENAI_API_KEY" },
+  { label: "gemini", description: "Sends code to Google", keyVariable: "GEMINI_API_KEY" },
+  { label: "meta", description: "Sends code to Meta", keyVariable: "MODEL_API_KEY" },
   { label: "openrouter", description: "Sends code to OpenRouter", keyVariable: "OPENROUTER_API_KEY" },
   { label: "ollama", description: "Your own Ollama server" },
   { label: "llamacpp", description: "Your own llama.cpp server" },
-  { label: OTHER, description: "Any other preset, or a provider from your config.toml" },
+  { label: "lmstudio", description: "Your own LM Studio server" },
+  { label: "vllm", description: "Your own vLLM server" },
+  { label: OTHER, description: "One that you added in config.toml" },
 ];
 
 const KEY_VARIABLES = PROVIDERS.flatMap((provider) => provider.keyVariable ?? []);

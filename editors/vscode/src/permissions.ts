@@ -23,6 +23,7 @@ function fitsToast(subject: string): boolean {
 
 export class Permissions implements vscode.Disposable {
   private readonly waiting = new Map<Question, (answer: Answer | null) => void>();
+  private readonly toasts = new Set<Question>();
   private readonly indicator = new Indicator("asking", "testmend.reviewPermission", "$(shield) Permission needed");
 
   constructor(private readonly scratch: Scratch) {
@@ -71,9 +72,11 @@ export class Permissions implements vscode.Disposable {
 
   private async toast(question: Question): Promise<void> {
     const title = `testmend asks to ${ASKS[question.kind]}`;
+    this.toasts.add(question);
     const chosen = fitsToast(question.subject)
       ? await vscode.window.showWarningMessage(`${title}: ${question.subject}`, "Deny", "Allow once", "Review…")
       : await vscode.window.showWarningMessage(`${title}.`, "Deny", "Review…");
+    this.toasts.delete(question);
     if (chosen === "Review…") {
       await this.review(question);
     } else {
@@ -85,5 +88,9 @@ export class Permissions implements vscode.Disposable {
     this.waiting.get(question)?.(answer);
     this.waiting.delete(question);
     this.indicator.set(this.waiting.size > 0);
+    // An extension cannot withdraw one toast, and this one would go on asking.
+    if (this.toasts.delete(question) && this.waiting.size === 0) {
+      void vscode.commands.executeCommand("notifications.hideToasts");
+    }
   }
 }

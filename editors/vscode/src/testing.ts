@@ -3,6 +3,7 @@
 import * as vscode from "vscode";
 import * as protocol from "./protocol";
 import type { Server } from "./server";
+import { revealed } from "./text";
 
 const REFRESH_DELAY_MS = 400;
 
@@ -85,6 +86,7 @@ export class TestList implements vscode.Disposable {
       tests.forEach((test) => run.started(test));
       const end = await this.runToEnd(targetOf(item), token);
       tests.forEach((test) => report(run, test, end));
+      run.appendOutput(`${item.label}: ${revealed(end?.message ?? "not run").replaceAll("\n", "\r\n")}\r\n`);
     }
     run.end();
   }
