@@ -2,6 +2,7 @@
 
 mod config;
 mod display;
+mod evidence;
 mod history;
 mod model;
 mod permission;

@@ -86,9 +86,8 @@ def score_requests(chosen: list[cases.Case], keep: Path | None) -> None:
         rows.append((shows_fault(text, case), size, seconds))
         print(f"| `{case.id}` | {'yes' if rows[-1][0] else 'no'} | {size:,} | {seconds:.1f} |", flush=True)
     shown, sizes, times = zip(*rows, strict=True)
-    print(
-        f"| **All** | **{sum(shown)} of {len(rows)}** | at most {max(sizes):,} | median {statistics.median(times):.1f} |"
-    )
+    middle = statistics.median(times)
+    print(f"| **All** | **{sum(shown)} of {len(rows)}** | at most {max(sizes):,} | median {middle:.1f} |")
 
 
 def score_model(chosen: list[cases.Case], model: str) -> None:

@@ -8,10 +8,10 @@ from support.lsp_client import Editor
 CAP = "# Réglages\nmax_iterations = 2\n"
 
 
-def steps_taken(project, *args, env={}):
+def steps_taken(project, *args, env=None):
     """How many steps the run was allowed, and its standard error."""
     looking = [reply(call("read", path="calc.py", start_line=line)) for line in range(1, 7)]
-    result = project.fix("test_calc.py::test_add", *args, replies=looking, env=env)
+    result = project.fix("test_calc.py::test_add", *args, replies=looking, env=env or {})
     assert result.json["ending"] == "iteration_cap"
     return result.json["usage"]["requests"], result.stderr
 
