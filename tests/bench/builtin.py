@@ -1,0 +1,140 @@
+#!/usr/bin/env python3
+"""How often `builtin` is right, wrong or silent, and how fast.
+
+    builtin.py slips SEED COUNT [NUMBER...]   planted slips, or only some of them
+    builtin.py bugs [ID...]                   the real bugs
+
+Each run is `testmend fix` on one failing test, in a project whose only commit holds the bug, so that no history gives
+it away. A patch is right if the file's syntax tree is then the original's, or if `builtin_labels.json` says that it
+behaves the same. Set TESTMEND_BIN to a release build.
+"""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cases
+import slips
+
+REPO = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("TESTMEND_BIN", REPO / "target/release/testmend")).resolve()
+LABELS = json.loads(Path(__file__).with_name("builtin_labels.json").read_text())
+
+
+@dataclass
+class Run:
+    verdict: str
+    warned: bool
+    seconds: float
+    tried: int
+    search_seconds: float
+    cold_seconds: float
+
+
+def commit_alone(project: Path) -> None:
+    for path in project.rglob("*.py"):
+        if ".venv" not in path.parts and path.stat().st_mtime != 1_700_000_000:
+            # A recent time would point at the file; a new one each time makes the shadow notice it.
+            os.utime(path, (1_700_000_000, 1_600_000_000 + time.time() % 1e6))
+    cases.git(project, "commit", "--quiet", "--all", "--amend", "--allow-empty", "--no-edit")
+
+
+def attempt(name: str, project: Path, target: str, file: str, good: bytes) -> Run:
+    # The shadow stays, as it does for a user. What earlier runs learned about the project must not.
+    home = project.with_name(project.name + "-home")
+    shutil.rmtree(home / "projects", ignore_errors=True)
+    started = time.monotonic()
+    command = [str(BINARY), "fix", "--json", "--model", "builtin", target]
+    done = subprocess.run(command, cwd=project, env=os.environ | {"TESTMEND_HOME": str(home)}, capture_output=True)
+    seconds = time.monotonic() - started
+    report = json.loads(done.stdout)
+    listing = next((call["result"] for turn in report["turns"] for call in turn["calls"]), "")
+    counts = re.search(r"Tried ([\d,]+) small edits? in ([\d.]+) s", listing)
+    tried, search_seconds = (int(counts[1].replace(",", "")), float(counts[2])) if counts else (0, 0.0)
+    cold_seconds = statistics.median(cold_run(project, target) for _ in range(3)) if tried >= 300 else 0.0
+
+    verdict, changed = "silent", ""
+    if report["diff"]:
+        changed = "\n".join(line for line in report["diff"].splitlines() if re.match(r"[-+](?![-+]{2} )", line))
+        subprocess.run(["git", "apply"], cwd=project, input=report["diff"].encode(), check=True)
+        label = hashlib.sha256(f"{name.split()[-1]}\n{changed}".encode()).hexdigest()[:12]
+        same = ast.dump(ast.parse((project / file).read_bytes())) == ast.dump(ast.parse(good))
+        verdict = "right" if same or label in LABELS else "wrong"
+        changed = "" if same else f"{changed}\nlabel {label}"
+        cases.git(project, "checkout", "--quiet", ".")
+    warned = bool(report["warnings"])
+    print(f"{name}: {verdict}{', warned' if warned else ''}; {seconds:.1f} s, {tried} edits in {search_seconds} s")
+    details = [changed, *report["warnings"], report["summary"] if verdict == "silent" else ""]
+    print("".join(f"    {line}\n" for text in details for line in text.splitlines()), end="", flush=True)
+    return Run(verdict, warned, seconds, tried, search_seconds, cold_seconds)
+
+
+def cold_run(project: Path, target: str) -> float:
+    started = time.monotonic()
+    subprocess.run([project / ".venv/bin/python", "-m", "pytest", "-q", "--tb=no", target], cwd=project, capture_output=True)
+    return time.monotonic() - started
+
+
+def planted(scratch: Path, seed: int, count: int, only: list[int]) -> Iterator[Run]:
+    known = cases.load()
+    for number, slip in enumerate(slips.plant(seed, count)):
+        if only and number not in only:
+            continue
+        project = scratch / known[slip.case].package
+        if not project.exists():
+            known[slip.case].copy(project, buggy=False)
+        good = (project / slip.file).read_bytes()
+        (project / slip.file).write_bytes(slip.planted(good))
+        commit_alone(project)
+        yield attempt(f"{number} {slip.kind} {slip.file}:{slip.line}", project, slip.target, slip.file, good)
+        (project / slip.file).write_bytes(good)
+
+
+def real(scratch: Path, only: list[str]) -> Iterator[Run]:
+    for case in cases.load().values():
+        if not only or case.id in only:
+            yield attempt(case.id, case.copy(scratch / case.id), case.target, case.file, case.good_source())
+
+
+def summarise(runs: list[Run]) -> None:
+    for verdict in ("right", "wrong", "silent"):
+        chosen = [run for run in runs if run.verdict == verdict]
+        line = f"{verdict}: {len(chosen)} of {len(runs)}, {sum(run.warned for run in chosen)} with a warning"
+        if chosen:
+            line += f"; median {statistics.median(run.seconds for run in chosen):.1f} s"
+            line += f", of which the search {statistics.median(run.search_seconds for run in chosen):.1f} s"
+        print(line)
+    print(f"longest search: {max(run.search_seconds for run in runs)} s")
+    if long := [run for run in runs if run.cold_seconds]:
+        rates = [run.tried / run.search_seconds for run in long]
+        ratios = sorted(rate * run.cold_seconds for rate, run in zip(rates, long, strict=True))
+        print(f"in the {len(long)} searches of 300 edits or more: median {statistics.median(rates):.0f} edits a second,")
+        print(f"{statistics.median(ratios):.0f} times the rate of cold runs (from {ratios[0]:.0f} to {ratios[-1]:.0f})")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        match sys.argv[1:]:
+            case ["slips", seed, count, *only]:
+                summarise(list(planted(Path(scratch), int(seed), int(count), [int(number) for number in only])))
+            case ["bugs", *only]:
+                summarise(list(real(Path(scratch), only)))
+            case _:
+                sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    main()
