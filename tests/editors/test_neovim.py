@@ -10,6 +10,7 @@ from editors import story
 from editors.neovim import start_neovim
 from editors.story import BUG, CAUSE, FIX, SOURCE, TEST, TEST_LINE, TESTS, asks, fixes
 from support.machine import REPO, wait_until
+from support.mock_models import MockModel
 from support.replies import call, finish, reply
 
 
@@ -140,6 +141,22 @@ def test_a_fix_with_a_new_file_uses_unsaved_data_of_another_language(latest, sho
     latest.keys(":Testmend accept<CR>")
     latest.see("Fix applied and saved")
     assert shop.read("shop/extra.py") == helper and new in shop.read(SOURCE)
+
+
+def test_typing_over_a_fix_hides_it_and_retry_brings_another(latest, shop):
+    other = "return -(-total // per_page)"
+    with MockModel("messages", [fixes(), fixes(new=other)]) as model:
+        latest.lua("for name, value in pairs(...) do vim.env[name] = value end", model.env)
+        latest.open(TESTS, TEST_LINE)
+        latest.keys(f":Testmend fix<CR>:edit +16 {SOURCE}<CR>")
+        latest.see(FIX)
+        latest.keys("A + 0<Esc>")
+        latest.see_no(FIX)
+        latest.keys("u")
+        latest.see(FIX)
+        latest.keys(":Testmend retry Negate twice.<CR>")
+        assert FIX not in latest.see(other)
+        assert "Negate twice." in str(model.requests[-1])
 
 
 def test_a_long_ending_stays_beside_the_test_and_never_prompts(latest, shop):

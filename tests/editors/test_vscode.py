@@ -4,8 +4,10 @@ An editor takes long to start, so each test tells one long story.
 """
 
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -13,8 +15,9 @@ from playwright.sync_api import expect
 
 from editors import story
 from editors.story import BUG, CAUSE, FIX, SOURCE, TEST, TESTS, asks, fixes
-from editors.vscode import start_vscode
+from editors.vscode import VSCode, start_vscode
 from support.machine import BINARY, FIXTURES, REPO, need, wait_until
+from support.mock_models import MockModel
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +82,16 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
         wait_until(lambda: shop.read(SOURCE) == "LIMIT = 2\nOTHER = 3\n" + original, "the typing without the fix")
 
 
+def choose_model(editor: VSCode, name: str, key: str) -> None:
+    editor.command("testmend: Choose Model…")
+    provider = editor.page.locator(".quick-input-list .monaco-list-row", has_text="Sends code to Anthropic")
+    provider.wait_for()
+    editor.step("models")
+    provider.click()
+    editor.enter("testmend: model", name)
+    editor.enter("testmend: API key", key)
+
+
 def test_from_a_missing_server_to_a_saved_fix(shop, vsix):
     marker = shop.base / "repository-chose"
     chosen_by_repository = {
@@ -89,44 +102,51 @@ def test_from_a_missing_server_to_a_saved_fix(shop, vsix):
     }
     shop.write({".vscode/settings.json": json.dumps(chosen_by_repository), "server": f"#!/bin/sh\ntouch {marker}\n"})
     (shop.root / "server").chmod(0o755)
-    server = shop.base / "testmend"
+    server, starts = shop.base / "testmend", shop.base / "starts"
     cause = "See [the docs](command:workbench.action.closeWindow) on <b>floor</b> division."
-    model = shop.cassette(asks(story.ALLOWED), fixes(cause))
+    first, second = "return -(-total // per_page)", "return (total - 1) // per_page + 1"
+    replies = [asks(story.ALLOWED), fixes(cause, first), fixes(new=second), asks(story.ALLOWED), fixes()]
+    model = MockModel("messages", replies, key="the-key-from-the-picker")
+    shop.env["ANTHROPIC_BASE_URL"] = model.url
 
     settings = {"testmend.server.path": str(server), "testmend.view.listTests": False}
-    with start_vscode(shop, vsix, settings, other_extension=FIXTURES / "vscode-test-provider") as editor:
+    with model, start_vscode(shop, vsix, settings, other_extension=FIXTURES / "vscode-test-provider") as editor:
         page = editor.page
         editor.open(TESTS)
         missing = editor.toast(f"was not found at {server}")
         missing.wait_for()
         editor.step("missing")
-        server.symlink_to(BINARY)
+        server.write_text(f'#!/bin/sh\n[ "$1" != lsp ] || echo $$ >>{starts}\nexec {BINARY} "$@"\n')
+        server.chmod(0o755)
         missing.get_by_role("button", name="Retry").click()
         page.locator(".codelens-decoration", has_text="Run").first.wait_for()
 
-        editor.command("testmend: Choose Model…")
-        other = page.locator(".quick-input-list .monaco-list-row", has_text="Another provider")
-        other.wait_for()
-        editor.step("models")
-        other.click()
-        page.locator(".quick-input-title", has_text="testmend: model").wait_for()
-        page.locator(".quick-input-widget input").first.fill(model)
-        page.keyboard.press("Enter")
-        wait_until(lambda: model in (shop.base / "vscode/Machine/settings.json").read_text(), "the setting")
+        os.kill(int(starts.read_text()), signal.SIGKILL)
+        editor.toast("The testmend server stopped").get_by_role("button", name="Restart").click()
+        wait_until(lambda: len(starts.read_text().split()) == 2, "the second start")
+
+        choose_model(editor, "anthropic/claude-sonnet-5-5", "the-key-from-the-picker")
+        wait_until(lambda: len(starts.read_text().split()) == 3, "the start with the key")
+        stored = (shop.base / "vscode/Machine/settings.json").read_text()
+        assert "claude-sonnet-5-5" in stored and "the-key" not in stored
 
         entry = page.get_by_role("menuitem", name="Fix with testmend")
         editor.until(lambda: page.locator(".testing-run-glyph").click(button="right", timeout=5000), entry)
-        entry.hover()
         editor.step("testing-menu")
+        editor.until(lambda: entry.hover(timeout=5000), page.locator(".action-item.focused", has=entry))
         page.keyboard.press("Enter")
         editor.answer(story.ALLOWED, "Always allow")
 
         # The source is in no editor, so its diff stands at the test.
-        for text in (f"{SOURCE}:16", FIX, cause):
+        for text in (f"{SOURCE}:16", first, cause):
             expect(editor.card()).to_contain_text(text)
         expect(editor.card().locator(".comment-body a, .comment-body b")).to_have_count(0)
         editor.step("at-test")
         with shop.unchanged():
+            editor.card().get_by_role("button", name="Try another").click()
+            editor.enter("testmend: hint", "No double negation.")
+            expect(editor.card().filter(has_text=second)).to_be_visible()
+            assert "No double negation." in json.dumps(model.requests[-1])
             editor.card().get_by_role("button", name="Discard").click()
             expect(editor.status("Fix ready")).to_be_hidden()
             expect(editor.card()).to_have_count(0)

@@ -81,6 +81,11 @@ class VSCode:
     def command(self, title: str) -> None:
         self.pick(f">{title}", title)
 
+    def enter(self, title: str, text: str) -> None:
+        self.page.locator(".quick-input-title", has_text=title).wait_for()
+        self.page.locator(".quick-input-widget input").first.fill(text)
+        self.page.keyboard.press("Enter")
+
     def open(self, name: str) -> None:
         self.pick(name, Path(name).name)
         self.page.locator(f".editor-group-container.active .monaco-editor[data-uri$='{name}']").wait_for()

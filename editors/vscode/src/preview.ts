@@ -57,6 +57,7 @@ export class Previews implements vscode.Disposable {
 
   clear(): void {
     [...this.pending.keys()].forEach((run) => this.remove(run));
+    this.tests.clear();
     this.draw();
   }
 
@@ -116,10 +117,10 @@ export class Previews implements vscode.Disposable {
     vscode.Disposable.from(this.comments, this.indicator, this.removed, ...this.listeners).dispose();
   }
 
+  /** The test's place is kept: an undo can bring back a fix that typing has hidden. */
   private remove(run: string): void {
     this.pending.get(run)?.drawn.forEach(({ thread }) => thread.dispose());
     this.pending.delete(run);
-    this.tests.delete(run);
     const diffs = vscode.window.tabGroups.all
       .flatMap((group) => group.tabs)
       .filter(({ input }) => input instanceof vscode.TabInputTextDiff && input.modified.query === run);

@@ -10,7 +10,7 @@ import * as lsp from "vscode-languageclient/node";
 import { applyAndSave } from "./documents";
 import { storedKeys } from "./models";
 import * as protocol from "./protocol";
-import { messageOf, withoutLinks } from "./text";
+import { lines, messageOf, withoutLinks } from "./text";
 
 /** What the user set for themselves. A repository's settings are left out, whatever key they name. */
 function userSettings(): Record<string, unknown> {
@@ -113,7 +113,7 @@ export class Server {
       const executable = { command, args: ["lsp"], options: { env, cwd: homedir() } };
       const client = new lsp.LanguageClient("testmend", "testmend", executable, this.options());
       client.registerFeature(extensions);
-      client.onNotification(protocol.trace, ({ text }) => this.log.info(text));
+      client.onNotification(protocol.trace, ({ text }) => lines(text).forEach((line) => this.log.info(line)));
       client.onNotification(lsp.ShowMessageNotification.type, ({ type, message }) => {
         const { showErrorMessage, showWarningMessage, showInformationMessage } = vscode.window;
         void this.tell([showErrorMessage, showWarningMessage][type - 1] ?? showInformationMessage, message);
@@ -149,8 +149,12 @@ export class Server {
       },
       middleware: {
         executeCommand: (command, [argument]) => this.execute(command, argument as protocol.Argument | undefined),
-        // The status bar shows each turn already.
-        handleWorkDoneProgress() {},
+        handleWorkDoneProgress(token, params, next) {
+          // The status bar shows each turn of a run already.
+          if (String(token).endsWith("/apply")) {
+            next(token, params);
+          }
+        },
         workspace: {
           configuration: ({ items }) => items.map(({ section }) => (section === "testmend" ? userSettings() : null)),
           handleApplyEdit: (params, next) =>

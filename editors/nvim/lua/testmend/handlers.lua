@@ -31,7 +31,7 @@ local function status(params, client)
   if params.ending and not view.needs_reading(params) then
     vim.defer_fn(function()
       runs.forget(function(old)
-        return old == run and not old.fix
+        return old == run and old.status ~= nil and not old.fix
       end)
       view.draw()
     end, LINGER_MS)
@@ -43,9 +43,8 @@ local function preview(params, client)
   local run = runs.get(params.run, client)
   local is_new = run.fix == nil
   if #params.files == 0 then
-    runs.forget(function(old)
-      return old == run
-    end)
+    -- The test's mark stays: an undo can bring back a fix that typing has hidden.
+    run.fix, run.status = nil, nil
   else
     run.fix = params
   end
@@ -82,6 +81,12 @@ M.by_method = vim.tbl_map(handler, {
   end,
   ["workspace/applyEdit"] = function(params, client)
     return require("testmend.edit").apply(params.edit, client)
+  end,
+  ["$/progress"] = function(params, client)
+    if params.value.kind == "begin" and vim.endswith(tostring(params.token), "/apply") then
+      log.notify(params.value.title)
+    end
+    vim.lsp.handlers["$/progress"](nil, params, { client_id = client.id })
   end,
   ["window/showMessage"] = function(params)
     local message = params.message:gsub("^testmend: ", "")

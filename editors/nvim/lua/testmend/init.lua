@@ -50,7 +50,7 @@ local function is_pending(run)
 end
 
 local function has_ended(run)
-  return not runs.is_running(run)
+  return is_pending(run) or (run.status ~= nil and not runs.is_running(run))
 end
 
 ---@param target testmend.Target?

@@ -13,7 +13,6 @@ local MAX_QUOTED_LINES = 12
 local function define_highlights()
   for name, link in pairs({
     TestmendAdded = "DiffAdd",
-    TestmendRemoved = "DiffDelete",
     TestmendTitle = "Title",
     TestmendRunning = "DiagnosticInfo",
     TestmendProof = "DiagnosticOk",
@@ -22,6 +21,13 @@ local function define_highlights()
   }) do
     vim.api.nvim_set_hl(0, name, { link = link, default = true })
   end
+  -- Some colour schemes, the default one too, give DiffDelete no background: they use it only for filler lines.
+  local removed = { link = "DiffDelete", default = true }
+  if not vim.api.nvim_get_hl(0, { name = "DiffDelete", link = false }).bg then
+    local red = vim.o.background == "dark" and "NvimDarkRed" or "NvimLightRed"
+    removed = { bg = red, ctermbg = "Red", ctermfg = "Black", default = true }
+  end
+  vim.api.nvim_set_hl(0, "TestmendRemoved", removed)
 end
 
 local function mark(buffer, row, options)
