@@ -3,7 +3,7 @@
 import pytest
 
 from support import CALC, FIX_CALC, call, finish, reply
-from support.python_environments import without_pytest_on_path
+from support.python_environments import make_venv, without_pytest_on_path
 
 TESTS = """
     import unittest
@@ -87,3 +87,38 @@ def test_the_setting_chooses_unittest_where_pytest_is_installed(new_project):
     tests += "        assert 'pytest' not in sys.modules\n        assert calc.add(2, 3) == 5\n"
     files = {"calc.py": CALC["calc.py"], "tests/test_calc.py": tests, "testmend.toml": 'runner = "unittest"\n'}
     assert new_project(files).fix(replies=[reply(FIX_CALC)]).json["ending"] == "fixed"
+
+
+def test_a_django_site_gets_its_settings_and_a_test_database(new_project):
+    files = {
+        "manage.py": 'import os\nos.environ.setdefault("DJANGO_SETTINGS_MODULE", "settings")\n',
+        "settings.py": """
+            INSTALLED_APPS = ["shop"]
+            DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}}
+        """,
+        "shop/__init__.py": "",
+        "shop/models.py": """
+            from django.db import models
+
+            class Item(models.Model):
+                price = models.IntegerField()
+
+            def affordable(budget):
+                return Item.objects.filter(price__lt=budget).count()
+        """,
+        "shop/tests.py": """
+            from django.test import TestCase
+            from .models import Item, affordable
+
+            class Items(TestCase):
+                def test_budget(self):
+                    Item.objects.create(price=5)
+                    self.assertEqual(affordable(5), 1)
+        """,
+    }
+    project = new_project(files)
+    make_venv(project.root / ".venv", "django", "pytest")
+    edit = call("edit", path="shop/models.py", old="price__lt", new="price__lte")
+    assert project.fix("shop.tests", replies=[reply(edit)]).json["tests"]["fixed"] == [
+        "shop/tests.py::Items::test_budget"
+    ]

@@ -17,6 +17,7 @@ const FILES: &[(&str, &str)] = embed![
     "_testmend/bytecode.py",
     "_testmend/clock.py",
     "_testmend/coverage.py",
+    "_testmend/django_site.py",
     "_testmend/failure.py",
     "_testmend/missing.py",
     "_testmend/paths.py",

@@ -115,17 +115,23 @@ impl Framework for Python {
 
     async fn start(&self, stage: Arc<Stage>, home: &RelPath) -> Result<Box<dyn Runner>> {
         let shadow = &stage.shadow;
-        let driver = driver::install(shadow.env()).context("could not write the Python driver to the shadow")?;
+        let driver = driver::install(&shadow.env()).context("could not write the Python driver to the shadow")?;
+        let may_use_unittest =
+            || stage.settings.runner.as_deref() != Some("pytest") && only_needs_unittest(shadow, home);
         let mut without_pytest = None;
         for python in interpreter::candidates(shadow.root(), home, &stage.settings)? {
             let twin = Twin::open(&stage, home, &python, &driver).await?;
             if twin.facts.has_pytest || *self == Self::Unittest {
-                return Ok(Box::new(PythonRunner::new(stage, home.clone(), *self, twin, driver)));
+                // Without its plugin, pytest cannot run what `manage.py test` does.
+                let has = |name: &str| home.under(shadow.tree()).join(name).is_file();
+                let is_django_site = has("manage.py") && !has("conftest.py") && !twin.facts.has_pytest_django;
+                let framework = if is_django_site && may_use_unittest() { Self::Unittest } else { *self };
+                return Ok(Box::new(PythonRunner::new(stage, home.clone(), framework, twin, driver)));
             }
             without_pytest.get_or_insert(twin);
         }
         let twin = without_pytest.context("Python was not found")?;
-        if stage.settings.runner.as_deref() != Some(self.label()) && only_needs_unittest(shadow, home) {
+        if may_use_unittest() {
             return Ok(Box::new(PythonRunner::new(stage, home.clone(), Self::Unittest, twin, driver)));
         }
         let python = twin.facts.executable.display();

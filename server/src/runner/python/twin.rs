@@ -28,6 +28,7 @@ pub struct Facts {
     pub executable: PathBuf,
     pub version: String,
     pub has_pytest: bool,
+    pub has_pytest_django: bool,
     watched: Vec<PathBuf>,
     #[serde(default)]
     fingerprint: u64,

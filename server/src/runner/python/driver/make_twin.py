@@ -259,6 +259,7 @@ if __name__ == "__main__":
         "executable": sys.executable,
         "version": twin.version,
         "has_pytest": importlib.util.find_spec("_pytest") is not None,
+        "has_pytest_django": importlib.util.find_spec("pytest_django") is not None,
         "watched": [str(path) for path in twin.watched],
     }
     print("\n" + json.dumps(facts))

@@ -70,7 +70,11 @@ class Session:
 
     def may_need(self, path: str) -> bool:
         """Whether a file or folder can hold a requested test."""
-        wanted = ((outer, "") in containers((inner, "")) for file in self._files for outer, inner in [(file, path), (path, file)])
+        wanted = (
+            (outer, "") in containers((inner, ""))
+            for file in self._files
+            for outer, inner in [(file, path), (path, file)]
+        )
         return self.request.suite or any(wanted)
 
     def _is_target(self, test: TestId) -> bool:

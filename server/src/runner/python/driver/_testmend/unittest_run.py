@@ -10,9 +10,10 @@ import io
 import os
 import sys
 import unittest
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from . import failure
+from .django_site import DjangoSite
 from .paths import LIBRARY_FOLDERS
 from .request import TestId
 from .session import Session
@@ -31,12 +32,30 @@ def run_tests(session: Session) -> int:
     places = [os.path.abspath(options.start), *wanted] if session.request.suite else wanted
     files = dict.fromkeys(file for place in places for file in _test_files(place, options.pattern))
 
+    site = DjangoSite()
+    if not _prepare(site.open, session):
+        return 1
     tests: dict[TestId, unittest.TestCase] = {}
     for file in files:
         tests.update(_load(file, os.path.abspath(options.top), loader, session))
-    result = Result(session, {id(case): test for test, case in tests.items()})
-    result.run(session.plan(tests.items()))
+    cases = session.plan(tests.items())
+    if _prepare(lambda: site.create_databases(cases), session):
+        Result(session, {id(case): test for test, case in tests.items()}).run(cases)
+    site.close()
     return 0
+
+
+def _prepare(step: Callable[[], None], session: Session) -> bool:
+    """Takes a step that every test depends on."""
+    session.start_loading(session.home)
+    try:
+        step()
+    except BaseException as error:
+        session.failed_to_load(error)
+        return False
+    finally:
+        session.finish_loading()
+    return True
 
 
 def _options(session: Session) -> argparse.Namespace | None:
