@@ -1,10 +1,12 @@
 //! testmend fixes failing tests in a private copy of a project, and proves each fix before it offers it.
 
+mod agent;
 mod config;
 mod display;
 mod evidence;
 mod history;
 mod model;
+mod oracle;
 mod permission;
 mod process;
 mod runner;

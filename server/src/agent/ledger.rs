@@ -131,7 +131,7 @@ impl Ledger {
         Outcome {
             report,
             fix,
-            attempt: self.attempt.map(|(patch, _)| patch),
+            attempt: self.attempt.map(|(attempt, _)| journal.secrets.mask(&attempt.diff())),
             offer_update: self.offer_update && task.goal == Goal::FixCode,
         }
     }

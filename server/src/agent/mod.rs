@@ -2,12 +2,14 @@
 //!
 //! It knows no model, no language and no front end. Cancelling drops its future, which ends every process it started.
 
+mod act;
+mod evaluate;
 mod event;
 mod gate;
 mod guards;
 mod journal;
 mod ledger;
-mod prompt;
+pub mod prompt;
 mod recheck;
 mod report;
 mod reproduce;
@@ -29,6 +31,7 @@ pub use self::recheck::{bring_up_to_date, run_tests};
 pub use self::report::{CallRecord, Ending, Report, Tests, Totals, Turn};
 use self::reproduce::{Group, Reproduced};
 pub use self::task::{Fix, Frontend, Outcome, Task};
+pub use self::tools::tool_specs;
 pub use self::transcript::first_step;
 use crate::model::Model;
 pub use crate::oracle::Goal;
@@ -50,16 +53,12 @@ struct Run<'a> {
 pub async fn run(task: &Task, model: &dyn Model, frontend: Arc<dyn Frontend>, cancel: &CancellationToken) -> Outcome {
     let journal = Journal::new(frontend);
     journal.secrets.learn_value(model.key().unwrap_or_default());
-    let spelling = |target: &Target| match target {
-        Target::Spelled(spelling) => spelling.clone(),
-        Target::Test(id) => id.to_string(),
-    };
     let mut ledger = Ledger::default();
     let work = async {
         journal.secrets.learn_environment();
         journal.emit(Event::AgentStart {
             model: task.config.settings.model.clone(),
-            targets: task.targets.iter().map(spelling).collect(),
+            targets: task.targets.iter().map(Target::to_string).collect(),
             hint: task.hint.clone(),
             goal: task.goal,
         });

@@ -114,6 +114,11 @@ pub trait Runner: Send + Sync {
         None
     }
 
+    /// The interpreter or toolchain in use, for `doctor`.
+    fn describe(&self) -> Option<String> {
+        None
+    }
+
     fn can_inspect(&self) -> bool {
         false
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::{Discovered, FRAMEWORKS, Framework, Role, TestId};
 use crate::config::Settings;
@@ -12,11 +13,21 @@ use crate::display::{list, nearest};
 use crate::syntax;
 use crate::workspace::{RelPath, Shadow, follow_links};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
 pub enum Target {
     /// As typed: a test id in the runner's own spelling, a file or a folder.
     Spelled(String),
     Test(TestId),
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Spelled(spelling) => spelling.fmt(formatter),
+            Self::Test(id) => id.fmt(formatter),
+        }
+    }
 }
 
 /// A framework and the folder where it starts.

@@ -18,7 +18,7 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::context::{Context, Found};
+pub use self::context::{Context, Found, Work};
 use crate::display::list;
 use crate::model::ToolSpec;
 
@@ -86,6 +86,11 @@ impl Toolbox {
             format!("there is no tool `{name}`; the tools are {}", list(self.0.iter().map(|tool| tool.name), 20))
         })
     }
+}
+
+/// Every tool, as a model is told of them.
+pub fn tool_specs() -> Vec<ToolSpec> {
+    Toolbox::new(true).specs()
 }
 
 impl Tool {
