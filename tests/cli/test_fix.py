@@ -95,7 +95,9 @@ def test_a_bad_flag_ends_as_an_error_that_json_reports(calc, flags, named):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_cancels_the_run_and_ends_the_test(calc, number):
     mark = calc.base / "pid"
-    hang = f"import os, time\ndef test_hang():\n    open({str(mark)!r}, 'w').write(str(os.getpid()))\n    time.sleep(600)"
+    hang = (
+        f"import os, time\ndef test_hang():\n    open({str(mark)!r}, 'w').write(str(os.getpid()))\n    time.sleep(600)"
+    )
     calc.write({"test_hang.py": hang})
     process = calc.start("fix", "--json", "--apply", "test_hang.py", env={"TESTMEND_SANDBOX": "false"})
     pid = int(wait_until(lambda: mark.exists() and mark.read_text()))

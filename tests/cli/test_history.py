@@ -67,7 +67,9 @@ def test_a_killed_run_is_still_readable(calc):
     assert calc.run("runs", "--json").json[0]["status"] == "running"
     process.kill()
     process.wait()
-    run = wait_until(lambda: [run["run"] for run in calc.run("runs", "--json").json if run["status"] == "interrupted"])[0]
+    run = wait_until(lambda: [run["run"] for run in calc.run("runs", "--json").json if run["status"] == "interrupted"])[
+        0
+    ]
     with (folder_of(calc, run) / "events.jsonl").open("a") as events:
         events.write('{"at": 1, "event": "from_a_later_release"}\n{"at": 2, "eve')
 
@@ -127,7 +129,9 @@ def test_the_page_opens_in_chromium_and_text_stays_text(calc):
     chromium = need(shutil.which("chromium"), "Install Chromium: apt-get install chromium")
     markup = "</pre></p><script>document.title = 'ran'</script><img src=x> &amp; \"'>"
     edit = call("edit", path="calc.py", old="a - b", new=f"a + b  # {markup}")
-    run = calc.fix("--hint", markup, replies=[LOOK, reply(call(markup, pattern=markup)), reply(markup, edit)]).json["run"]
+    run = calc.fix("--hint", markup, replies=[LOOK, reply(call(markup, pattern=markup)), reply(markup, edit)]).json[
+        "run"
+    ]
     file = calc.base / "run.html"
     file.write_text(calc.run("show", run, "--html").stdout)
 

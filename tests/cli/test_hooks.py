@@ -58,7 +58,9 @@ def test_results_and_settings_fit_their_schemas(calc):
     replies = [reply(call("read", path="calc.py"), call("nonsense")), reply(FIX_CALC)]
     for result in calc.fix(replies=replies), calc.fix(replies=[reply(finish())]), calc.fix("--token-budget", "x"):
         jsonschema.validate(result.json, schema("result"))
-    jsonschema.validate(tomllib.loads('model = "builtin"\nallow = ["bash:ls"]\nhooks.agent_end = "true"'), schema("settings"))
+    jsonschema.validate(
+        tomllib.loads('model = "builtin"\nallow = ["bash:ls"]\nhooks.agent_end = "true"'), schema("settings")
+    )
     for name, wrong in ("result", result.json | {"ending": "fine"}), ("settings", {"max_iterations": "many"}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(wrong, schema(name))

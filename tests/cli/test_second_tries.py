@@ -8,8 +8,12 @@ import pytest
 from support import FIX_CALC, call, finish, reply
 from support.mock_models import MockModel
 
-OTHER_FIX = call("write", path="calc.py", content="def add(a, b):\n    return sum([a, b])\n\n\ndef double(n):\n    return n * 2\n")
-THIRD_FIX = OTHER_FIX | {"input": {"path": "calc.py", "content": OTHER_FIX["input"]["content"].replace("a, b]", "b, a]")}}
+OTHER_FIX = call(
+    "write", path="calc.py", content="def add(a, b):\n    return sum([a, b])\n\n\ndef double(n):\n    return n * 2\n"
+)
+THIRD_FIX = OTHER_FIX | {
+    "input": {"path": "calc.py", "content": OTHER_FIX["input"]["content"].replace("a, b]", "b, a]")}
+}
 
 
 def ask(project, *args, replies):

@@ -9,7 +9,7 @@ use crate::model::Usage;
 
 impl Run {
     pub fn local_start(&self) -> String {
-        self.started().to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+        self.started().to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
     }
 
     pub fn subject(&self) -> String {
