@@ -50,7 +50,7 @@ def mend(case: cases.Case, base: Path) -> str:
     # The oracle's verdict is checked from outside: the library's own suite, on the saved buffer.
     project.write({case.file: editor.text(case.file).encode()})
     known = [f"--deselect={name}" for name in case.always_failing_ids]
-    suite = [project.root / ".venv/bin/python", "-m", "pytest", "-q", *case.test_args, *known]
+    suite: list[str | Path] = [project.root / ".venv/bin/python", "-m", "pytest", "-q", *case.test_args, *known]
     subprocess.run(suite, cwd=project.root, env=project.env, check=True, stdout=subprocess.DEVNULL)
     print(f"## {case.id}\n{editor.trace}\n", flush=True)
     return f"| {case.id} | {len(counts['fixed'])} | {counts['checked']} | {len(change['edits'])} | {seconds:.1f} s |"

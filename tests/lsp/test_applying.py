@@ -1,8 +1,10 @@
 """The edit lands on what the buffers hold now, and nothing else changes."""
 
+from typing import Any
+
 import pytest
 
-from support import CALC, FIX_CALC, call, reply
+from support import CALC, FIX_CALC, Project, call, reply
 from support.lsp_client import APPLY_EDIT, QUESTION, Editor, LspError
 
 FIXED = CALC["calc.py"].replace("a - b", "a + b")
@@ -10,8 +12,8 @@ PAUSE = reply(call("bash", command="true"))
 EXTENSIONS = ["testmendPreview", "testmendStatus", "testmendPermission"]
 
 
-def type_during_a_run(project, name, old, new, **options):
-    editor = Editor(project, PAUSE, reply(FIX_CALC), **options)
+def type_during_a_run(project: Project, name: str, old: str, new: str) -> Editor:
+    editor = Editor(project, PAUSE, reply(FIX_CALC))
     editor.open(name)
     editor.command("fix", "test_calc.py", test="test_add")
     question = editor.take(QUESTION)
@@ -144,7 +146,7 @@ def test_the_preview_follows_typing_until_the_fix_is_applied(calc):
     assert question["params"].items() >= {"run": run, "kind": "bash", "subject": "true"}.items()
     editor.answer(question, "Allow once")
 
-    def preview():
+    def preview() -> Any:
         return editor.take("testmend/preview")["params"]
 
     first = preview()

@@ -2,13 +2,13 @@
 
 import subprocess
 
-from support import CALC, FIX_CALC, PYTHON, call, reply
+from support import CALC, FIX_CALC, PYTHON, Project, call, reply
 from support.lsp_client import Editor
 
 FIXED = CALC["calc.py"].replace("a - b", "a + b")
 
 
-def run_in_a_terminal(project, *args):
+def run_in_a_terminal(project: Project, *args: str) -> None:
     subprocess.run([PYTHON, "-B", "-m", "pytest", *args], cwd=project.root, env=project.env, capture_output=True)
 
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import CALC, FIX_CALC, is_running, reply, wait_until
+from support import CALC, FIX_CALC, Json, is_running, reply, wait_until
 from support.lsp_client import APPLY_EDIT, QUESTION, Editor, LspError, frame
 from support.machine import DEADLINE
 from support.project import Project
@@ -118,7 +118,7 @@ def test_bad_commands_say_what_is_wrong(calc):
     )
     editor.notify("textDocument/didChange", textDocument={"uri": editor.uri("closed.py"), "version": 1})
     editor.send(id="nobody asked", result=None)
-    for command, argument, words in [
+    cases: list[tuple[str, Json, str]] = [
         ("mend", {}, "not a command"),
         ("fix", {"uri": 7}, "{uri?, test?"),
         ("fix", {"uri": "untitled:1"}, "Save it"),
@@ -127,7 +127,8 @@ def test_bad_commands_say_what_is_wrong(calc):
         ("cancel", {}, "Nothing is running"),
         ("retry", {}, "no run"),
         ("showRun", {"run": "../x"}, "../x"),
-    ]:
+    ]
+    for command, argument, words in cases:
         with pytest.raises(LspError) as error:
             editor.command(command, None, **argument)
         assert words in str(error.value)

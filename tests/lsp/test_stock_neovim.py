@@ -3,22 +3,23 @@
 import json
 import subprocess
 from pathlib import Path
+from typing import Any
 
-from support import BINARY, CALC, FIX_CALC, PYTHON, TOOLS, call, need, reply
+from support import BINARY, CALC, FIX_CALC, PYTHON, TOOLS, Project, call, need, reply
 from support.machine import DEADLINE
 from support.mock_models import MockModel
 
 FIXED = CALC["calc.py"].replace("a - b", "a + b")
 
 
-def fix_in_neovim(project, version, env):
+def fix_in_neovim(project: Project, version: str, env: dict[str, str]) -> Any:
     program = TOOLS / f"nvim-{version}/bin/nvim"
     need(program.exists(), f"Neovim {version} is missing; run tests/setup/nvim")
     subprocess.run([PYTHON, "-B", "-m", "pytest"], cwd=project.root, env=project.env, capture_output=True)
     script = Path(__file__).with_name("stock_neovim.lua")
     env = project.env | env | {"XDG_STATE_HOME": str(project.base / "state")}
     with project.unchanged():
-        command = [program, "--clean", "-n", "--headless", "-l", script, BINARY]
+        command: list[str | Path] = [program, "--clean", "-n", "--headless", "-l", script, BINARY]
         done = subprocess.run(command, cwd=project.root, env=env, capture_output=True, text=True, timeout=DEADLINE)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
