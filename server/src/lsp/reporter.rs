@@ -150,8 +150,8 @@ impl Frontend for Reporter {
                 self.seen().turn = *turn;
                 self.report("thinking");
             }
-            Event::ToolStart { tool, arguments, .. } => self.report(&trace::call(tool, arguments)),
-            Event::OracleStart { .. } => self.report("running the tests"),
+            Event::ToolStart { tool, arguments, .. } => self.report(&trace::call_title(tool, arguments)),
+            Event::OracleStart { .. } => self.report("verifying"),
             Event::Progress { text } => self.report(text),
             Event::Notice { text } => self.server.state().notice(text),
             _ => {}

@@ -200,7 +200,7 @@ impl Server {
     }
 
     async fn mend(self, job: Job, reporter: Arc<Reporter>, cancel: CancellationToken) {
-        let (Outcome { report, fix, offer_update, .. }, hooks) = session::start(job, reporter.clone(), cancel).await;
+        let (Outcome { report, fix, offer_update, .. }, hooks) = session::start(job, reporter.clone(), &cancel).await;
         let (root, has_fix) = (&reporter.order.root, fix.is_some());
         {
             let mut state = self.state();
