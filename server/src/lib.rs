@@ -9,6 +9,7 @@ mod model;
 mod oracle;
 mod permission;
 mod process;
+mod repair;
 mod runner;
 mod syntax;
 mod workspace;

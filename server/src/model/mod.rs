@@ -3,6 +3,7 @@
 //! Whatever the model, a reply's calls have ids that are unique in the conversation, and no call of a cut-off or
 //! refused reply can run.
 
+mod builtin;
 mod calls;
 mod cassette;
 mod constrained;
@@ -37,6 +38,7 @@ use crate::config::Settings;
 pub async fn open(settings: &Settings, folder: &Path, record: Option<&Path>) -> Result<Arc<dyn Model>> {
     let name = settings.model.trim();
     let model: Box<dyn Model> = match name.split_once('/') {
+        None if name == "builtin" => Box::new(builtin::Builtin),
         Some(("replay", file)) => Box::new(Replay::load(&folder.join(file), settings.models.context_window)?),
         _ => Box::new(Remote::open(name, &settings.models).await?),
     };

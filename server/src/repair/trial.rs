@@ -85,7 +85,7 @@ impl<'a> Trials<'a> {
         let order =
             || Order { swaps: vec![], tests: vec![(index, true)], seconds: FIRST_LOOK, watch: vec![], probe: false };
         let answers = worker.run(&[order(), order()], 2).await.unwrap_or_default();
-        let kinds: BTreeSet<_> = answers.iter().map(kind_of_failure).collect();
+        let kinds: BTreeSet<_> = answers.iter().map(|answer| kind_of_failure(answer).map(str::to_owned)).collect();
         let Some(first) = answers.into_iter().next().filter(|_| !kinds.contains(&None)) else {
             return Ok(Outcome::default());
         };

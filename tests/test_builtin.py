@@ -1,0 +1,142 @@
+"""The search for small edits: through `builtin`, and as the `mutate` tool of a scripted model."""
+
+import signal
+
+import pytest
+
+from support.machine import is_running, wait_until
+from support.replies import call, reply
+
+GIVE_UP = reply(call("finish", outcome="cannot_fix", summary="Only looking."))
+
+
+def added(result):
+    lines = result.json["diff"].splitlines()
+    return [line[1:].strip() for line in lines if line.startswith("+") and not line.startswith("+++")]
+
+
+def checks(*assertions):
+    """A test file with one test for each assertion about the module `lib`."""
+    return "from lib import *\n" + "".join(f"\n\ndef test_{n}():\n    assert {it}\n" for n, it in enumerate(assertions))
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("paging", ["return (total + per_page - 1) // per_page"]),
+        ("shipping", ["if subtotal >= FREE_SHIPPING:"]),
+        ("reports", ["if not totals:", "return 0", "if visits == 0:", "return 0"]),
+        ("tracking", ['return Parcel(code=parcel["code"], status=parcel["status"], city=parcel["location"]["city"])']),
+    ],
+)
+def test_the_slips_of_the_shop_are_fixed_with_no_tokens(shop, name, lines):
+    with shop.unchanged():
+        result = shop.fix(f"tests/test_{name}.py")
+    assert (result.status, added(result), result.json["warnings"]) == (0, lines, [])
+    assert result.json["usage"]["total_tokens"] == 0
+    assert "search" in result.json["summary"]
+
+
+def test_a_bug_that_is_no_slip_gets_the_suspects_and_the_way_to_a_model(shop):
+    result = shop.fix("tests/test_stock.py")
+    assert (result.status, result.json["ending"], result.json["diff"]) == (1, "gave_up", "")
+    for part in ("_adjust", "No language model was used", "--model"):
+        assert part in result.json["summary"]
+
+
+def test_edits_that_the_tests_cannot_tell_apart_give_a_warning_with_the_runner_up(new_project):
+    source = "def gap(a, b):\n    return a - b\n"
+    result = new_project({"lib.py": source, "test_lib.py": checks("gap(0, 2) == 2")}).fix()
+    assert added(result) == ["return a + b"]
+    assert "`return b - a` (lib.py:2)" in " ".join(result.json["warnings"])
+
+
+def test_edits_that_behave_alike_are_one_fix(new_project):
+    source = "def is_adult(age):\n    return age > 18\n"
+    tests = checks("is_adult(18)", "not is_adult(17)", "is_adult(40)")
+    result = new_project({"lib.py": source, "test_lib.py": tests}).fix()
+    assert (added(result), result.json["warnings"]) == (["return age >= 18"], [])
+
+
+def test_an_edit_that_makes_a_condition_constant_is_not_offered(new_project):
+    source = "def label(items):\n    if len(items) > 0:\n        return 'list'\n    raise ValueError\n"
+    project = new_project({"lib.py": source, "test_lib.py": checks("label([]) == 'list'", "label([1]) == 'list'")})
+    listing = project.fix(replies=[reply(call("mutate")), GIVE_UP]).results[0]
+    assert listing.startswith("Tried")
+    assert ">= 0" not in listing and "> -1" not in listing
+
+
+@pytest.mark.parametrize(
+    ("source", "assertions", "line"),
+    [
+        pytest.param("LIMIT = 9\n\n\ndef fits(n):\n    return n in range(LIMIT)\n", ["LIMIT == 10"], "LIMIT = 10", id="constant"),
+        pytest.param("def root(n):\n    return math.sqrt(n)\n", ["root(9) == 3"], "import math", id="import"),
+        pytest.param("def shout(s):\n    return s.uper()\n", ["shout('a') == 'A'"], "return s.upper()", id="attribute"),
+        pytest.param(
+            "def city(user):\n    return user['adress']\n",
+            ["city({'name': 'Ada', 'address': 'Gent'}) == 'Gent'"],
+            "return user['address']",
+            id="key",
+        ),
+        pytest.param(
+            "import functools\n\n\nclass Base:\n    def size(self):\n        return 4\n\n\nclass Box(Base):\n"
+            "    __lid = 3\n\n    @functools.cache\n    def size(self):\n        return super().size() - self.__lid\n",
+            ["Box().size() == 7"],
+            "return super().size() + self.__lid",
+            id="decorated method",
+        ),
+        pytest.param(
+            "def total(n):\r\n    s = 0\r\n    while n > 1:\r\n        s += n\r\n        n -= 1\r\n    return s\r\n",
+            ["total(3) == 6", "total(1) == 1", "total(0) == 0"],
+            "while n >= 1:",
+            id="beside endless loops",
+        ),
+    ],
+)
+def test_slips(new_project, source, assertions, line):
+    result = new_project({"lib.py": source, "test_lib.py": checks(*assertions)}).fix()
+    assert line in added(result)
+
+
+def test_a_part_of_an_uncommitted_edit_is_taken_back(new_project):
+    project = new_project({"lib.py": "def gross(n):\n    return n * 119\n", "test_lib.py": checks("gross(2) == 238")})
+    project.write({"lib.py": "def gross(net):\n    return net * 191\n"})
+    assert added(project.fix()) == ["return net * 119"]
+
+
+def test_an_edit_that_the_oracle_refuses_is_taken_back_for_the_next(new_project):
+    project = new_project({"lib.py": "def gap(a, b):\n    return a - b\n", "test_lib.py": checks("gap(0, 2) == 2")})
+    project.configure("one_tool_per_turn = true\ncheck = ['! grep -F + lib.py']")
+    assert added(project.fix()) == ["return b - a"]
+
+
+def test_a_model_can_search_after_an_edit_of_its_own(calc):
+    shifted = call("edit", path="calc.py", old="def add", new="# Sums.\n\n\ndef add")
+    searches = [reply(call("mutate", path=path)) for path in ("nowhere.py", "test_calc.py", "calc.py")]
+    result = calc.fix(replies=[reply(shifted), *searches, GIVE_UP])
+    assert "no file or folder" in result.results[1]
+    assert "Tried 0 small edits" in result.results[2]
+    assert "calc.py:5" in result.results[3] and '"new":"    return a + b"' in result.results[3]
+    assert result.json["diff"] == ""
+
+
+def test_an_interrupt_ends_the_search_and_its_forks(new_project, tmp_path):
+    mark = tmp_path / "pid"
+    test = f"""
+        import os, pathlib, time
+        from lib import add
+
+
+        def test_add():
+            if add(2, 3) != -1:
+                pathlib.Path({str(mark)!r}).write_text(str(os.getpid()))
+                time.sleep(600)
+            assert False
+    """
+    project = new_project({"lib.py": "def add(a, b):\n    return a - b\n", "test_lib.py": test})
+    project.configure("sandbox = false")
+    process = project.start("fix", "--json")
+    pid = int(wait_until(lambda: mark.exists() and mark.read_text(), "a candidate to run"))
+    process.send_signal(signal.SIGINT)
+    assert project.wait(process).status == 130
+    wait_until(lambda: not is_running(pid), "the fork to end")
