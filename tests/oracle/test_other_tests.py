@@ -1,0 +1,159 @@
+"""What the rest of the suite, the checks and several targets mean for a fix."""
+
+import pytest
+from support.project import CALC, FIX_CALC
+from support.replies import call, finish, reply
+
+TARGET = "test_calc.py::test_add"
+UNCONFINED = {"TESTMEND_SANDBOX": "false"}
+
+
+def alternating(counter, first_passes):
+    """A test whose result changes on every run. It counts in a file outside the shadow."""
+    return f"""
+        import pathlib
+
+        def test_coin():
+            counter = pathlib.Path({str(counter)!r})
+            runs = len(counter.read_text()) if counter.exists() else 0
+            counter.write_text("x" * (runs + 1))
+            assert runs % 2 == {0 if first_passes else 1}
+    """
+
+
+def test_an_old_failure_does_not_block(new_project):
+    project = new_project(CALC | {"test_old.py": "def test_old():\n    assert 0\n", "test_gone.py": "import calc.no\n"})
+    result = project.fix(TARGET, replies=[reply(FIX_CALC)])
+    assert result.json["ending"] == "fixed"
+    assert result.json["tests"] == {"fixed": [TARGET], "unfixed": [], "checked": 2, "total": 2}
+
+
+def test_a_flaky_bystander_does_not_block(calc):
+    calc.write({"test_coin.py": alternating(calc.base / "runs", first_passes=True)})
+    result = calc.fix(TARGET, replies=[reply(FIX_CALC)], env=UNCONFINED)
+    assert result.json["ending"] == "fixed"
+    assert "1 flaky test ignored" in result.json["summary"]
+
+
+def test_a_flaky_target_is_said_to_be_so_before_any_model_call(calc):
+    calc.write({"test_coin.py": alternating(calc.base / "runs", first_passes=False)})
+    result = calc.fix("test_coin.py::test_coin", replies=[], env=UNCONFINED)
+    assert (result.status, result.json["ending"], result.json["usage"]["requests"]) == (1, "flaky", 0)
+
+
+SHARED = "SEEN = []\n\ndef test_first():\n    SEEN.append(1)\n\ndef test_second():\n    assert SEEN == []\n"
+
+
+@pytest.mark.parametrize("targets", [["test_order.py::test_second"], ["test_order.py"], []])
+def test_a_test_that_fails_only_after_another_is_said_to_be_so(new_project, targets):
+    result = new_project({"test_order.py": SHARED}).fix(*targets, replies=[])
+    assert (result.status, result.json["ending"]) == (1, "flaky")
+    assert "only after other tests" in result.json["summary"]
+
+
+def test_a_regression_that_shows_only_after_another_test_blocks(new_project):
+    later = "import calc\n\ndef test_clean():\n    assert not hasattr(calc, 'used')\n"
+    project = new_project(CALC | {"test_later.py": later})
+    leak = call("edit", path="calc.py", old="return a - b", new="global used\n    used = a + b\n    return used")
+    result = project.fix(TARGET, replies=[reply(leak), reply(finish())])
+    assert result.json["ending"] == "gave_up"
+    assert "test_later.py::test_clean" in result.results[0]
+
+
+def test_a_test_that_has_gone_blocks(new_project):
+    cases = (
+        "import pytest\nfrom calc import SIZES\n\n@pytest.mark.parametrize('n', SIZES)\ndef test_size(n):\n    pass\n"
+    )
+    project = new_project(CALC | {"calc.py": "SIZES = [1, 2]\n" + CALC["calc.py"], "test_sizes.py": cases})
+    shrink = call("edit", path="calc.py", old="[1, 2]", new="[1]")
+    result = project.fix(TARGET, replies=[reply(FIX_CALC, shrink), reply(finish())])
+    assert result.json["ending"] == "gave_up"
+    assert "test_size[2]" in result.results[1]
+
+
+def test_tests_after_one_that_crashes_the_runner_are_still_checked(new_project):
+    project = new_project(CALC | {"test_a.py": "import os\n\ndef test_dies():\n    os._exit(3)\n"})
+    project.write({"test_z.py": "from calc import add\n\ndef test_minus():\n    assert add(1, 1) == 0\n"})
+    result = project.fix(TARGET, replies=[reply(FIX_CALC), reply(finish())])
+    assert result.json["ending"] == "gave_up"
+    assert "test_z.py::test_minus" in result.results[0]
+
+
+def slow_suite(new_project, files={}):
+    slow = "import time, pytest\n\n@pytest.mark.parametrize('n', range(300))\ndef test_slow(n):\n    time.sleep(0.5)\n"
+    return new_project(CALC | files | {"test_aaa.py": slow, "testmend.toml": "regression_budget = 2\n"})
+
+
+def test_a_suite_beyond_the_budget_says_how_much_was_checked(new_project):
+    result = slow_suite(new_project).fix(TARGET, replies=[reply(FIX_CALC)])
+    tests = result.json["tests"]
+    assert result.json["ending"] == "fixed"
+    assert 0 < tests["checked"] < tests["total"] == 301
+    assert f"{tests['checked']} of 301" in result.json["summary"]
+
+
+def test_within_the_budget_related_tests_go_first(new_project):
+    related = {"test_zzz.py": "from calc import add\n\ndef test_minus():\n    assert add(1, 1) == 0\n"}
+    result = slow_suite(new_project, related).fix(TARGET, replies=[reply(FIX_CALC), reply(finish())])
+    assert result.json["ending"] == "gave_up"
+    assert "test_zzz.py::test_minus" in result.results[0]
+
+
+def test_a_check_blocks_only_if_it_succeeded_before(new_project):
+    project = new_project(CALC | {"testmend.toml": """check = ["! grep -n 'b + a' calc.py", "exit 3"]\n"""})
+    edits = [call("edit", path="calc.py", old=old, new=new) for old, new in [("a - b", "b + a"), ("b + a", "a + b")]]
+    result = project.fix(replies=[reply(edit) for edit in edits])
+    assert "succeeded before" in result.results[0] and "return b + a" in result.results[0]
+    assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)
+
+
+def test_needless_hunks_are_dropped_and_listed(calc):
+    restyle = call("edit", path="calc.py", old="n * 2", new="2 * n")
+    result = calc.fix(replies=[reply(FIX_CALC, restyle, call("write", path="notes.txt", content="Some thoughts.\n"))])
+    assert "2 * n" not in result.json["diff"] and "notes.txt" not in result.json["diff"]
+    assert "Dropped 2 needless hunks: calc.py:6, notes.txt:1" in result.json["summary"]
+
+
+def test_a_hunk_stays_if_another_test_or_another_hunk_needs_it(new_project):
+    source = '"""Sums."""\n\n\ndef add(a, b):\n    return a - b\n\n\ndef double(n):\n    return add(n, -n)\n'
+    project = new_project(CALC | {"calc.py": source})
+    edits = [
+        ('"""Sums."""', '"""Sums."""\nimport math'),
+        ("a - b", "a + b if a < 1e99 else math.inf"),
+        ("add(n, -n)", "add(n, n)"),
+    ]
+    result = project.fix(replies=[reply(*(call("edit", path="calc.py", old=old, new=new) for old, new in edits))])
+    assert "+import math" in result.json["diff"] and "+    return add(n, n)" in result.json["diff"]
+
+
+@pytest.mark.parametrize("fault", ["return a -", "import os; os.abort()", "while True: pass"])
+def test_a_syntax_error_a_crash_and_a_hang_can_be_fixed(new_project, fault):
+    project = new_project(CALC | {"calc.py": CALC["calc.py"].replace("return a - b", fault)})
+    project.write({"testmend.toml": "test_timeout = 8\n"})
+    result = project.fix(TARGET, replies=[reply(call("edit", path="calc.py", old=fault, new="return a + b"))])
+    assert (result.json["ending"], result.json["tests"]["fixed"]) == ("fixed", [TARGET])
+
+
+OTHER = {"pay.py": "FEE = 1 - 2\n", "test_pay.py": "import pay\n\ndef test_fee():\n    assert pay.FEE == 3\n"}
+FIX_PAY = call("edit", path="pay.py", old="-", new="+")
+
+
+def test_groups_are_fixed_one_on_top_of_another_each_with_its_own_cap(new_project):
+    result = new_project(CALC | OTHER).fix("--max-iterations", "1", replies=[reply(FIX_CALC), reply(FIX_PAY)])
+    assert result.json["ending"] == "fixed"
+    assert result.json["tests"] == {"fixed": [TARGET, "test_pay.py::test_fee"], "unfixed": [], "checked": 1, "total": 1}
+
+
+def test_a_verified_group_is_offered_when_another_is_not_fixed(new_project):
+    project = new_project(CALC | OTHER)
+    wrong = call("edit", path="calc.py", old="a - b", new="a * b")
+    result = project.fix(replies=[reply(wrong), reply(finish()), reply(FIX_PAY)])
+    assert (result.status, result.json["ending"]) == (1, "gave_up")
+    assert (result.json["tests"]["fixed"], result.json["tests"]["unfixed"]) == (["test_pay.py::test_fee"], [TARGET])
+    assert "pay.py" in result.json["diff"] and "calc.py" not in result.json["diff"]
+
+
+def test_a_group_that_an_earlier_fix_mends_takes_no_turn(new_project):
+    more = {"test_more.py": "from calc import add\n\ndef test_more():\n    assert add(1, 1) == 2\n"}
+    result = new_project(CALC | more).fix(replies=[reply(FIX_CALC)])
+    assert (result.json["ending"], result.json["tests"]["fixed"]) == ("fixed", [TARGET, "test_more.py::test_more"])
