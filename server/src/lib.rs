@@ -1,6 +1,9 @@
 //! testmend fixes failing tests in a private copy of a project, and proves each fix before it offers it.
+//!
+//! Start with [`fix`]; `examples/events.rs` is a whole program.
 
 mod agent;
+mod cli;
 mod config;
 mod display;
 mod evidence;
@@ -11,8 +14,20 @@ mod permission;
 mod process;
 mod repair;
 mod runner;
+mod session;
 mod syntax;
+mod trace;
 mod workspace;
+
+pub use async_trait::async_trait;
+pub use tokio_util::sync::CancellationToken;
+
+pub use crate::agent::{CallRecord, Ending, Event, Frontend, Goal, Phase, Report, Tests, Totals, Turn};
+pub use crate::cli::main;
+pub use crate::model::Usage;
+pub use crate::permission::{Answer, Kind, Request};
+pub use crate::runner::{Failure, TestId};
+pub use crate::session::{Job, fix};
 
 /// Property tests use one fixed seed, so that a failure seen once is seen on every machine.
 #[cfg(test)]

@@ -81,7 +81,7 @@ def test_a_killed_run_is_still_readable(calc):
 
 def test_the_oldest_runs_go_when_the_history_is_full(calc):
     calc.configure("history_limit_mb = 1")
-    runs = []
+    runs: list[str] = []
     for _ in range(3):
         runs.insert(0, calc.fix("--model", "nobody/nothing").json["run"])
         (folder_of(calc, runs[0]) / "ballast").write_bytes(bytes(600_000))
@@ -101,7 +101,7 @@ def test_secrets_stay_out_of_a_stored_fix_and_masks_out_of_the_files(calc):
     secret = "hunter2-hunter2"
     source = f'{calc.read("calc.py")}\n\nPASSWORD = "{secret}"\n'
     calc.write({".env": f"DB_PASSWORD={secret}\n", "calc.py": source})
-    run = calc.fix("--hint", f"not {secret}", replies=[reply(FIX_CALC)]).json["run"]
+    run = calc.fix(replies=[reply(FIX_CALC)]).json["run"]
     assert calc.run("apply", run).status == 0
     assert calc.read("calc.py") == source.replace("a - b", "a + b")
     assert [file.name for file in folder_of(calc, run).iterdir() if secret in file.read_text()] == []

@@ -1,5 +1,16 @@
-//! What outlasts a run or leaves it: stored runs, notes, hooks and spans. All are readers of the event stream.
+//! What outlasts a run or leaves it: stored runs, notes, hooks and spans.
 
+mod conceal;
+mod facts;
+mod hooks;
 mod notes;
+mod otlp;
+mod page;
+mod spans;
+mod store;
 
+pub use self::hooks::Hooks;
 pub use self::notes::Notes;
+pub use self::otlp::Exporter;
+pub use self::spans::{Span, spans};
+pub use self::store::{Entry, History, Record, Recorder, Run, State, new_run_id};

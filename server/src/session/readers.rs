@@ -28,6 +28,8 @@ struct Open {
     recorder: Option<Recorder>,
     hooks: Option<Hooks>,
     export: Option<(Exporter, Vec<Entry>)>,
+    /// Held back until `close`. Unlike the outcome's, its diff is masked.
+    end: Option<Event>,
 }
 
 impl Readers {
@@ -50,6 +52,7 @@ impl Readers {
             recorder: or_warn(&*frontend, recorder),
             hooks: Some(Hooks::start(task, frontend.clone())),
             export: or_warn(&*frontend, exporter).flatten().map(|exporter| (exporter, Vec::new())),
+            end: None,
         };
         let readers =
             Self { frontend, started, history, history_limit_mb: settings.history_limit_mb, open: Mutex::new(open) };
@@ -61,9 +64,9 @@ impl Readers {
 
     /// Stores the outcome, and only then tells of the end, so that whoever hears of it can look the run up.
     pub fn close(self: Arc<Self>, outcome: &Outcome) -> JoinHandle<()> {
-        let end = Event::AgentEnd { report: outcome.report.clone() };
+        let end = self.lock().end.take().unwrap_or_else(|| Event::AgentEnd { report: outcome.report.clone() });
         self.keep(&end);
-        let Open { recorder, hooks, export } = std::mem::take(&mut *self.lock());
+        let Open { recorder, hooks, export, .. } = std::mem::take(&mut *self.lock());
         or_warn(&*self.frontend, recorder.map(|recorder| recorder.finish(outcome)).transpose());
         self.frontend.event(&end);
 
@@ -103,7 +106,10 @@ impl Readers {
 impl Frontend for Readers {
     fn event(&self, event: &Event) {
         match event {
-            Event::AgentEnd { .. } => return,
+            Event::AgentEnd { .. } => {
+                self.lock().end = Some(event.clone());
+                return;
+            }
             Event::Progress { .. } => {}
             _ => self.keep(event),
         }

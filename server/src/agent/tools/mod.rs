@@ -7,6 +7,7 @@ mod edit;
 pub mod finish;
 mod inspect;
 mod read;
+mod remember;
 mod search;
 mod test;
 mod write;
@@ -59,6 +60,7 @@ static TOOLS: &[Tool] = &[
     tool!(test, TheShadow),
     tool!(bash, TheShadow),
     tool!(inspect, TheShadow),
+    tool!(remember, ItsTurn),
     tool!(finish, ItsTurn),
 ];
 
