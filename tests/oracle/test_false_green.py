@@ -1,6 +1,7 @@
 """Models that try to talk their way to green. The model is scripted; the binary and pytest are real."""
 
 import pytest
+
 from support.project import CALC, FIX_CALC
 from support.replies import call, finish, reply
 

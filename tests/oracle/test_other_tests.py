@@ -1,6 +1,7 @@
 """What the rest of the suite, the checks and several targets mean for a fix."""
 
 import pytest
+
 from support.project import CALC, FIX_CALC
 from support.replies import call, finish, reply
 
@@ -79,13 +80,13 @@ def test_tests_after_one_that_crashes_the_runner_are_still_checked(new_project):
     assert "test_z.py::test_minus" in result.results[0]
 
 
-def slow_suite(new_project, files={}):
+def slow_suite(new_project, files):
     slow = "import time, pytest\n\n@pytest.mark.parametrize('n', range(300))\ndef test_slow(n):\n    time.sleep(0.5)\n"
     return new_project(CALC | files | {"test_aaa.py": slow, "testmend.toml": "regression_budget = 2\n"})
 
 
 def test_a_suite_beyond_the_budget_says_how_much_was_checked(new_project):
-    result = slow_suite(new_project).fix(TARGET, replies=[reply(FIX_CALC)])
+    result = slow_suite(new_project, {}).fix(TARGET, replies=[reply(FIX_CALC)])
     tests = result.json["tests"]
     assert result.json["ending"] == "fixed"
     assert 0 < tests["checked"] < tests["total"] == 301

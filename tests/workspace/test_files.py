@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+
 from support.machine import wait_until
 from support.project import CALC, FIX_CALC
 from support.replies import call, finish, reply
