@@ -47,7 +47,8 @@ impl Oracle {
     /// `survey` is a run of the suite on `rules.base`, whole or in part.
     pub fn new(lab: Arc<Lab>, suite: Suite, rules: Rules, survey: Option<&RunReport>) -> Self {
         let seen = survey.iter().flat_map(|survey| survey.listed.iter().chain(survey.results.keys()));
-        let test_files = seen.chain(&rules.targets).filter(|id| !id.is_scope()).map(|id| id.file.clone()).collect();
+        let test_files = seen.chain(&rules.targets).filter(|id| !id.is_scope()).map(|id| id.file.clone());
+        let test_files = test_files.chain(suite.framework.own_files(&lab.stage.settings)).collect();
         let protection = Protection { goal: rules.goal, home: suite.home.clone(), test_files };
         let mut baseline = Baseline::new(lab.clone(), suite, rules.base.clone(), survey);
         baseline.note_failing(&rules.targets);

@@ -67,6 +67,24 @@ impl Framework for TestCommand {
         }
     }
 
+    /// The scripts that the command runs. Its other arguments may be the very sources that need the fix.
+    fn own_files(&self, settings: &Settings) -> Vec<RelPath> {
+        let commands = settings.test_command.iter().flat_map(|script| script.split(['&', '|', ';', '\n']));
+        let scripts = commands.flat_map(|command| {
+            let mut words = command.split_whitespace().filter(|word| !word.contains('=') && !word.starts_with('-'));
+            match words.next().unwrap_or_default() {
+                "make" => vec!["Makefile", "makefile", "GNUmakefile"],
+                "just" => vec!["justfile", "Justfile"],
+                "rake" => vec!["Rakefile"],
+                "sh" | "bash" | "zsh" | "python" | "python3" | "node" | "ruby" | "perl" | "lua" | "php" => {
+                    words.take(1).collect()
+                }
+                program => vec![program],
+            }
+        });
+        scripts.filter_map(|script| RelPath::new(script.trim_matches(['"', '\'']))).collect()
+    }
+
     async fn start(&self, stage: Arc<Stage>, home: &RelPath) -> Result<Box<dyn Runner>> {
         let script = stage.settings.test_command.clone().context("set `test_command` in testmend.toml")?;
         node::link_packages(&stage).await?;
@@ -121,6 +139,10 @@ impl Runner for Script {
         let report = if cases.is_empty() { self.by_status(&finished) } else { self.by_cases(cases, &finished) };
         let wanted = if self.names_tests() { wanted(request, &self.home) } else { vec![self.whole()] };
         Ok(conclude(RunReport { output: finished.stdout, ..report }, &wanted, &TestCommand, shadow))
+    }
+
+    fn describe(&self) -> Option<String> {
+        Some(self.script.clone())
     }
 
     fn equip(&self, command: Command) -> Command {

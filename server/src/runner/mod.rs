@@ -3,9 +3,16 @@
 //! A verdict comes from a test's own report, never from an exit status. A failing test is data; an `Err` is a problem
 //! with the set-up, and its message names the next step.
 
+mod cargo;
+mod clock;
+mod command;
+mod go;
 pub mod idioms;
+mod junit;
 mod lab;
+mod node;
 mod python;
+mod reading;
 mod report;
 mod stage;
 mod targets;
@@ -29,7 +36,16 @@ use crate::process::Command;
 use crate::workspace::RelPath;
 
 /// Every framework. The first that claims a path runs its tests.
-const FRAMEWORKS: &[&dyn Framework] = &[&python::Python::Pytest, &python::Python::Unittest];
+const FRAMEWORKS: &[&dyn Framework] = &[
+    &command::TestCommand,
+    &python::Python::Pytest,
+    &python::Python::Unittest,
+    &go::Go,
+    &cargo::Cargo,
+    &node::Node::Vitest,
+    &node::Node::Jest,
+    &node::Node::Builtin,
+];
 
 /// What is known about a test framework without running anything.
 #[async_trait]
@@ -56,6 +72,11 @@ pub trait Framework: Send + Sync {
     /// What a file is to this framework. It is asked about every changed file, before and after the change; `text`
     /// is empty where the file does not exist.
     fn role(&self, file: &RelPath, text: &str) -> Role;
+
+    /// Files that the settings make part of the runner, whatever they are called.
+    fn own_files(&self, _settings: &Settings) -> Vec<RelPath> {
+        Vec::new()
+    }
 
     /// Makes the shadow ready, so that its code is what runs. It is called again after a shell command has damaged
     /// what it built; what it keeps in the shadow's `env` and `build` folders otherwise lasts from run to run.
@@ -97,6 +118,11 @@ pub trait Runner: Send + Sync {
     /// Gives a shell command the environment that the tests get.
     fn equip(&self, command: Command) -> Command {
         command
+    }
+
+    /// The interpreter or toolchain in use, for `doctor`.
+    fn describe(&self) -> Option<String> {
+        None
     }
 
     /// False when only an exit status is known; the one result then has the id of the folder where it runs.

@@ -59,6 +59,10 @@ impl Runner for CargoTest {
         Ok(conclude(run.report, &wanted, &Cargo, shadow))
     }
 
+    fn describe(&self) -> Option<String> {
+        Some(self.program.display().to_string())
+    }
+
     fn equip(&self, command: Command) -> Command {
         let private = target_folder::path(&self.stage.shadow);
         let command = command.env("CARGO_TARGET_DIR", &private).env("CARGO_BUILD_BUILD_DIR", &private);

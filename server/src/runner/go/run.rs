@@ -87,6 +87,10 @@ impl Runner for GoTest {
         Ok(report)
     }
 
+    fn describe(&self) -> Option<String> {
+        Some(self.toolchain.program.display().to_string())
+    }
+
     fn equip(&self, command: Command) -> Command {
         self.toolchain.equip(command)
     }

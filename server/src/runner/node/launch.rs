@@ -24,7 +24,7 @@ const REPORTERS: [(&str, &str); 4] = [
 pub struct Launch {
     pub runner: Node,
     pub home: RelPath,
-    node: PathBuf,
+    pub node: PathBuf,
     /// The runner's own program, which `node --test` has no need of.
     entry: Option<PathBuf>,
     reporter: PathBuf,

@@ -104,6 +104,10 @@ impl Runner for NodeTest {
         Ok(report)
     }
 
+    fn describe(&self) -> Option<String> {
+        Some(self.launch.node.display().to_string())
+    }
+
     fn equip(&self, command: Command) -> Command {
         self.launch.equip(command, &self.stage)
     }
