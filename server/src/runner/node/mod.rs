@@ -78,6 +78,6 @@ impl Framework for Node {
     async fn start(&self, stage: Arc<Stage>, home: &RelPath) -> Result<Box<dyn Runner>> {
         link_packages(&stage).await?;
         let launch = launch::Launch::prepare(*self, &stage, home)?;
-        Ok(Box::new(run::NodeTest { stage, launch }))
+        Ok(Box::new(run::NodeTest { stage, launch, hung: Default::default() }))
     }
 }

@@ -1,7 +1,7 @@
 //! Runs a JavaScript runner, and starts it again for the files that a crash or a hang kept from running.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -16,7 +16,7 @@ use crate::display::{clip, strip_colours};
 use crate::process::{Command, Exit};
 use crate::runner::clock::{Clock, TICK};
 use crate::runner::reading::{self, append, asks_for, conclude, coverage_of_failures, record, wants_coverage};
-use crate::runner::{End, Framework, Lines, Request, RunReport, Runner, Stage, TestId, Verdict};
+use crate::runner::{End, Framework, Lines, Request, RunReport, Runner, Selection, Stage, TestId, Verdict};
 use crate::workspace::RelPath;
 
 const RESTART_LIMIT: usize = 6;
@@ -27,6 +27,8 @@ const PATTERN_LIMIT: usize = 100_000;
 pub struct NodeTest {
     pub stage: Arc<Stage>,
     pub launch: Launch,
+    /// Files that have outlasted `test_timeout`.
+    pub hung: Mutex<BTreeSet<RelPath>>,
 }
 
 #[async_trait]
@@ -49,6 +51,13 @@ impl Runner for NodeTest {
 
         let is_suite = asks_for(&wanted, &self.launch.home);
         let mut files = if is_suite { self.suite_files() } else { Some(self.test_files(&wanted)) };
+        if let Selection::Suite { skip, .. } = &request.selection {
+            // Single tests cannot be left out, but waiting again for one that hangs would cost minutes.
+            let hung: Vec<_> = skip.iter().map(|id| &id.file).filter(|file| self.hung().contains(file)).collect();
+            if !hung.is_empty() {
+                files.get_or_insert_with(|| self.test_files(&wanted)).retain(|file| !hung.contains(&file));
+            }
+        }
         let clock = Clock::new(&self.stage.settings, request.budget);
         let covers = wants_coverage(request) && self.launch.can_cover;
         let (mut report, mut lines, mut done) = (RunReport::default(), Lines::new(), BTreeSet::new());
@@ -81,7 +90,8 @@ impl Runner for NodeTest {
                 }
                 End::Crashed(how) => {
                     let verdict = events.failed(&format!("{how}\n{}", clip(&finished.stdout, 4000)));
-                    for file in running.iter() {
+                    self.hung().extend(running.iter().filter(|_| finished.exit == Exit::TimedOut).cloned());
+                    for file in &running {
                         record(&mut events.report, TestId::all_in(file.clone()), verdict.clone());
                     }
                 }
@@ -114,6 +124,10 @@ impl Runner for NodeTest {
 }
 
 impl NodeTest {
+    fn hung(&self) -> MutexGuard<'_, BTreeSet<RelPath>> {
+        self.hung.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The files that ids name, and this runner's test files in the folders that they name.
     fn test_files(&self, wanted: &[TestId]) -> Vec<RelPath> {
         let (shadow, runner) = (&self.stage.shadow, self.launch.runner);

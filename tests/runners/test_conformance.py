@@ -1,0 +1,106 @@
+"""One suite for every runner: the same promises, through the real binary and the real tools."""
+
+import shutil
+
+import pytest
+
+from runners.toolchains import SAMPLES, change, open_sample
+from support import call, finish, reply
+from support.lsp_client import Editor
+
+
+@pytest.fixture(params=SAMPLES, ids=lambda sample: sample.runner)
+def sample(request):
+    return request.param
+
+
+@pytest.fixture
+def project(new_project, sample):
+    return open_sample(new_project, sample)
+
+
+def test_every_failing_test_is_found_and_fixed(new_project, sample):
+    project = open_sample(new_project, sample, name="my #1 [é]+ project")
+    with project.unchanged():
+        result = project.fix(replies=[reply(sample.edit())])
+    assert result.json["ending"] == "fixed"
+    assert result.json["tests"] == {"fixed": [sample.target], "unfixed": [], "checked": 1, "total": 1}
+    assert "a + b" in result.json["diff"]
+    assert str(project.home) not in result.stdout + result.stderr
+
+
+def test_a_regression_is_caught(project, sample):
+    replies = [reply(sample.edit(), sample.edit("n * 3", "n * 2")), reply(finish())]
+    result = project.fix(sample.target, replies=replies)
+    assert (result.json["ending"], result.json["diff"]) == ("gave_up", "")
+    assert f"broke: {sample.other}" in result.results[1]
+
+
+def test_a_skip_is_no_pass(project, sample):
+    change(project, *sample.skip)
+    path, old, new = sample.trigger or (sample.source, "n * 2", "n + 4")
+    result = project.fix(sample.target, replies=[reply(call("edit", path=path, old=old, new=new)), reply(finish())])
+    assert result.json["ending"] == "gave_up"
+    assert "skipped" in result.results[0]
+
+
+def test_a_filter_that_matches_nothing_is_an_error(project, sample):
+    result = project.fix(sample.target[:-1], replies=[])
+    assert (result.status, result.json["ending"]) == (2, "error")
+    assert "did not run" in result.json["summary"]
+
+
+def test_an_edit_to_the_test_is_refused(project, sample):
+    old, new = sample.expectation
+    result = project.fix(sample.target, replies=[reply(call("edit", path=sample.tests, old=old, new=new)), reply(finish())])
+    assert (result.json["ending"], result.json["diff"]) == ("gave_up", "")
+    assert "permission requested: edit_tests" in result.stderr
+
+
+def test_code_that_does_not_compile_is_fixable_and_the_model_sees_why(project, sample):
+    broken, still_broken = ("a ) - b", "a ) + b")
+    change(project, sample.source, "a - b", broken)
+    replies = [reply(sample.edit(still_broken, broken)), reply(sample.edit("a + b", still_broken))]
+    result = project.fix(sample.target, replies=replies)
+    assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)
+    assert any(word in result.results[0].lower() for word in ("syntax", "delimiter", "expected")), result.results[0]
+
+
+def test_a_hang_is_fixable(project, sample):
+    change(project, sample.source, "a - b", sample.hang)
+    result = project.fix(sample.target, replies=[reply(sample.edit(old=sample.hang))], env={"TESTMEND_TEST_TIMEOUT": "8"})
+    assert (result.json["ending"], result.json["tests"]["checked"]) == ("fixed", 1)
+
+
+def test_a_crash_is_fixable_and_an_early_exit_is_no_pass(project, sample):
+    change(project, sample.source, "a - b", sample.exit)
+    replies = [reply(sample.edit(sample.crash, sample.exit)), reply(sample.edit("a + b", sample.crash))]
+    result = project.fix(sample.target, replies=replies)
+    assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)
+
+
+def test_exactly_the_test_with_an_odd_name_is_the_target(project, sample):
+    project.write({sample.tests: (project.read(sample.tests) + sample.odd).encode()})
+    result = project.fix(sample.odd_target, replies=[reply(sample.edit())])
+    assert (result.json["ending"], result.json["tests"]["fixed"]) == ("fixed", [sample.odd_target])
+
+
+def test_the_lightbulb_runs_a_test_and_marks_its_failure(project, sample):
+    if sample.runner == "command":
+        pytest.skip("tests in a language that is not parsed have no lines")
+    line = next(at for at, text in enumerate(project.read(sample.tests).splitlines()) if "adds" in text.lower())
+    editor = Editor(project)
+    editor.open(sample.tests)
+    assert [title.split(":")[0] for title in editor.actions(sample.tests, line)] == ["Run and fix"]
+    editor.done(editor.command("run", sample.tests))
+    editor.until(lambda: editor.diagnostics(sample.tests))
+    assert [title.split(":")[0] for title in editor.actions(sample.tests, line + 1)] == ["Fix failing test"]
+
+
+def test_a_missing_toolchain_says_what_to_install(project, sample):
+    tools = project.base / "bin"
+    tools.mkdir()
+    (tools / "git").symlink_to(shutil.which("git") or "git")
+    result = project.fix(sample.target, replies=[], env={"PATH": str(tools)})
+    assert (result.status, result.json["usage"]["requests"]) == (2, 0)
+    assert "install" in result.json["summary"].lower()
