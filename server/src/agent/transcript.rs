@@ -7,7 +7,7 @@
 use std::fmt::Write;
 
 use super::prompt;
-use super::tools::Toolbox;
+use super::tools::tool_specs;
 use crate::display::{clip, number, one_line};
 use crate::model::{Message, Model, ModelError, Notice, Reply, Request, Stop, ToolSpec, reply_share};
 
@@ -34,7 +34,7 @@ pub async fn opening_budget(model: &dyn Model, system: &str, tools: &[ToolSpec])
 
 /// One step outside a run, with the prompt and the tools that a run would have.
 pub async fn first_step(model: &dyn Model, text: String, notice: &Notice<'_>) -> Result<Reply, ModelError> {
-    Transcript::new(prompt::system(false).to_owned(), Toolbox::new(true).specs(), text).step(model, "", notice).await
+    Transcript::new(prompt::system(false).to_owned(), tool_specs(), text).step(model, "", notice).await
 }
 
 /// The bytes that a window leaves for messages.
