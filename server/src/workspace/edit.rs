@@ -71,30 +71,22 @@ fn exact_places(flat: &str, old: &str, new: &str) -> Vec<Place> {
     {
         let start = from + at;
         let lead = &flat[flat[..start].rfind('\n').map_or(0, |end| end + 1)..start];
-        // A match that starts inside the indentation was quoted with too little of it, and so was the new text.
-        let is_short = !lead.is_empty() && lead.trim().is_empty() && !old.trim_end().contains('\n');
-        let under = |line: &str| !line.trim().is_empty() && indent(line).len() < lead.len() + indent(old).len();
-        let dedented =
-            new.lines().skip(1).find(|line| !line.trim().is_empty()).is_some_and(under) && !lead.contains('\t');
-        let new = match is_short
-            && dedented
-            && new.lines().skip(1).all(|line| line.is_empty() || line.starts_with(indent(old)))
-            && opens_nothing_new(new, lead)
-        {
-            true => indent_rest(new, lead),
-            false => new.to_owned(),
-        };
-        places.push((start..start + old.len(), follow_tabs(flat, &new)));
+        let new = follow_tabs(flat, new);
+        places.push((
+            start..start + old.len(),
+            if lacks_indentation(&new, lead) { indent_rest(&new, lead) } else { new },
+        ));
         from = flat.ceil_char_boundary(start + 1);
     }
     places
 }
 
-/// Whether the later lines of `new` belong to its first line's block, rather than leaving it on purpose.
-fn opens_nothing_new(new: &str, lead: &str) -> bool {
-    let first = new.lines().next().unwrap_or_default();
-    let second = new.lines().nth(1).unwrap_or_default();
-    first.trim_end().ends_with([':', '{', '(', '[']) && indent(second).len() <= lead.len() + indent(first).len()
+/// Whether `new`, put after the indentation `lead`, would open a block whose body is no deeper than its head. It was
+/// then written as if the line had no indentation.
+fn lacks_indentation(new: &str, lead: &str) -> bool {
+    let Some((head, body)) = new.split_once('\n') else { return false };
+    let opens = head.trim_end().ends_with([':', '{']) && !lead.is_empty() && lead.trim().is_empty();
+    opens && (1..=width(lead) + width(indent(head))).contains(&width(indent(body)))
 }
 
 fn indent_rest(new: &str, lead: &str) -> String {
