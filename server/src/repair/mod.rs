@@ -20,7 +20,7 @@ mod worker;
 
 use std::time::Duration;
 
-pub use self::findings::{Findings, Listing};
+pub use self::findings::Listing;
 pub use self::search::search;
 use crate::evidence::Evidence;
 use crate::runner::{Lab, Lines, RunReport, Suite, TestId};

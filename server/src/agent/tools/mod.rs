@@ -6,6 +6,7 @@ mod context;
 mod edit;
 pub mod finish;
 mod inspect;
+mod mutate;
 mod read;
 mod remember;
 mod search;
@@ -61,6 +62,7 @@ static TOOLS: &[Tool] = &[
     tool!(bash, TheShadow),
     tool!(inspect, TheShadow),
     tool!(remember, ItsTurn),
+    tool!(mutate, TheShadow),
     tool!(finish, ItsTurn),
 ];
 

@@ -51,8 +51,11 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
             !failing.is_empty(),
             "the target tests pass with the changes so far, so there is nothing to search for"
         );
-        evidence =
-            gather(&Case { lab, suite, base: &patch, failing: &failing, report: &report }, &context.task.data()).await;
+        evidence = gather(
+            &Case { lab, suite, base: &patch, failing: &failing, report: &report },
+            &context.task.config.dirs.project_data(&context.task.root),
+        )
+        .await;
         problem = Problem { failing: &failing, report: &report, evidence: &evidence, ..problem };
     }
     let findings = search(&problem, &|text| context.progress(text)).await?;
