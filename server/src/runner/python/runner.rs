@@ -228,6 +228,11 @@ impl Runner for PythonRunner {
         Some(Warm { command, _folder: folder })
     }
 
+    fn describe(&self) -> Option<String> {
+        let facts = &self.twin.facts;
+        Some(format!("{} -m {} (Python {})", facts.executable.display(), self.framework.label(), facts.version))
+    }
+
     fn orders_tests(&self) -> bool {
         true
     }
