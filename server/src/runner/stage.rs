@@ -49,7 +49,7 @@ impl Stage {
             .env("GIT_CEILING_DIRECTORIES", shadow.tree().parent().unwrap_or(shadow.tree()))
             .env("UV_NO_SYNC", "1")
             .env("NO_COLOR", "1");
-        if self.settings.sandbox { command.confine(shadow.writable()) } else { command }
+        if self.settings.sandbox { command.confine(shadow.writable()).never_writable(shadow.root()) } else { command }
     }
 
     /// A folder that was left out of the shadow, such as a toolchain's, is still only in the project.
