@@ -8,6 +8,7 @@ mod config;
 mod display;
 mod evidence;
 mod history;
+mod lsp;
 mod model;
 mod oracle;
 mod permission;

@@ -20,6 +20,12 @@ pub enum Command {
     /// Fix failing tests: the trace goes to standard error, the verified diff to standard output
     #[command(after_help = "Exit status: 0 fixed or already passing, 1 not fixed, 2 error, 130 cancelled")]
     Fix(Fix),
+    /// Serve an editor over the Language Server Protocol, on standard input and output
+    Lsp {
+        /// Some clients always pass this
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
     /// List the past runs of this project, newest first
     Runs {
         /// Print a JSON array

@@ -22,6 +22,7 @@ use self::output::{print, print_error, print_json};
 use crate::agent::{Ending, Report};
 use crate::config::{self, Settings};
 use crate::display::plain;
+use crate::lsp;
 use crate::process::end_all;
 use crate::workspace::find_root;
 
@@ -44,6 +45,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Fix(arguments) => return fix::run(arguments).await,
+        Command::Lsp { .. } => return Ok(lsp::serve().await),
         Command::Apply(which) => return runs::apply(&which.run).await,
         Command::Undo(which) => return runs::undo(&which.run),
         Command::Doctor { model } => {

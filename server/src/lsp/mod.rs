@@ -35,7 +35,6 @@ use tokio::time::timeout;
 use tower_lsp::LspService;
 
 use self::state::Server;
-use crate::process;
 
 /// Time to answer what came just before `exit`. A handler that waits for the client would otherwise wait for ever.
 const LAST_ANSWERS: Duration = Duration::from_millis(200);
@@ -57,6 +56,5 @@ pub async fn serve() -> ExitCode {
         () = &mut protocol => false,
     };
     tokio::join!(server.stop_runs(), timeout(LAST_ANSWERS, protocol)).1.ok();
-    process::end_all();
     if shut_down { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -10,6 +10,7 @@ mod go;
 pub mod idioms;
 mod junit;
 mod lab;
+pub mod leftovers;
 mod node;
 mod python;
 mod reading;
