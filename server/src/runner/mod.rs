@@ -121,11 +121,6 @@ pub trait Runner: Send + Sync {
         command
     }
 
-    /// The interpreter or toolchain in use, for `doctor`.
-    fn describe(&self) -> Option<String> {
-        None
-    }
-
     /// False when only an exit status is known; the one result then has the id of the folder where it runs.
     fn names_tests(&self) -> bool {
         true
