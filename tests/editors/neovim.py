@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any
 
-import pynvim
+import pynvim  # type: ignore[import-untyped]
 
 from support.machine import BINARY, DEADLINE, REPO, TOOLS, need, wait_until
 from support.project import Project
