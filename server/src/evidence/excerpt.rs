@@ -11,10 +11,23 @@ use crate::workspace::RelPath;
 /// Lines shown on each side of one that matters.
 const CONTEXT: u32 = 2;
 /// A gap this short costs about as much as the mark that would stand for it.
-const SHORTEST_GAP: u32 = 3;
+const SHORTEST_GAP: usize = 3;
 const LONGEST_LINE: usize = 200;
 /// What a line costs beyond its text: the number, the mark and the line end as JSON spells it.
 const LINE_OVERHEAD: usize = 6;
+
+/// Near the end of the room, a few smaller windows are tried before giving up.
+const MOST_MISFITS: usize = 8;
+
+/// A definition of at most this many lines is not sliced.
+const SHORT_DEFINITION: usize = 12;
+/// How much more a high score is worth than a low one, and how much less a line for being one of many.
+const SHARPNESS: f32 = 3.0;
+const DILUTION: f32 = 0.3;
+/// The claims of lines, as shares of the claim of the weightiest line in their definition.
+const LEAST_SHARE: f32 = 0.2;
+const NOT_RUN: f32 = 0.1;
+const DOCSTRING: f32 = 0.25;
 
 /// A definition, and how much each of its lines matters. A line without a weight is shown only to complete it.
 #[derive(Clone)]
@@ -30,7 +43,7 @@ impl Piece {
     /// Earlier lines matter more.
     pub fn whole(file: &RelPath, outline: &Arc<Outline>, item: Item) -> Self {
         let code = item.lines.clone().filter(|line| !item.in_doc(*line));
-        let weights = code.map(|line| (line, 0.01 / line as f32)).collect();
+        let weights = code.zip(10..).map(|(line, place)| (line, 1.0 / place as f32)).collect();
         Self { file: file.clone(), outline: outline.clone(), item, score: 0.0, weights }
     }
 
@@ -43,58 +56,38 @@ impl Piece {
             .flat_map(move |lines| lines.range(body.clone()).map(|(line, score)| (*line, *score)))
     }
 
-    pub fn bytes(&self, lines: impl IntoIterator<Item = u32>) -> usize {
-        lines.into_iter().map(|line| cost(&self.outline, line)).sum()
+    /// Each line with its claim to a place: roughly how likely the fault is to be there.
+    fn claims(&self) -> impl Iterator<Item = (f32, u32)> {
+        let item = &self.item;
+        let heaviest = self.weights.values().copied().fold(f32::EPSILON, f32::max);
+        let is_short = item.lines.clone().filter(|line| !item.in_doc(*line)).count() <= SHORT_DEFINITION;
+        let claim = self.score.powf(SHARPNESS) / (self.weights.len().max(SHORT_DEFINITION) as f32).powf(DILUTION);
+        let lines = *item.lines.start()..=self.outline.last_line().min(*item.lines.end());
+        lines.map(move |line| {
+            let share = match (self.weights.get(&line), &item.doc) {
+                // A docstring opens with what the function is meant to do.
+                (_, Some(doc)) if doc.contains(&line) => DOCSTRING / (1 + line - doc.start()) as f32,
+                _ if is_short => 1.0,
+                (Some(weight), _) => LEAST_SHARE + (1.0 - LEAST_SHARE) * weight / heaviest,
+                (None, _) => NOT_RUN,
+            };
+            (claim * share, line)
+        })
     }
 
-    /// All of it, or the slices around its weightiest lines that fit in `room` bytes beyond what is `shown`.
-    fn choose(&self, room: usize, detail: Detail, shown: &BTreeSet<u32>) -> BTreeSet<u32> {
-        let (item, outline) = (&self.item, &self.outline);
-        let around =
-            |first: u32, last: u32| first.saturating_sub(CONTEXT).max(1)..=(last + CONTEXT).min(outline.last_line());
-        let new_bytes = |lines: &BTreeSet<u32>| self.bytes(lines.difference(shown).copied());
-        let mut chosen: BTreeSet<u32> = outline.openers(*item.head.start()).into_iter().collect();
-        if detail == Detail::Whole {
-            let whole =
-                chosen.iter().copied().chain(item.lines.clone().filter(|line| *line <= outline.last_line())).collect();
-            if new_bytes(&whole) <= room {
-                return whole;
-            }
-        }
-        chosen.extend(item.head.clone().take(4));
-        let mut spent = new_bytes(&chosen);
-        let mut heaviest: Vec<(u32, f32)> = self.weights.iter().map(|(line, weight)| (*line, *weight)).collect();
-        heaviest.sort_by(|left, right| right.1.total_cmp(&left.1));
-        let mut any = false;
-        for (line, _) in heaviest.into_iter().take(400) {
-            let window = around(line, line).chain(outline.openers(line));
-            let window: BTreeSet<u32> = window.filter(|line| !chosen.contains(line)).collect();
-            if spent + new_bytes(&window) <= room {
-                spent += new_bytes(&window);
-                chosen.extend(window);
-                any = true;
-            } else if !any {
-                return BTreeSet::new();
-            }
-        }
-        let gaps: Vec<_> = chosen.iter().zip(chosen.iter().skip(1)).map(|(above, below)| above + 1..*below).collect();
-        for gap in gaps.into_iter().filter(|gap| gap.end - gap.start < SHORTEST_GAP) {
-            let bytes = new_bytes(&gap.clone().collect());
-            if spent + bytes <= room {
-                spent += bytes;
-                chosen.extend(gap);
-            }
-        }
-        chosen
+    /// What must be on the sheet for `line` to make sense: its neighbours, and the start of each block that it is in.
+    fn window(&self, line: u32, margins: Margins) -> BTreeSet<u32> {
+        let near = line.saturating_sub(CONTEXT).max(1)..=(line + CONTEXT).min(self.outline.last_line());
+        let near = near.filter(|line| margins == Margins::With || self.item.lines.contains(line));
+        near.chain(self.item.head.clone().take(4)).chain(self.outline.openers(line)).collect()
     }
 }
 
+/// Whether the lines just outside a definition are shown too, so that an edit at its edge has text to hold on to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Detail {
-    /// Every line, if there is room.
-    Whole,
-    /// Only around the lines that have a weight.
-    Slices,
+pub(super) enum Margins {
+    With,
+    Without,
 }
 
 fn cost(outline: &Outline, line: u32) -> usize {
@@ -110,22 +103,45 @@ pub(super) struct Sheet {
 }
 
 impl Sheet {
-    /// Whether anything of `piece` is on the sheet afterwards.
-    pub fn add(&mut self, piece: &Piece, room: usize, detail: Detail) -> bool {
-        let known = self.files.iter().position(|(file, ..)| *file == piece.file);
-        let heading = if known.is_some() { 0 } else { piece.file.as_str().len() + 8 };
-        let none = BTreeSet::new();
-        let shown = known.map_or(&none, |index| &self.files[index].2);
-        let lines = piece.choose(room.saturating_sub(heading), detail, shown);
-        if lines.is_empty() {
-            return false;
+    /// Adds the lines with the best claims, whichever piece they are in, until the sheet holds `room` bytes. So a
+    /// likely function is whole before an unlikely one gets its first slice.
+    pub fn fill(&mut self, pieces: &[Piece], room: usize, margins: Margins) {
+        let claims = pieces.iter().flat_map(|piece| piece.claims().map(move |(claim, line)| (claim, line, piece)));
+        let mut claims: Vec<_> = claims.collect();
+        claims.sort_by(|left, right| right.0.total_cmp(&left.0));
+        let mut misfits = 0;
+        for (_, line, piece) in claims {
+            let known = self.files.iter().position(|(file, ..)| *file == piece.file);
+            let none = BTreeSet::new();
+            let shown = known.map_or(&none, |index| &self.files[index].2);
+            let mut new = &piece.window(line, margins) - shown;
+            for edge in new.clone() {
+                let above =
+                    shown.range(..edge).next_back().max(new.range(..edge).next_back()).map(|above| above + 1..edge);
+                let below = shown.range(edge..).next().map(|below| edge + 1..*below);
+                new.extend([above, below].into_iter().flatten().filter(|gap| gap.len() < SHORTEST_GAP).flatten());
+            }
+            let heading = if known.is_some() { 0 } else { piece.file.as_str().len() + 8 };
+            let gaps =
+                new.iter().filter(|line| ![&new, shown].iter().any(|lines| lines.contains(&(*line - 1)))).count();
+            let bytes = heading + 5 * gaps + new.iter().map(|line| cost(&piece.outline, *line)).sum::<usize>();
+            if self.bytes + bytes > room {
+                misfits += 1;
+                if misfits == MOST_MISFITS {
+                    break;
+                }
+                continue;
+            }
+            self.bytes += bytes;
+            match known {
+                Some(index) => self.files[index].2.extend(new),
+                None => self.files.push((piece.file.clone(), piece.outline.clone(), new)),
+            }
         }
-        self.bytes += heading + piece.bytes(lines.difference(shown).copied());
-        match known {
-            Some(index) => self.files[index].2.extend(lines),
-            None => self.files.push((piece.file.clone(), piece.outline.clone(), lines)),
-        }
-        true
+    }
+
+    pub fn shows(&self, piece: &Piece) -> bool {
+        self.files.iter().any(|(file, _, lines)| *file == piece.file && lines.contains(piece.item.head.start()))
     }
 
     pub fn print(&self, ran: &Ran) -> String {

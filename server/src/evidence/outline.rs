@@ -77,7 +77,9 @@ impl Outline {
             } else if let Some(body) = node.child_by_field_name("body").filter(|body| holds_function(*body)) {
                 let owner = name.or_else(|| field_text(node, "type", source));
                 pending.extend(statements(body, owner.and_then(|owner| identifiers(owner).next()).map(str::to_owned)));
-            } else if let Some(name) = name.filter(|_| node.kind() != "keyword_argument" && !holds_function(node)) {
+            } else if node.kind() == "decorator" || (is_expression(node) && !holds_function(node)) {
+                continue;
+            } else if let Some(name) = name.filter(|_| !holds_function(node)) {
                 outline.items.push(place.item(Kind::Data, name, syntax::lines(node)));
             } else {
                 let parts = children(node);
@@ -174,6 +176,11 @@ impl Place<'_> {
         }
         item
     }
+}
+
+/// The names inside these are arguments and keys, and define nothing.
+fn is_expression(node: Node) -> bool {
+    ["call", "argument", "pair", "member"].iter().any(|kind| node.kind().contains(kind))
 }
 
 fn holds_function(node: Node) -> bool {

@@ -24,11 +24,12 @@ const JUST_EDITED: f32 = 1.5;
 const LAST_COMMITTED: f32 = 0.5;
 /// The share of a suspect's score that goes to what it calls or is called by, and to the data that it reads.
 const NEIGHBOUR: f32 = 0.2;
-const DATA_READ: f32 = 0.6;
+const DATA_READ: f32 = 0.5;
 
 /// Bounds, so that ranking takes no longer in a large project.
 const MOST_FILES: usize = 40;
 const LEADERS: usize = 10;
+const TABLE_ROWS: u32 = 30;
 const MOST_SUSPECTS: usize = 200;
 
 pub(super) struct Signs<'a> {
@@ -89,6 +90,10 @@ impl Found<'_> {
             for item in outline.items.iter().filter(|item| item.kind == Kind::Function) {
                 let mut piece = Piece::whole(file, &outline, item.clone());
                 piece.weights = piece.ran(ran).collect();
+                // A runner calls these to describe the failure, so no passing test runs them.
+                if item.name.split('_').any(|word| word == "repr") && !subject.topic().contains_key("repr") {
+                    continue;
+                }
                 if !piece.weights.is_empty() && !subject.is_test_code(file, &item.lines, sources) {
                     executed.push((rarest(&piece.weights), spectrum.range(file, &item.lines), piece));
                 }
@@ -227,10 +232,16 @@ impl Found<'_> {
             for (file, item) in named_by(&reader, sources).into_iter().filter(|(_, item)| item.kind == Kind::Data) {
                 let Some(piece) = self.entry(&file, item, sources) else { continue };
                 piece.score = piece.score.max(DATA_READ * reader.score);
-                for (line, weight) in &mut piece.weights {
+                // Of a long table, only the first rows and those that the test talks about are worth much.
+                let last_plain = piece.item.lines.start() + TABLE_ROWS;
+                piece.weights.retain(|line, weight| *line < last_plain || *weight >= 1.0);
+                for line in piece.item.lines.clone().take(5000) {
                     let shared: f32 =
-                        words(piece.outline.identifiers([*line])).iter().filter_map(|word| topic.get(word)).sum();
-                    *weight = weight.max(shared / 10.0);
+                        words(piece.outline.identifiers([line])).iter().filter_map(|word| topic.get(word)).sum();
+                    if shared > 0.0 {
+                        let weight = piece.weights.entry(line).or_default();
+                        *weight = weight.max(shared / 10.0);
+                    }
                 }
             }
         }

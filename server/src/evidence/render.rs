@@ -4,21 +4,19 @@ use std::fmt::Write;
 
 use super::Evidence;
 use super::changes::Since;
-use super::excerpt::{Detail, Piece, Sheet};
+use super::excerpt::{Margins, Piece, Sheet};
 use super::outline::Item;
 use crate::display::{clip, list, one_line, strip_colours};
 use crate::runner::{Failure, Frame};
 
 const MOST_FAILURES: usize = 3;
 const MOST_FRAMES: usize = 7;
-/// The suspects that are shown whole, with their docstrings, if they are not too long.
-const PRIME_SUSPECTS: usize = 3;
-const PRIME_BYTES: usize = 2000;
-const OTHER_BYTES: usize = 1100;
 /// A suspect that scores less than this share of the best is not worth its bytes.
 const LEAST_SCORE: f32 = 0.1;
 /// A file this small is shown whole, since the model would otherwise ask for the rest.
-const SMALL_FILE: usize = 1500;
+const SMALL_FILE: u32 = 50;
+/// The score of the likeliest file's imports, which a fix may have to use or add to.
+const IMPORTS: f32 = 0.45;
 const HEADINGS: usize = 450;
 
 impl Evidence {
@@ -29,12 +27,8 @@ impl Evidence {
         let room = budget.saturating_sub(json_bytes(&text) + json_bytes(&changes) + HEADINGS);
 
         let mut tests = Sheet::default();
-        for test in &self.subject.tests {
-            tests.add(test, (room / 6).max(400).saturating_sub(tests.bytes), Detail::Whole);
-        }
-        for piece in &self.support {
-            tests.add(piece, (room / 4).saturating_sub(tests.bytes).min(room / 12), Detail::Whole);
-        }
+        tests.fill(&self.subject.tests, (room / 6).max(400), Margins::Without);
+        tests.fill(&self.support, (tests.bytes + room / 8).min(room / 4), Margins::Without);
         if tests.bytes > 0 {
             _ = write!(text, "\n# Test code{}", tests.print(&self.ran));
         }
@@ -64,32 +58,23 @@ impl Evidence {
     }
 
     fn suspect_code(&self, room: usize) -> String {
+        let mut pieces: Vec<Piece> =
+            self.pieces.iter().take_while(|piece| piece.score >= LEAST_SCORE).cloned().collect();
+        let Some(Piece { file, outline, .. }) = pieces.first().cloned() else { return String::new() };
+        let first_definition = outline.items.first().map_or(u32::MAX, |item| *item.lines.start());
+        let imports: Vec<u32> = outline.imports.iter().copied().filter(|line| *line < first_definition).collect();
+        let top = match (imports.first(), imports.last()) {
+            _ if outline.last_line() <= SMALL_FILE => Some(1..=outline.last_line()),
+            (first, last) => first.zip(last).map(|(first, last)| *first..=*last),
+        };
+        if let Some(lines) = top {
+            let item = Item::spanning("", lines.clone(), *lines.start());
+            pieces.push(Piece { score: IMPORTS, ..Piece::whole(&file, &outline, item) });
+        }
         let mut sheet = Sheet::default();
-        let mut shown: Vec<&Piece> = Vec::new();
-        for piece in self.pieces.iter().take_while(|piece| piece.score >= LEAST_SCORE) {
-            let (most, detail) =
-                if shown.len() < PRIME_SUSPECTS { (PRIME_BYTES, Detail::Whole) } else { (OTHER_BYTES, Detail::Slices) };
-            let most = most.min(room / 2).min(room.saturating_sub(sheet.bytes));
-            // The slices first, since they bring the lines around a definition too.
-            let before = sheet.bytes;
-            if sheet.add(piece, most, Detail::Slices) {
-                shown.push(piece);
-                let left = most.saturating_sub(sheet.bytes - before);
-                sheet.add(piece, if detail == Detail::Whole { left } else { left.min(200) }, Detail::Whole);
-            }
-        }
-        let Some(best) = shown.first() else { return String::new() };
-        // What is left goes to what a fix may need next: the imports, and the rest of the likeliest functions.
-        let mut file = Piece::whole(&best.file, &best.outline, Item::spanning("", 1..=best.outline.last_line(), 1));
-        file.weights = best.outline.imports.iter().map(|line| (*line, 1.0)).collect();
-        let is_small = file.bytes(file.item.lines.clone()) <= SMALL_FILE;
-        let detail = if is_small { Detail::Whole } else { Detail::Slices };
-        sheet.add(&file, room.saturating_sub(sheet.bytes).min(SMALL_FILE), detail);
-        for piece in &shown {
-            sheet.add(piece, room.saturating_sub(sheet.bytes), Detail::Whole);
-        }
+        sheet.fill(&pieces, room, Margins::With);
 
-        let named = shown.iter().filter(|piece| !piece.item.name.is_empty()).take(5);
+        let named = pieces.iter().filter(|piece| !piece.item.name.is_empty() && sheet.shows(piece)).take(5);
         let names: Vec<String> = named.map(|piece| one_line(&piece.item.full_name(), 50)).collect();
         let order = if names.len() > 1 { format!(" (likeliest first: {})", names.join(", ")) } else { String::new() };
         format!("\n# Suspect code{order}{}", sheet.print(&self.ran))

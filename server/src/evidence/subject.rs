@@ -118,7 +118,7 @@ impl Subject {
             };
             for piece in unused.extract_if(.., is_used).collect::<Vec<_>>() {
                 names.extend(piece.outline.identifiers(piece.item.lines.clone()).map(str::to_owned));
-                used.push(piece);
+                used.push(Piece { score: 1.0 / (1.0 + round as f32 / 4.0), ..piece });
             }
         }
         used
