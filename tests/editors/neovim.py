@@ -3,7 +3,10 @@
 import contextlib
 import os
 import subprocess
+import tempfile
+import threading
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pynvim  # type: ignore[import-untyped]
@@ -79,6 +82,11 @@ class Neovim:
         return int(subprocess.check_output(children))
 
 
+def connect(socket: Path) -> Any:
+    with contextlib.suppress(OSError):
+        return socket.exists() and pynvim.attach("socket", path=str(socket))
+
+
 @contextlib.contextmanager
 def start_neovim(version: str, project: Project, server_on_path: bool = True) -> Iterator[Neovim]:
     program = TOOLS / f"nvim-{version}/bin/nvim"
@@ -91,18 +99,24 @@ def start_neovim(version: str, project: Project, server_on_path: bool = True) ->
         (folder / "testmend").symlink_to(BINARY)
         env["PATH"] += os.pathsep + project.env["PATH"]
 
-    # The time limit frees a test that waits for an answer from a stuck editor.
-    argv = ["timeout", str(DEADLINE * 3), "env", "-i", "-C", str(project.root), *(f"{k}={v}" for k, v in env.items())]
-    argv += [str(program), "--embed", "--clean", "-n", "--cmd", f"set runtimepath+={REPO / 'editors/nvim'}"]
-    nvim = pynvim.attach("child", argv=argv)
-    try:
-        nvim.ui_attach(110, 34, True)
-        editor = Neovim(nvim)
-        wait_until(lambda: editor.lua("return vim.v.vim_did_enter == 1"), "Neovim to start")
-        yield editor
-        assert "stack traceback" not in editor.messages()
-    finally:
-        nvim.input("<C-c><C-\\><C-n>:qall!<CR>")
-        with contextlib.suppress(OSError, EOFError):
-            nvim.eval("1")
-        nvim.close()
+    # A socket's path must be short, which the test's own folder is not.
+    with tempfile.TemporaryDirectory() as short:
+        socket = Path(short) / "nvim"
+        plugin = f"set runtimepath+={REPO / 'editors/nvim'}"
+        argv: list[str | Path] = [program, "--headless", "--clean", "-n", "--listen", socket, "--cmd", plugin]
+        process = subprocess.Popen(argv, cwd=project.root, env=env, stdin=subprocess.DEVNULL)
+        # Frees a test that waits for an answer from a stuck editor.
+        watchdog = threading.Timer(DEADLINE * 3, process.kill)
+        watchdog.start()
+        try:
+            with contextlib.closing(wait_until(lambda: connect(socket), "Neovim to start")) as nvim:
+                # Without a user interface there is no screen, and no prompt that could take the keyboard.
+                nvim.ui_attach(110, 34, True)
+                editor = Neovim(nvim)
+                wait_until(lambda: editor.lua("return vim.v.vim_did_enter == 1"), "the plugin to load")
+                yield editor
+                assert "stack traceback" not in editor.messages()
+        finally:
+            watchdog.cancel()
+            process.kill()
+            process.wait()
