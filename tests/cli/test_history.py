@@ -88,6 +88,14 @@ def test_the_oldest_runs_go_when_the_history_is_full(calc):
     assert [run["run"] for run in calc.run("runs", "--json").json] == runs[:2]
 
 
+def test_a_slip_in_the_settings_deletes_no_runs(calc):
+    calc.configure("history_limit_mb = 1000")
+    with (folder_of(calc, calc.fix("--model", "nobody/nothing").json["run"]) / "ballast").open("w") as ballast:
+        ballast.truncate(300 << 20)
+    assert calc.fix("--max-iterations", "many").status == 2
+    assert len(calc.run("runs", "--json").json) == 2
+
+
 def test_a_history_that_cannot_be_written_is_only_a_warning(calc):
     runs = folder_of(calc, calc.fix("--model", "nobody/nothing").json["run"]).parent
     shutil.rmtree(runs)

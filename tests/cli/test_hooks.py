@@ -2,13 +2,16 @@
 
 import json
 import re
+import shutil
+import signal
 import subprocess
 import tomllib
 
 import jsonschema
 import pytest
 
-from support import BINARY, FIX_CALC, REPO, call, finish, reply
+from support import BINARY, FIX_CALC, REPO, call, finish, is_running, need, reply, wait_until
+from support.machine import BUILT
 
 HOOKS = ["agent_start", "think_end", "tool_start", "tool_end", "agent_end"]
 
@@ -48,6 +51,18 @@ def test_hooks_hear_of_a_run_that_cannot_start_and_a_project_cannot_set_one(calc
     assert "nobody" in (calc.base / "shown").read_text()
 
 
+def test_ctrl_c_ends_a_hook_that_hangs_and_applies_nothing(calc):
+    mark = calc.base / "pid"
+    calc.configure(f"[hooks]\nagent_end = 'echo $$ > {mark}; sleep 600'")
+    with calc.unchanged():
+        process = calc.start("fix", "--apply", "--model", calc.cassette(reply(FIX_CALC)))
+        pid = int(wait_until(lambda: mark.exists() and mark.read_text()))
+        process.send_signal(signal.SIGINT)
+        result = calc.wait(process)
+    assert result.status == 130 and "timed out" not in result.stderr
+    wait_until(lambda: not is_running(pid), "the hook to end")
+
+
 @pytest.mark.parametrize("name", ["result", "settings"])
 def test_the_published_schemas_match_the_types(calc, name):
     assert calc.run("schema", name).json == schema(name), f"run: testmend schema {name} > docs/schemas/{name}.json"
@@ -80,8 +95,7 @@ def test_the_documented_recipe_turns_a_red_build_into_a_patch(calc):
 
 
 def test_the_example_program_hears_the_same_events(calc):
-    example = BINARY.parent / "examples/events"
-    assert example.exists(), "run: cargo build --examples"
+    example = need(shutil.which(BUILT / "examples/events"), "Build the example: cargo build --examples")
     env = calc.env | {"TESTMEND_MODEL": calc.cassette(reply("It subtracts.", FIX_CALC))}
     with calc.unchanged():
         printed = subprocess.check_output([example, "test_calc.py"], cwd=calc.root, env=env, text=True)

@@ -39,6 +39,11 @@ def test_a_second_try_knows_the_first_and_never_offers_a_discarded_fix(calc):
     assert [run["fix"] for run in calc.run("runs", "--json").json] == ["pending", "discarded", "discarded"]
 
 
+def test_a_second_try_keeps_the_model(calc):
+    first = calc.fix(replies=[reply("Mine.", finish())]).json["run"]
+    assert calc.fix("--continue", first).json["turns"][0]["thought"] == "Mine."
+
+
 def test_builtin_does_not_offer_a_discarded_fix_either(calc):
     first = calc.fix().json
     assert first["ending"] == "fixed"

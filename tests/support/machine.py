@@ -12,7 +12,8 @@ import pytest
 REPO = Path(__file__).resolve().parents[2]
 FIXTURES = REPO / "fixtures"
 TOOLS = (REPO / ".tools").resolve()
-BINARY = Path(os.environ.get("TESTMEND_BIN", REPO / "target/debug/testmend")).resolve()
+BUILT = REPO / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
+BINARY = Path(os.environ.get("TESTMEND_BIN", BUILT / "testmend")).resolve()
 PYTHON = TOOLS / "pytest/bin/python"
 
 # Only a hang should ever reach this.

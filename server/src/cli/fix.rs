@@ -4,8 +4,10 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::output::{print_json, print_patch};
@@ -33,12 +35,13 @@ pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
     let (outcome, readers) = session::start(job.clone(), terminal.clone(), &cancel).await;
     let (run, ending) = (&job.run, outcome.report.ending);
 
-    if arguments.json {
-        print_json(&outcome.report)?;
-    } else if let Some(fix) = &outcome.fix {
-        print_patch(&fix.patch)?;
-    }
-    let _ = readers.await;
+    let printed = match &outcome.fix {
+        _ if arguments.json => print_json(&outcome.report),
+        Some(fix) => print_patch(&fix.patch),
+        None => Ok(()),
+    };
+    wait_for(readers, &terminal, &cancel).await;
+    printed?;
     if outcome.offer_update {
         let offer = format!("If it is the test that is out of date: testmend fix --update-test --continue {run}");
         terminal.say(Tone::Warning, &offer);
@@ -59,6 +62,20 @@ pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
         terminal.say(Tone::Faint, &format!("Your files are unchanged. To apply the fix: testmend apply {run}"));
     }
     Ok(exit_code(if consent.is_none() { Ending::Cancelled } else { ending }))
+}
+
+/// Hooks hear of a cancelled run too. Only a Ctrl-C that comes while we wait for them cuts them short.
+async fn wait_for(readers: JoinHandle<()>, terminal: &Terminal, cancel: &CancellationToken) {
+    let explain = async {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        terminal.say(Tone::Faint, "Waiting for hooks or the collector; Ctrl-C stops that.");
+        std::future::pending::<()>().await;
+    };
+    tokio::select! {
+        _ = readers => {}
+        () = cancel.cancelled(), if !cancel.is_cancelled() => {}
+        () = explain => {}
+    }
 }
 
 /// Merges a fix onto the files as they are now, writes it, and says what happened. Returns a status if it failed.

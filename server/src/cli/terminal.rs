@@ -46,14 +46,12 @@ impl Terminal {
     /// The answer in lower case, which is empty at the end of input.
     pub async fn ask(&self, question: &str, choices: &str) -> String {
         let _keyboard = self.keyboard.lock().await;
-        let _open = OpenQuestion::show(self, question, choices);
+        let mut open = OpenQuestion::show(self, question, choices);
         // A thread of its own, as the runtime would wait for a blocking task that still reads when the run is cancelled.
         let (sender, typed) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || sender.send(std::io::stdin().lines().next()));
         let answer = typed.await.ok().flatten().and_then(Result::ok);
-        if answer.is_none() {
-            print_error("\n");
-        }
+        open.is_answered = answer.is_some();
         answer.unwrap_or_default().trim().to_lowercase()
     }
 
@@ -107,7 +105,10 @@ impl Screen {
     }
 }
 
-struct OpenQuestion<'a>(&'a Terminal);
+struct OpenQuestion<'a> {
+    terminal: &'a Terminal,
+    is_answered: bool,
+}
 
 impl<'a> OpenQuestion<'a> {
     fn show(terminal: &'a Terminal, question: &str, choices: &str) -> Self {
@@ -118,13 +119,16 @@ impl<'a> OpenQuestion<'a> {
         // SAFETY: the call takes no pointers, and only fails if standard input is not a terminal.
         unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
         print_error(&format!("{}\n{choices} ", style(question).for_stderr().bold()));
-        Self(terminal)
+        Self { terminal, is_answered: false }
     }
 }
 
 impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
-        let mut screen = self.0.screen();
+        if !self.is_answered {
+            print_error("\n");
+        }
+        let mut screen = self.terminal.screen();
         screen.held.take().into_iter().flatten().for_each(|line| screen.print(line));
     }
 }

@@ -103,7 +103,7 @@ pub async fn start(job: Job, frontend: Arc<dyn Frontend>, cancel: &CancellationT
     let continues = earlier.as_ref().ok().and_then(|run| Some(run.as_ref()?.record.run.clone()));
     let readers = Readers::open(&task, continues, frontend);
 
-    let ready = async { go_on_from(earlier?, &job, &mut task).await };
+    let ready = async { brief(earlier?, &job, &mut task).await };
     let outcome = match cancel.run_until_cancelled(ready).await {
         Some(Ok(model)) => agent::run(&task, &*model, readers.clone(), cancel).await,
         Some(Err(error)) => never_started(&task, &*readers, Ending::Error, format!("{error:#}")),
@@ -113,9 +113,10 @@ pub async fn start(job: Job, frontend: Arc<dyn Frontend>, cancel: &CancellationT
     (outcome, finishing)
 }
 
-/// Reads the settings, and finds the run to go on from, which may supply the targets and the goal.
+/// Reads the settings, and finds the run to go on from, which may supply the targets, the model and the goal.
 fn prepare(job: &Job, task: &mut Task) -> Result<Option<Run>> {
-    // A run that fails on its settings is stored too.
+    // A run that fails on its settings is stored too, but must not delete older ones by a limit that nobody chose.
+    task.config.settings.history_limit_mb = u64::MAX;
     task.config.dirs = config::Dirs::locate()?;
     task.config = config::load(&job.root, &job.overrides)?;
     let Some(name) = &job.continues else { return Ok(None) };
@@ -125,6 +126,9 @@ fn prepare(job: &Job, task: &mut Task) -> Result<Option<Run>> {
     if task.targets.is_empty() {
         (task.folder, task.targets) = (record.folder.clone(), record.targets.clone());
     }
+    if !task.config.origins.contains_key("model") {
+        task.config.settings.model.clone_from(&record.model);
+    }
     if record.update_test {
         task.goal = Goal::UpdateTest;
     }
@@ -132,7 +136,7 @@ fn prepare(job: &Job, task: &mut Task) -> Result<Option<Run>> {
 }
 
 /// Opens the model, and gives the task all that is known from before.
-async fn go_on_from(mut earlier: Option<Run>, job: &Job, task: &mut Task) -> Result<Arc<dyn Model>> {
+async fn brief(mut earlier: Option<Run>, job: &Job, task: &mut Task) -> Result<Arc<dyn Model>> {
     let folder = job.working_folder.as_ref().unwrap_or(&job.root);
     let model = model::open(&task.config.settings, folder, job.record.as_deref()).await?;
     let history = History::of(&task.config.dirs, &job.root);
