@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::outline::{Item, Outline};
+use super::outline::{Item, Kind, Outline};
 use super::spectrum::Ran;
 use crate::workspace::RelPath;
 
@@ -22,10 +22,10 @@ const MOST_MISFITS: usize = 8;
 /// A definition of at most this many lines is not sliced.
 const SHORT_DEFINITION: usize = 12;
 /// How much more a high score is worth than a low one, and how much less a line for being one of many.
-const SHARPNESS: f32 = 3.0;
-const DILUTION: f32 = 0.3;
+const SHARPNESS: f32 = 2.5;
+const DILUTION: f32 = 0.15;
 /// The claims of lines, as shares of the claim of the weightiest line in their definition.
-const LEAST_SHARE: f32 = 0.2;
+const LEAST_SHARE: f32 = 0.35;
 const NOT_RUN: f32 = 0.1;
 const DOCSTRING: f32 = 0.25;
 
@@ -68,6 +68,8 @@ impl Piece {
                 // A docstring opens with what the function is meant to do.
                 (_, Some(doc)) if doc.contains(&line) => DOCSTRING / (1 + line - doc.start()) as f32,
                 _ if is_short => 1.0,
+                // Coverage cannot point at missing code, which often belongs at the end.
+                _ if item.kind == Kind::Function && line == *item.lines.end() => 1.0,
                 (Some(weight), _) => LEAST_SHARE + (1.0 - LEAST_SHARE) * weight / heaviest,
                 (None, _) => NOT_RUN,
             };

@@ -1,6 +1,6 @@
 //! What earlier runs learned about which tests run which code. It is a cache: losing it costs only ranking.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::Path;
 
@@ -40,11 +40,20 @@ impl Kept {
         self.tests.iter()
     }
 
+    /// The test files whose coverage still holds for the code as it is now.
+    pub fn current_files(&self) -> BTreeSet<&RelPath> {
+        let files = |stale: bool| {
+            let tests = self.tests().filter(move |(_, lines)| lines.values().any(Vec::is_empty) == stale);
+            tests.map(|(id, _)| &id.file).collect::<BTreeSet<_>>()
+        };
+        &files(false) - &files(true)
+    }
+
     /// Adds the tests that passed in `report`, a run on the text that `sources` gives.
     pub fn learn(&mut self, report: &RunReport, sources: &Sources, data: &Path) {
         let Some(coverage) = &report.coverage else { return };
-        let listed: std::collections::BTreeSet<&TestId> = report.listed.iter().collect();
-        let files: std::collections::BTreeSet<&RelPath> = listed.iter().map(|id| &id.file).collect();
+        let listed: BTreeSet<&TestId> = report.listed.iter().collect();
+        let files: BTreeSet<&RelPath> = listed.iter().map(|id| &id.file).collect();
         self.tests.retain(|id, _| listed.contains(id) || !files.contains(&id.file));
         coverage.by_test.keys().for_each(|id| _ = self.tests.remove(id));
 

@@ -17,8 +17,7 @@ mod words;
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::path::Path;
 
 pub use self::changes::{Change, note_passes};
 use self::changes::{Changes, Checkpoint, Since, covered_files};
@@ -68,9 +67,8 @@ pub struct Evidence {
     /// The files that had a part in the failure.
     relevant: BTreeSet<RelPath>,
     related_files: Vec<RelPath>,
-    sources: Sources,
-    kept: Mutex<Kept>,
-    data: PathBuf,
+    home: RelPath,
+    kept: Kept,
 }
 
 /// `data` is the project's own folder for what is kept between runs.
@@ -84,7 +82,8 @@ pub async fn gather(case: &Case<'_>, data: &Path) -> Evidence {
     let mut kept = Kept::load(data, &sources);
     let related_files = survey::related_files(&sources, case.failing, &subject.names, &kept);
 
-    let (survey, mut checkpoint) = tokio::join!(survey::run(case, &related_files), Checkpoint::saved(shadow));
+    let plan = survey::Plan::new(&related_files, case.failing, &sources, &kept);
+    let (survey, mut checkpoint) = tokio::join!(survey::run(case, plan), Checkpoint::saved(shadow));
     let reports: Vec<&RunReport> =
         [Some(case.report), survey.targets.as_ref(), survey.suite.as_ref()].into_iter().flatten().collect();
     let spectrum = Spectrum::new(case.failing, &reports, &kept);
@@ -124,9 +123,8 @@ pub async fn gather(case: &Case<'_>, data: &Path) -> Evidence {
         changes,
         relevant,
         related_files,
-        sources: sources.reader(),
-        kept: Mutex::new(kept),
-        data: data.to_owned(),
+        home: case.suite.home.clone(),
+        kept,
     }
 }
 
@@ -141,11 +139,6 @@ impl Evidence {
         if self.changes.since == Since::CommitBefore { &[] } else { &self.changes.files }
     }
 
-    /// Keeps the coverage of a further run on the same base, such as the rest of the baseline.
-    pub fn learn(&self, report: &RunReport) {
-        self.kept.lock().unwrap_or_else(PoisonError::into_inner).learn(report, &self.sources, &self.data);
-    }
-
     /// The tests most likely to break: those known to enter a function that `patch` changes, then the files with a
     /// test that runs a changed file, then the files most like the failing test's.
     pub fn related(&self, patch: &Patch) -> Vec<TestId> {
@@ -156,8 +149,7 @@ impl Evidence {
             (hunk.path, lines)
         };
         let changed: Vec<_> = patch.hunks().into_iter().map(changed).collect();
-        let kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = || kept.tests().filter(|(id, _)| id.file.is_within(&self.sources.suite.home));
+        let known = || self.kept.tests().filter(|(id, _)| id.file.is_within(&self.home));
         let entering = known().filter(|(_, ran)| changed.iter().any(|(file, lines)| touches(ran, file, lines)));
         let using = known().filter(|(_, ran)| patch.paths().any(|file| ran.contains_key(file))).map(|(id, _)| &id.file);
         let mut seen = BTreeSet::new();

@@ -1,5 +1,6 @@
 //! A source file as the functions and data that it defines. It goes by the fields that all our grammars share.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use tree_sitter::Node;
@@ -53,6 +54,8 @@ pub(super) struct Outline {
     pub items: Vec<Item>,
     /// The lines of its import statements.
     pub imports: Vec<u32>,
+    /// Lines that go on with a string, so that their indentation means nothing.
+    quoted: BTreeSet<u32>,
 }
 
 impl Outline {
@@ -60,6 +63,9 @@ impl Outline {
     pub fn new(path: &str, source: &str) -> Self {
         let mut outline = Self { lines: source.lines().map(str::to_owned).collect(), ..Self::default() };
         let Some(tree) = syntax::parse(path, source) else { return outline };
+        let literals = descendants(tree.root_node()).filter(|node| node.start_position().row < node.end_position().row);
+        let literals = literals.filter(|node| syntax::is_literal(*node));
+        outline.quoted = literals.flat_map(|node| syntax::lines(node).skip(1)).collect();
         let mut pending = Vec::new();
         let statements = |body, owner: Option<String>| {
             children(body).into_iter().rev().map(move |node| Place { node, statement: node, owner: owner.clone() })
@@ -126,7 +132,7 @@ impl Outline {
             if depth == 0 {
                 break;
             }
-            if let Some(outer) = indent(above).filter(|outer| *outer < depth) {
+            if let Some(outer) = indent(above).filter(|outer| *outer < depth && !self.quoted.contains(&above)) {
                 depth = outer;
                 openers.push(above);
             }

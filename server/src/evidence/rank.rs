@@ -15,16 +15,17 @@ use super::words::words;
 use crate::workspace::RelPath;
 
 const RAREST_LINE: f32 = 1.0;
-const RARELY_ENTERED: f32 = 0.6;
-const SHARED_WORDS: f32 = 0.7;
-const TELLING_NAME: f32 = 0.4;
+const RARELY_ENTERED: f32 = 0.3;
+const SHARED_WORDS: f32 = 1.2;
+const TELLING_NAME: f32 = 0.6;
 const NAMED_BY_TEST: f32 = 0.3;
-const IN_TRACEBACK: f32 = 1.0;
-const JUST_EDITED: f32 = 1.5;
-const LAST_COMMITTED: f32 = 0.5;
+const CALLED_BY_TEST: f32 = 0.6;
+const IN_TRACEBACK: f32 = 0.9;
+const JUST_EDITED: f32 = 2.0;
+const LAST_COMMITTED: f32 = 0.6;
 /// The share of a suspect's score that goes to what it calls or is called by, and to the data that it reads.
 const NEIGHBOUR: f32 = 0.2;
-const DATA_READ: f32 = 0.5;
+const DATA_READ: f32 = 0.4;
 
 /// Bounds, so that ranking takes no longer in a large project.
 const MOST_FILES: usize = 40;
@@ -154,7 +155,7 @@ impl Found<'_> {
     fn add_called(&mut self, sources: &mut Sources) {
         let mut callers = self.signs.subject.tests.clone();
         callers.extend(self.best(LEADERS));
-        for score in [1.0, 0.5, 0.25] {
+        for score in [CALLED_BY_TEST, CALLED_BY_TEST / 2.0, CALLED_BY_TEST / 4.0] {
             let mut called = Vec::new();
             for caller in callers.iter().take(LEADERS) {
                 for (file, item) in named_by(caller, sources) {
@@ -166,6 +167,15 @@ impl Found<'_> {
                 }
             }
             callers = called;
+        }
+        // Calls through objects and tables cannot be followed by name, so all nearby code competes by its words.
+        let starts: Vec<Piece> = self.signs.subject.tests.iter().take(1).cloned().chain(self.best(2)).collect();
+        let topic = self.signs.subject.topic();
+        for file in sources.about(starts.iter().map(|start| (&start.file, &*start.outline)), &topic) {
+            let Some(outline) = sources.outline(&file) else { continue };
+            for item in outline.items.iter().filter(|item| item.kind == Kind::Function) {
+                self.entry(&file, item.clone(), sources);
+            }
         }
     }
 

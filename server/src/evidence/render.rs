@@ -117,9 +117,11 @@ pub(super) fn describe(failure: &Failure, budget: usize) -> String {
     let mut text = format!("{}\n", clip(message.trim(), (budget / 2).max(300)));
     let frames = traceback(&failure.frames, budget.saturating_sub(text.len()) * 3 / 5);
     let detail = strip_colours(&failure.detail);
+    // The account often repeats the message, with no more than the exception's type before it.
     let said: Vec<&str> = message.lines().map(str::trim).collect();
-    let news: Vec<&str> =
-        detail.lines().filter(|line| !line.trim().is_empty() && !said.contains(&line.trim())).collect();
+    let repeats =
+        |line: &str| said.contains(&line) || line.split_once(": ").is_some_and(|(_, rest)| said.contains(&rest));
+    let news: Vec<&str> = detail.lines().filter(|line| !line.trim().is_empty() && !repeats(line.trim())).collect();
     let room = budget.saturating_sub(text.len() + frames.len());
     if !news.is_empty() && room > 100 {
         _ = writeln!(text, "{}", clip(&news.join("\n"), room));
@@ -130,19 +132,24 @@ pub(super) fn describe(failure: &Failure, budget: usize) -> String {
 /// The test's own frame and the innermost ones say most, so they are kept first and get most of the room.
 fn traceback(frames: &[Frame], budget: usize) -> String {
     let inner = frames.len().saturating_sub(MOST_FRAMES - 1).max(1);
-    let mut lines = Vec::new();
+    let (mut lines, mut told) = (Vec::new(), Vec::new());
     let mut room = budget;
     for (index, frame) in frames.iter().enumerate().rev().filter(|(index, _)| *index == 0 || *index >= inner) {
         let function =
             if frame.function.is_empty() { String::new() } else { format!(" in {}", one_line(&frame.function, 80)) };
         let mut line = format!("at {}:{}{function}", frame.file, frame.line);
         let share = if index == 0 { room } else { room / 2 };
+        // Short values first: they are the ones that can be checked at a glance. An object is described only once.
+        let mut locals: Vec<_> =
+            frame.locals.iter().filter(|(_, value)| value.len() < 40 || !told.contains(&value)).collect();
+        locals.sort_by_key(|(_, value)| value.len() / 40);
         let mut separator = ": ";
-        for (name, value) in &frame.locals {
+        for (name, value) in locals {
             let local = format!("{separator}{name} = {}", shortened(value, (share / 3).clamp(40, 200)));
             if line.len() + local.len() <= share {
                 line += &local;
                 separator = "; ";
+                told.push(value);
             }
         }
         room = room.saturating_sub(line.len());

@@ -32,11 +32,6 @@ impl Sources {
         Self { suite, files, read, outlines: BTreeMap::new(), neighbours: BTreeMap::new(), defined: BTreeMap::new() }
     }
 
-    /// Lets go of all that ranking needed.
-    pub fn reader(self) -> Self {
-        Self::new(self.suite, Vec::new(), self.read)
-    }
-
     pub fn text(&self, file: &RelPath) -> Option<String> {
         if is_secret_file(file.as_str()) {
             return None;
@@ -74,6 +69,31 @@ impl Sources {
             }
         }
         used
+    }
+
+    /// Of the files near `starts`, those that hold most of the topic's rarer words.
+    pub fn about<'a>(
+        &self,
+        starts: impl Iterator<Item = (&'a RelPath, &'a Outline)>,
+        topic: &BTreeMap<String, f32>,
+    ) -> Vec<RelPath> {
+        let near: BTreeSet<RelPath> = starts.flat_map(|(file, outline)| self.near(file, outline)).collect();
+        let held = |file: &RelPath| {
+            let text = self.text(file).unwrap_or_default().to_lowercase();
+            topic.keys().take(200).filter(|word| text.contains(*word)).collect::<Vec<_>>()
+        };
+        let held: Vec<_> = near.iter().map(|file| (file, held(file))).collect();
+        let mut holders: BTreeMap<&String, f32> = BTreeMap::new();
+        held.iter().flat_map(|(_, words)| words).for_each(|word| *holders.entry(word).or_default() += 1.0);
+        let score = |words: &[&String]| words.iter().map(|word| topic[*word] / holders[word].sqrt()).sum::<f32>();
+        let mut ranked: Vec<_> = held.iter().map(|(file, words)| (score(words), *file)).collect();
+        ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
+        ranked
+            .into_iter()
+            .take_while(|(score, _)| *score > 0.0)
+            .take(MOST_PARSED)
+            .map(|(_, file)| file.clone())
+            .collect()
     }
 
     /// The files that the imports or the name of `from` point to, and then the nearest.

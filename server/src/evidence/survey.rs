@@ -11,12 +11,15 @@ use super::words::{identifiers, words};
 use crate::runner::{End, Request, RunReport, Selection, TestId};
 use crate::workspace::RelPath;
 
-/// Tests are stopped after this long, which leaves room to end the process and rank within three seconds.
+/// Beyond the target's own run. It leaves room to end the process and to rank within three seconds.
 const TIME_FOR_TESTS: Duration = Duration::from_millis(2400);
 /// A target that takes longer is not run again for its coverage.
 const SLOWEST_TARGET: Duration = Duration::from_secs(20);
-/// Collecting more test files than this would itself use up the time, so then only the most related are run.
-const MOST_FILES: usize = 60;
+/// Collecting more tests than this would itself use up the time, so then only the most related are run.
+const WHOLE_SUITE_BYTES: usize = 500_000;
+const PART_BYTES: usize = 150_000;
+/// What it costs to collect a file, apart from its text.
+const BYTES_PER_FILE: usize = 4000;
 const MOST_FILES_READ: usize = 300;
 const MOST_TARGETS: usize = 50;
 
@@ -58,6 +61,31 @@ pub(super) fn related_files(
     ranked.into_iter().map(|(_, file)| file.clone()).collect()
 }
 
+/// The test files to run after the failing tests, in order.
+pub(super) struct Plan {
+    files: Vec<RelPath>,
+    is_whole_suite: bool,
+}
+
+impl Plan {
+    /// Files whose coverage is known go last, so that each survey adds to what the earlier ones learned.
+    pub fn new(related: &[RelPath], failing: &[TestId], sources: &Sources, kept: &Kept) -> Self {
+        let known = kept.current_files();
+        let mut files = related.to_vec();
+        files.sort_by_key(|file| known.contains(file) && failing.iter().all(|id| id.file != *file));
+        let totals = files.iter().scan(0, |total, file| {
+            *total += BYTES_PER_FILE + sources.text(file).map_or(0, |text| text.len());
+            Some(*total)
+        });
+        let totals: Vec<usize> = totals.take_while(|total| *total <= WHOLE_SUITE_BYTES).collect();
+        let is_whole_suite = totals.len() == files.len();
+        if !is_whole_suite {
+            files.truncate(totals.partition_point(|total| *total <= PART_BYTES).max(1));
+        }
+        Self { files, is_whole_suite }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Survey {
     /// The failing tests alone, from a runner that cannot run them first.
@@ -66,7 +94,7 @@ pub(super) struct Survey {
 }
 
 /// Evidence is a help and not a need, so a run that goes wrong only leaves it without coverage.
-pub(super) async fn run(case: &Case<'_>, related: &[RelPath]) -> Survey {
+pub(super) async fn run(case: &Case<'_>, plan: Plan) -> Survey {
     let mut survey = Survey::default();
     let loads = case.failing.iter().any(|id| !id.is_scope());
     let slowest = SLOWEST_TARGET.min(case.lab.stage.settings.test_timeout.duration());
@@ -78,8 +106,7 @@ pub(super) async fn run(case: &Case<'_>, related: &[RelPath]) -> Survey {
         return survey;
     }
     let mut first: Vec<TestId> = case.failing.iter().take(MOST_TARGETS).cloned().collect();
-    // The target's own time is mostly the runner's start, which a budget does not count.
-    let mut budget = TIME_FOR_TESTS + case.report.elapsed.saturating_sub(Duration::from_secs(1));
+    let mut budget = TIME_FOR_TESTS + case.report.elapsed;
     let covered = async |selection, budget| {
         let request = Request { selection, budget: Some(budget), coverage: true };
         case.lab.run(case.suite, case.base, &request).await.ok()
@@ -92,8 +119,9 @@ pub(super) async fn run(case: &Case<'_>, related: &[RelPath]) -> Survey {
             let spent = survey.targets.as_ref().filter(|run| run.coverage.is_some()).map(|run| run.elapsed);
             budget = spent.map_or(Duration::ZERO, |spent| budget.saturating_sub(spent));
         }
-        // Such a runner may need as long again just to start.
-        if budget <= case.report.elapsed {
+        // Such a runner needs as long again just to start, which its budget does not count.
+        budget = budget.saturating_sub(case.report.elapsed);
+        if budget.is_zero() {
             return survey;
         }
         skip.extend(case.failing.iter().cloned());
@@ -102,12 +130,11 @@ pub(super) async fn run(case: &Case<'_>, related: &[RelPath]) -> Survey {
     let siblings = first.iter().map(|id| TestId::new(id.file.clone(), without_case(&id.name)));
     let siblings: BTreeSet<TestId> = siblings.filter(|id| !first.contains(id)).collect();
     first.extend(siblings);
-    first.extend(related.iter().take(MOST_FILES).cloned().map(TestId::all_in));
+    first.extend(plan.files.into_iter().map(TestId::all_in));
 
-    if related.len() <= MOST_FILES {
+    if plan.is_whole_suite {
         survey.suite = covered(Selection::Suite { first, skip }, budget).await;
     } else {
-        first.truncate(first.len() - MOST_FILES * 3 / 4);
         survey.suite = covered(Selection::Only(first), budget).await.map(as_part_of_the_suite);
     }
     survey

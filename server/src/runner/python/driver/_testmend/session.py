@@ -35,6 +35,7 @@ class Session:
         self._pid = getpid()
         # Tests that freeze time replace the clock in every module, but not in an object.
         self._now = monotonic
+        self._started = monotonic()
         self._alarm = Alarm(self._expire)
         self._limit = request.timeout
         self._rank = {test: rank for rank, test in reversed(list(enumerate(request.first)))}
@@ -98,7 +99,9 @@ class Session:
         if self.request.budget is None or (self._deadline is None and self._is_target(test)):
             return True
         if self._deadline is None:
-            self._deadline = self._now() + self.request.budget
+            # Somebody waits for coverage, so there the time spent so far counts too, up to two thirds of the budget.
+            spent = min(self._now() - self._started, self.request.budget * 2 / 3) if self.request.coverage else 0
+            self._deadline = self._now() + self.request.budget - spent
             self.emit("budget_started")
         if self._now() < self._deadline:
             return True
