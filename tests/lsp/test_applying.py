@@ -66,7 +66,7 @@ def test_typing_far_from_the_fix_is_merged(calc):
 def test_the_merged_text_is_verified_again(calc):
     editor = type_during_a_run(calc, "calc.py", "n * 2\n", "n * 2\n\n\nadd = max\n")
     editor.choose("Apply")
-    assert "Nothing was changed" in editor.told("test_add")
+    assert "assert 3 == 5" in editor.told("no longer holds")
     assert editor.seen(APPLY_EDIT) == []
 
 

@@ -5,7 +5,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from support import CALC, FIX_CALC, call, finish, reply
+from support import CALC, FIX_CALC, call, finish, reply, wait_until
 from support.lsp_client import APPLY_EDIT, QUESTION, Editor, LspError
 
 FIXED = CALC["calc.py"].replace("a - b", "a + b")
@@ -73,7 +73,7 @@ def test_auto_apply_still_asks_about_a_fix_with_warnings(calc):
     editor = Editor(calc, reply(cheat), settings={"apply": "auto"})
     editor.command("fix", "test_calc.py")
     assert "Warning" in editor.choose("Discard")["message"]
-    editor.until(lambda: "Apply fix: test_add" not in editor.actions("test_calc.py", 3))
+    wait_until(lambda: "Apply fix: test_add" not in editor.actions("test_calc.py", 3))
     with pytest.raises(LspError, match="No fix is pending"):
         editor.command("apply")
     assert editor.seen(APPLY_EDIT) == []
@@ -91,7 +91,7 @@ def test_permissions_are_asked_with_deny_first(calc):
     assert "](" not in editor.choose(None)["message"]
     editor.choose("Always allow")
     editor.done(run)
-    assert "I cannot fix this." in editor.told("ave up")
+    assert "I cannot fix this." in editor.told("Not fixed")
     assert len(editor.seen(QUESTION)) == 5
     results = [made["result"] for turn in calc.run("show", run, "--json").json["turns"] for made in turn["calls"]]
     assert [str(101 + n) in results[n] for n in range(5)] == [False, True, False, False, True]

@@ -123,7 +123,7 @@ class Editor:
                 message = self._inbox.get(timeout=DEADLINE)
             except queue.Empty:
                 message = None
-            assert message, f"the server ended or fell silent\n{self.trace}\n{self.log[-8:]}\n{self.stderr}"
+            assert message, f"the server ended or fell silent\n{self.trace}\n{self.log[-3:]}\n{self.stderr}"
             self.log.append(message)
             if message.get("method") in ROUTINE:
                 self.answer(message, ROUTINE[message["method"]])
