@@ -12,7 +12,7 @@ from pathlib import Path
 
 from playwright.sync_api import Error, Locator, Page, expect, sync_playwright
 
-from support.machine import DEADLINE, TOOLS, need, wait_until
+from support.machine import DEADLINE, PYTHON, TOOLS, need, wait_until
 from support.project import Project
 
 CODE_SERVER = [TOOLS / "code-server/bin/node", TOOLS / "code-server/share/code-server/out/node/entry.js"]
@@ -32,6 +32,7 @@ SETTINGS = {
     "extensions.autoCheckUpdates": False,
     "extensions.ignoreRecommendations": True,
     "testing.automaticallyOpenTestResults": "neverOpen",
+    "remote.autoForwardPorts": False,
     "git.enabled": False,
 }
 
@@ -149,7 +150,8 @@ def start_vscode(
     if other_extension:
         shutil.copytree(other_extension, extensions / other_extension.name)
     env = project.env | {f"XDG_{kind}_HOME": str(project.base / kind) for kind in ("CONFIG", "DATA", "CACHE")}
-    env["EXTENSIONS_GALLERY"] = "{}"
+    # VS Code takes its environment from a login shell, which must not read the developer's own profile.
+    env |= {"HOME": str(project.base), "VIRTUAL_ENV": str(PYTHON.parents[1]), "EXTENSIONS_GALLERY": "{}"}
     program: list[str | Path] = [*CODE_SERVER, "--user-data-dir", data, "--extensions-dir", extensions]
     subprocess.run([*program, "--install-extension", vsix], env=env, check=True, timeout=DEADLINE)
 
