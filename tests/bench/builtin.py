@@ -64,7 +64,7 @@ def attempt(name: str, project: Path, target: str, file: str, good: bytes) -> Ru
     listing = next((call["result"] for turn in report["turns"] for call in turn["calls"]), "")
     counts = re.search(r"Tried ([\d,]+) small edits? in ([\d.]+) s", listing)
     tried, search_seconds = (int(counts[1].replace(",", "")), float(counts[2])) if counts else (0, 0.0)
-    cold_seconds = statistics.median(cold_run(project, target) for _ in range(3)) if tried >= 300 else 0.0
+    cold_seconds = min(cold_run(project, target) for _ in range(2)) if tried >= 300 else 0.0
 
     verdict, changed = "silent", ""
     if report["diff"]:
