@@ -80,6 +80,8 @@ def test_the_project_is_that_of_the_target(calc):
     "flags, named",
     [
         (["--max-iterations", "many"], "max_iterations"),
+        (["--token-budget", "-1"], "token_budget"),
+        (["--update-test"], "choose a language model"),
         (["--allow", "bsah:ls"], "bsah"),
         (["--model", "replay/missing.json"], "missing.json"),
         (["--continue", "nothing"], "testmend runs"),

@@ -47,7 +47,8 @@ def test_a_second_try_keeps_the_model(calc):
 def test_builtin_does_not_offer_a_discarded_fix_either(calc):
     first = calc.fix().json
     assert first["ending"] == "fixed"
-    assert calc.fix("--continue", first["run"]).json["diff"] != first["diff"]
+    second = calc.fix("--continue", first["run"], "--hint", "Not like that.")
+    assert second.json["diff"] != first["diff"] and "cannot read a hint" in second.stderr
 
 
 @pytest.fixture

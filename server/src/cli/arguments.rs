@@ -110,10 +110,10 @@ pub struct Fix {
     #[arg(long, value_name = "RULE")]
     allow: Vec<String>,
     /// The most model steps for one group of failing tests [default: 25]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max_iterations: Option<String>,
     /// The most tokens for the run [default: 500000]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
     token_budget: Option<String>,
     /// Write the model's replies to a cassette, which `--model replay/FILE` plays
     #[arg(long, value_name = "FILE")]

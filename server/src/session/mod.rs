@@ -102,6 +102,9 @@ pub async fn start(job: Job, frontend: Arc<dyn Frontend>, cancel: &CancellationT
     let earlier = prepare(&job, &mut task);
     let continues = earlier.as_ref().ok().and_then(|run| Some(run.as_ref()?.record.run.clone()));
     let readers = Readers::open(&task, continues, frontend);
+    if task.hint.is_some() && is_builtin(&task) {
+        readers.event(&Event::Notice { text: "`builtin` cannot read a hint; a language model can.".to_owned() });
+    }
 
     let ready = async { brief(earlier?, &job, &mut task).await };
     let outcome = match cancel.run_until_cancelled(ready).await {
@@ -137,6 +140,11 @@ fn prepare(job: &Job, task: &mut Task) -> Result<Option<Run>> {
 
 /// Opens the model, and gives the task all that is known from before.
 async fn brief(mut earlier: Option<Run>, job: &Job, task: &mut Task) -> Result<Arc<dyn Model>> {
+    ensure!(
+        task.goal != Goal::UpdateTest || !is_builtin(task),
+        "`builtin` only searches the source, and cannot update a test; choose a language model with --model or the \
+         `model` setting"
+    );
     let folder = job.working_folder.as_ref().unwrap_or(&job.root);
     let model = model::open(&task.config.settings, folder, job.record.as_deref()).await?;
     let history = History::of(&task.config.dirs, &job.root);
@@ -151,6 +159,10 @@ async fn brief(mut earlier: Option<Run>, job: &Job, task: &mut Task) -> Result<A
     }
     task.briefing = briefing::write(task, &history, earlier);
     Ok(model)
+}
+
+fn is_builtin(task: &Task) -> bool {
+    task.config.settings.model.trim() == "builtin"
 }
 
 fn never_started(task: &Task, readers: &dyn Frontend, ending: Ending, summary: String) -> Outcome {

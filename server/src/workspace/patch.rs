@@ -207,7 +207,11 @@ fn merge(change: &Change, current: &Option<Content>) -> Result<Option<Content>, 
         let ((first, text), (second, _)) = (&pair[0], &pair[1]);
         let runs_on = first.end == second.start && text.last().is_some_and(|line| !line.ends_with(b"\n"));
         if second.start < first.end || first == second || runs_on {
-            return Err(second.start + 1);
+            // The user looks for the line in the file as it is now.
+            let above = changed_ranges(&base, &theirs)
+                .into_iter()
+                .rfind(|(old, _)| old.end < second.start + usize::from(!old.is_empty()));
+            return Err(above.map_or(second.start, |(old, new)| new.end + second.start - old.end) + 1);
         }
     }
     let executable = if before.executable == after.executable { now.executable } else { after.executable };
