@@ -65,6 +65,13 @@ class Neovim:
             print(self.screen(), self.nvim.command_output("messages"), sep="\n")
             raise
 
+    def see_question(self, subject: str) -> str:
+        """The border tells the question from the turn beside the test, which quotes the same command earlier."""
+        return self.see(f"│{subject}")
+
+    def hear(self, message: str) -> None:
+        wait_until(lambda: message in self.messages(), repr(message))
+
     def see_no(self, text: str) -> None:
         self.see(text, present=False)
 

@@ -40,15 +40,15 @@ def test_from_a_failing_test_to_an_undone_fix(editor, shop):
     wait_until(lambda: editor.lua("return #vim.diagnostic.get(0) == 1"), "the failure")
 
     editor.action(f"Fix failing test: {TEST}")
-    screen = editor.see(story.DENIED)
+    screen = editor.see_question(story.DENIED)
     assert re.search(rf"def {TEST}\(\):.*Turn 1", screen)
     editor.keys(":Testmend deny<CR>")
-    editor.see(story.ALLOWED)
+    editor.see_question(story.ALLOWED)
 
     # Keys that would answer a prompt go into the buffer, and the question still waits.
     editor.keys(f":edit {SOURCE}<CR>ggOLIMIT = 2<CR>")
     editor.see("LIMIT = 2")
-    editor.see(story.ALLOWED)
+    editor.see_question(story.ALLOWED)
     editor.keys("<C-o>:Testmend allow<CR>")
     screen = editor.see(FIX)
     assert re.search(rf"{re.escape(BUG)} *\n.*{re.escape(FIX)} *\n.*{CAUSE} *\n.*none broke", screen, re.DOTALL)
@@ -91,13 +91,13 @@ def test_discard_and_cancel_change_nothing(editor, shop):
     editor.open(TESTS, TEST_LINE)
     with shop.unchanged():
         editor.keys(":Testmend fix<CR>")
-        editor.see(story.ALLOWED)
+        editor.see_question(story.ALLOWED)
         editor.keys(":Testmend cancel<CR>")
-        editor.see_no(story.ALLOWED)
+        editor.see_no("run this command?")
         wait_until(lambda: '"cancelled"' in story.last_run(shop), "the stored ending")
 
         editor.keys(":Testmend fix<CR>")
-        editor.see(story.ALLOWED)
+        editor.see_question(story.ALLOWED)
         editor.keys(":Testmend allow<CR>")
         editor.see(FIX)
         editor.keys(":Testmend discard<CR>")
@@ -139,7 +139,7 @@ def test_a_fix_with_a_new_file_uses_unsaved_data_of_another_language(latest, sho
     latest.keys(":Testmend fix<CR>")
     latest.see("shop/extra.py (new)")
     latest.keys(":Testmend accept<CR>")
-    latest.see("Fix applied and saved")
+    latest.hear("Fix applied and saved")
     assert shop.read("shop/extra.py") == helper and new in shop.read(SOURCE)
 
 
@@ -174,11 +174,11 @@ def test_a_dead_server_takes_its_question_along_and_can_be_restarted(editor, sho
     editor.configure(model=shop.cassette(asks(story.DENIED)))
     editor.open(TESTS, TEST_LINE)
     editor.keys(":Testmend fix<CR>")
-    editor.see(story.DENIED)
+    editor.see_question(story.DENIED)
     editor.command("set cmdheight=6")  # room for Neovim's own long message
     os.kill(editor.server_pid(), signal.SIGKILL)
-    wait_until(lambda: "Start it with :Testmend restart" in editor.messages(), "the remedy")
-    editor.see_no(story.DENIED)
+    editor.hear("Start it with :Testmend restart")
+    editor.see_no("run this command?")
     editor.keys(":Testmend restart<CR>:Testmend run<CR>")
     wait_until(lambda: editor.lua("return #vim.diagnostic.get(0) == 1"), "the failure")
 
@@ -186,15 +186,21 @@ def test_a_dead_server_takes_its_question_along_and_can_be_restarted(editor, sho
 def test_a_missing_server_names_the_remedy(version, shop):
     with start_neovim(version, shop, server_on_path=False) as editor:
         editor.command(f"edit {TESTS}")
-        editor.see("The server was not found. See :checkhealth testmend")
+        editor.hear("The server was not found. See :checkhealth testmend")
         editor.command("silent checkhealth testmend")
         editor.see("cargo install")
 
 
-def test_health_shows_the_version_and_the_runner(latest):
-    latest.open(TESTS)
-    latest.command("silent checkhealth testmend")
-    assert re.search(r"OK testmend \d+\.\d+", latest.see("pytest"))
+def test_health_shows_the_version_the_runner_and_a_missing_key(latest, shop):
+    with MockModel() as mock:
+        probed = ["anthropic", "ollama", "llamacpp", "lmstudio", "vllm"]
+        shop.configure("".join(f"providers.{name}.base_url = '{mock.url}'\n" for name in probed))
+        latest.configure(model="anthropic/claude-sonnet-5-5")
+        latest.open(TESTS)
+        latest.command("silent checkhealth testmend")
+        report = latest.text("%")
+    for line in [r"OK testmend \d+\.\d+", "OK pytest", "ERROR .*ANTHROPIC_API_KEY"]:
+        assert re.search(line, report)
 
 
 def test_every_language_attaches(latest):

@@ -34,8 +34,7 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
     with start_vscode(shop, vsix, {"testmend.server.path": str(BINARY), "testmend.model": model}) as editor:
         page = editor.page
         editor.open(TESTS)
-        glyphs = page.locator(".testing-run-glyph")
-        expect(glyphs).to_have_count(5)
+        expect(page.locator(".testing-run-glyph")).to_have_count(5)
         editor.click_line(f"def {TEST}")
         editor.command("Test: Run Test at Cursor")
         page.locator(".testing-run-glyph.codicon-testing-failed-icon").wait_for()
@@ -50,7 +49,6 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
         expect(editor.status("Permission needed")).to_be_hidden()
         expect(editor.status("Cancel")).to_be_hidden()
         wait_until(lambda: '"cancelled"' in story.last_run(shop), "the stored ending")
-        editor.command("Notifications: Clear All Notifications")
 
         editor.action(f"def {TEST}", f"Fix failing test: {TEST}")
         editor.answer(story.DENIED, "Deny")
@@ -80,6 +78,10 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
         editor.line(BUG).wait_for()
         page.keyboard.press("Control+s")
         wait_until(lambda: shop.read(SOURCE) == "LIMIT = 2\nOTHER = 3\n" + original, "the typing without the fix")
+
+        editor.open(TESTS)
+        expect(page.locator(".testing-run-glyph.retired")).to_have_count(1)
+        editor.step("outdated")
 
 
 def choose_model(editor: VSCode, name: str, key: str) -> None:
@@ -130,11 +132,7 @@ def test_from_a_missing_server_to_a_saved_fix(shop, vsix):
         stored = (shop.base / "vscode/Machine/settings.json").read_text()
         assert "claude-sonnet-5-5" in stored and "the-key" not in stored
 
-        entry = page.get_by_role("menuitem", name="Fix with testmend")
-        editor.until(lambda: page.locator(".testing-run-glyph").click(button="right", timeout=5000), entry)
-        editor.step("testing-menu")
-        editor.until(lambda: entry.hover(timeout=5000), page.locator(".action-item.focused", has=entry))
-        page.keyboard.press("Enter")
+        editor.gutter_menu("Fix with testmend")
         editor.answer(story.ALLOWED, "Always allow")
 
         # The source is in no editor, so its diff stands at the test.

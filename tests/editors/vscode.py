@@ -70,7 +70,7 @@ class VSCode:
 
     def pick(self, query: str, label: str) -> None:
         """Chooses an entry of Quick Open or, after `>`, of the palette."""
-        entry = self.page.locator(".quick-input-list .monaco-list-row", has_text=label).first
+        entry = self.page.locator(".quick-input-list .label-name", has_text=re.compile(f"^{re.escape(label)}$")).first
 
         def choose() -> None:
             self.page.keyboard.press("F1")
@@ -99,16 +99,30 @@ class VSCode:
         self.line(text).click(position={"x": 2, "y": 8})
 
     def action(self, line: str, title: str) -> None:
+        """Starts a run. Asking twice does no harm: a target that is running returns that run."""
         entry = self.page.locator(".action-widget").get_by_text(title)
 
-        def open_lightbulb() -> None:
+        def choose() -> None:
             self.page.keyboard.press("Escape")
             self.click_line(line)
             self.page.keyboard.press("Control+.")
+            self.click_entry(entry, "action")
 
-        self.until(open_lightbulb, entry)
-        self.step("action")
-        self.page.keyboard.press("Enter")
+        self.until(choose, self.status("Cancel"))
+
+    def gutter_menu(self, title: str) -> None:
+        def choose() -> None:
+            self.page.keyboard.press("Escape")
+            self.page.locator(".testing-run-glyph").click(button="right", timeout=10_000)
+            self.click_entry(self.page.get_by_role("menuitem", name=title), "testing-menu")
+
+        self.until(choose, self.status("Cancel"))
+
+    def click_entry(self, entry: Locator, step: str) -> None:
+        # A new menu ignores clicks until the mouse has moved.
+        entry.hover(force=True, timeout=5000)
+        self.step(step)
+        entry.click(timeout=5000)
 
     def answer(self, subject: str, button: str) -> None:
         """Goes by the status bar, since a toast can hide before a slow machine clicks it."""

@@ -49,6 +49,7 @@ export interface Test {
   id: string;
   name: string;
   range: Range;
+  status: "passed" | "failed" | "unknown";
 }
 
 export interface Diff {

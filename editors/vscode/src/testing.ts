@@ -1,6 +1,7 @@
 // Lists the tests of open files in the Testing view, and runs them through the server.
 
 import * as vscode from "vscode";
+import { openDocument } from "./documents";
 import * as protocol from "./protocol";
 import type { Server } from "./server";
 import { revealed } from "./text";
@@ -16,7 +17,12 @@ export function targetOf(clicked: vscode.TestItem | { test?: vscode.TestItem }):
 export class TestList implements vscode.Disposable {
   private readonly controller = vscode.tests.createTestController("testmend", "testmend");
   private readonly timers = new Map<string, NodeJS.Timeout>();
+  private readonly failed = new WeakSet<vscode.TestItem>();
   private readonly listeners = [
+    vscode.languages.onDidChangeDiagnostics(({ uris }) => {
+      const listed = uris.filter((uri) => this.controller.items.get(uri.toString()));
+      listed.flatMap((uri) => openDocument(uri.toString()) ?? []).forEach((document) => this.refreshSoon(document));
+    }),
     vscode.workspace.onDidOpenTextDocument((document) => this.refreshSoon(document)),
     vscode.workspace.onDidChangeTextDocument(({ document }) => this.refreshSoon(document)),
     vscode.workspace.onDidCloseTextDocument(({ uri }) => this.controller.items.delete(uri.toString())),
@@ -67,9 +73,12 @@ export class TestList implements vscode.Disposable {
       this.controller.items.get(uri.toString()) ??
       this.controller.createTestItem(uri.toString(), vscode.workspace.asRelativePath(uri), uri);
     // A name that is defined twice is one test.
-    const items = [...new Map(tests.map((test) => [test.id, test])).values()].map(({ id, name, range }) => {
+    const items = [...new Map(tests.map((test) => [test.id, test])).values()].map(({ id, name, range, status }) => {
       const item = file.children.get(id) ?? this.controller.createTestItem(id, name, uri);
       item.range = client.protocol2CodeConverter.asRange(range);
+      if (status !== "failed" && this.failed.delete(item)) {
+        this.controller.invalidateTestResults(item);
+      }
       return item;
     });
     file.children.replace(items);
@@ -85,7 +94,7 @@ export class TestList implements vscode.Disposable {
       const tests = item.parent ? [item] : [...item.children].map(([, test]) => test);
       tests.forEach((test) => run.started(test));
       const end = await this.runToEnd(targetOf(item), token);
-      tests.forEach((test) => report(run, test, end));
+      tests.filter((test) => report(run, test, end)).forEach((test) => this.failed.add(test));
       run.appendOutput(`${item.label}: ${revealed(end?.message ?? "not run").replaceAll("\n", "\r\n")}\r\n`);
     }
     run.end();
@@ -108,7 +117,8 @@ export class TestList implements vscode.Disposable {
   }
 }
 
-function report(run: vscode.TestRun, test: vscode.TestItem, end: protocol.Status | undefined): void {
+/** Returns whether the test failed. */
+function report(run: vscode.TestRun, test: vscode.TestItem, end: protocol.Status | undefined): boolean {
   const cases = end?.results.filter(({ id, line }) => id === test.id || line === test.range?.start.line) ?? [];
   const failures = cases.filter(({ status }) => status === "failed");
   if (failures.length > 0) {
@@ -122,4 +132,5 @@ function report(run: vscode.TestRun, test: vscode.TestItem, end: protocol.Status
   } else {
     run.skipped(test);
   }
+  return failures.length > 0;
 }

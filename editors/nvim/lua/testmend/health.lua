@@ -18,13 +18,16 @@ end
 local function check_project(config, root)
   vim.health.start("Project " .. root)
   local doctor = vim.system({ config.cmd[1], "doctor" }, { cwd = root, env = environment(config) }):wait(TIMEOUT_MS)
-  for _, line in ipairs(text.lines(doctor.stdout .. doctor.stderr)) do
-    vim.health.info(line)
+  local reporters = { ok = vim.health.ok, warning = vim.health.warn, problem = vim.health.error }
+  for _, line in ipairs(text.lines(doctor.stdout)) do
+    -- Findings are indented; headings are not.
+    local tone, finding = line:match("^  (%S+)%s+(.*)$")
+    if line:find("^ ") then
+      (reporters[tone] or vim.health.info)(finding or vim.trim(line))
+    end
   end
-  if doctor.code == 0 then
-    vim.health.ok("`testmend doctor` found no problem")
-  else
-    vim.health.error("`testmend doctor` found a problem", "Follow the remedy above.")
+  if doctor.code ~= 0 and not doctor.stdout:find("\n  problem") then
+    vim.health.error(("`testmend doctor` ended with status %d. %s"):format(doctor.code, doctor.stderr))
   end
 end
 
