@@ -26,6 +26,10 @@ fn parse(bytes: &[u8]) -> Result<Map<String, Value>> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let values: Map<String, Value> = toml::from_str(&text).map_err(|error| syntax_error(&text, &error))?;
 
+    // TOML has no null, so this is how `nan` and `inf` arrive.
+    if let Some((key, _)) = values.iter().find(|(_, value)| value.is_null()) {
+        bail!("`{key}` is not a finite number; set it to a large one, or remove it");
+    }
     // A legacy encoding does no harm in a comment. In a value, which letter was meant would be a guess.
     if damaged && let Some((key, _)) = values.iter().find(|(_, value)| value.to_string().contains('\u{fffd}')) {
         bail!("the value of `{key}` is not valid UTF-8; save the file as UTF-8");

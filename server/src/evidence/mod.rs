@@ -33,6 +33,7 @@ use crate::workspace::{Patch, RelPath};
 
 /// The most single tests that are put first in a regression check. Their files follow.
 const MOST_RELATED: usize = 200;
+const MOST_NEARBY: usize = 40;
 
 /// Tests that fail on the snapshot plus `base`, and the run that showed it.
 pub struct Case<'a> {
@@ -67,6 +68,8 @@ pub struct Evidence {
     /// The files that had a part in the failure.
     relevant: BTreeSet<RelPath>,
     related_files: Vec<RelPath>,
+    /// The files nearest to the tests, for when there is no suspect to show.
+    nearby: Vec<RelPath>,
     home: RelPath,
     kept: Kept,
 }
@@ -113,8 +116,13 @@ pub async fn gather(case: &Case<'_>, data: &Path) -> Evidence {
         score: piece.score,
         ran: piece.ran(&ran).collect(),
     };
+    let is_near = |file: &&RelPath| file.is_within(&case.suite.home) && !file.as_str().starts_with('.');
+    let mut nearby: Vec<&RelPath> =
+        if pieces.is_empty() { shadow.files().iter().filter(is_near).collect() } else { Vec::new() };
+    nearby.sort_by_key(|file| file.as_str().matches('/').count());
     Evidence {
         survey: survey.suite,
+        nearby: nearby.into_iter().take(MOST_NEARBY).cloned().collect(),
         suspects: pieces.iter().map(suspect).collect(),
         subject,
         support,

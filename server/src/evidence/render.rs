@@ -60,7 +60,12 @@ impl Evidence {
     fn suspect_code(&self, room: usize) -> String {
         let mut pieces: Vec<Piece> =
             self.pieces.iter().take_while(|piece| piece.score >= LEAST_SCORE).cloned().collect();
-        let Some(Piece { file, outline, .. }) = pieces.first().cloned() else { return String::new() };
+        let Some(Piece { file, outline, .. }) = pieces.first().cloned() else {
+            return format!(
+                "\n# No suspect was found. Some of the project's files\n{}\n",
+                clip(&list(&self.nearby, usize::MAX), room)
+            );
+        };
         let first_definition = outline.items.first().map_or(u32::MAX, |item| *item.lines.start());
         let imports: Vec<u32> = outline.imports.iter().copied().filter(|line| *line < first_definition).collect();
         let top = match (imports.first(), imports.last()) {

@@ -48,7 +48,7 @@ impl Sources {
     }
 
     pub fn is_test_code(&self, file: &RelPath) -> bool {
-        matches!(self.suite.framework.role(file, ""), Role::Test | Role::Settings)
+        Suite::roles(file, "").any(|role| matches!(role, Role::Test | Role::Settings))
     }
 
     /// The files, other than tests, from which `from` may take one of `names`.

@@ -8,10 +8,11 @@ use super::outline::{Item, Kind};
 use super::sources::{Sources, stem};
 use super::spectrum::{Ran, without_case};
 use super::words::{identifiers, words};
-use crate::runner::{Discovered, Failure, Frame, TestId};
+use crate::runner::{Discovered, Failure, Frame, Suite, TestId};
 use crate::workspace::RelPath;
 
 const MOST_TESTS: usize = 4;
+const MOST_FAILURES: usize = 50;
 
 #[derive(Default)]
 pub(super) struct Subject {
@@ -26,38 +27,48 @@ pub(super) struct Subject {
 impl Subject {
     pub fn new(failures: Vec<(TestId, Failure)>, sources: &mut Sources) -> Self {
         let mut subject = Self::default();
-        for (id, failure) in &failures {
-            if subject.tests.len() == MOST_TESTS {
-                break;
+        for (id, failure) in failures.iter().take(MOST_FAILURES) {
+            for (file, item) in subject.locate(id, failure, sources) {
+                let is_new = subject.tests.iter().all(|test| test.file != file || test.item.lines != item.lines);
+                if let Some(outline) = sources.outline(&file).filter(|_| is_new && subject.tests.len() < MOST_TESTS) {
+                    subject.names.extend(outline.identifiers(item.lines.clone()).map(str::to_owned));
+                    let mut piece = Piece { score: 1.0, ..Piece::whole(&file, &outline, item) };
+                    piece.weights = weights(&piece, id, failure);
+                    subject.tests.push(piece);
+                }
             }
-            let Some(outline) = sources.outline(&id.file) else { continue };
-            let discover = || sources.suite.discover(&id.file, &sources.text(&id.file).unwrap_or_default());
-            let discovered = subject.discovered.entry(id.file.clone()).or_insert_with(discover);
-            let covering = discovered.iter().filter(|test| TestId::new(id.file.clone(), &test.name).covers(id));
-            let own_frames = || failure.frames.iter().filter(|frame| frame.file == id.file).map(|frame| frame.line);
-            // A test that is inherited or made at run time is found by where it failed.
-            let found = match covering.max_by_key(|test| test.name.len()) {
-                Some(test) => Some(Item::spanning(&test.name, test.lines.clone(), test.name_line)),
-                None => own_frames().next().map(|line| outline.around(line)),
-            };
-            let Some(item) = found else { continue };
-            if subject.tests.iter().any(|test| test.file == id.file && test.item.lines == item.lines) {
-                continue;
-            }
-            let failed_at = own_frames().rfind(|line| item.lines.contains(line)).unwrap_or(*item.lines.end());
-            let case = words(identifiers(&id.name[without_case(&id.name).len()..]));
-            let weight = |line: u32| match line < *item.head.start() {
-                // Of a long list of parameters, those of the failing case matter.
-                true if words(outline.identifiers([line])).is_disjoint(&case) => 0.2 / line as f32,
-                true => 0.5,
-                false if line > failed_at => 0.2 / line as f32,
-                false => 0.3 + 1.0 / (1 + failed_at - line) as f32,
-            };
-            let weights = item.lines.clone().map(|line| (line, weight(line))).collect();
-            subject.names.extend(outline.identifiers(item.lines.clone()).map(str::to_owned));
-            subject.tests.push(Piece { file: id.file.clone(), outline, item, score: 1.0, weights });
         }
         Self { failures, ..subject }
+    }
+
+    /// The test that `id` names. Where a runner knows only that something failed, the tests that its output names.
+    fn locate(&mut self, id: &TestId, failure: &Failure, sources: &mut Sources) -> Vec<(RelPath, Item)> {
+        let said = format!("{} {} {}", id.name, failure.message, failure.detail);
+        let mut files = vec![id.file.clone()];
+        if sources.outline(&id.file).is_none() {
+            let named = said.split(|c: char| c.is_whitespace() || "\"'():,".contains(c)).filter_map(RelPath::new);
+            let all = failure.frames.iter().map(|frame| frame.file.clone()).chain(named);
+            let all: BTreeSet<RelPath> = all.collect();
+            files = all.into_iter().filter(|file| sources.is_test_code(file) && sources.text(file).is_some()).collect();
+        }
+        let said: BTreeSet<&str> = identifiers(&said).collect();
+        let mut found = Vec::new();
+        for file in files.into_iter().take(MOST_TESTS) {
+            let Some(outline) = sources.outline(&file) else { continue };
+            let discover = || sources.suite.discover(&file, &sources.text(&file).unwrap_or_default());
+            let tests = self.discovered.entry(file.clone()).or_insert_with(discover).iter();
+            let is_meant = |test: &&Discovered| match file == id.file {
+                true => TestId::new(file.clone(), &test.name).covers(id),
+                false => identifiers(&test.name).all(|name| said.contains(name)),
+            };
+            let named = tests.filter(is_meant).max_by_key(|test| test.name.len());
+            let named = named.map(|test| Item::spanning(&test.name, test.lines.clone(), test.name_line));
+            // A test that is inherited or made at run time is found by where it failed.
+            let framed =
+                || failure.frames.iter().find(|frame| frame.file == file).map(|frame| outline.around(frame.line));
+            found.extend(named.or_else(framed).map(|item| (file.clone(), item)));
+        }
+        found
     }
 
     pub fn frames(&self) -> impl Iterator<Item = &[Frame]> {
@@ -88,8 +99,7 @@ impl Subject {
         let own: BTreeSet<&RelPath> = self.tests.iter().map(|test| &test.file).collect();
         let is_above =
             |file: &RelPath| own.iter().any(|own| file.parent().is_some_and(|folder| own.is_within(&folder)));
-        let shared =
-            sources.files.iter().filter(|file| !sources.suite.framework.may_hold_tests(file) && is_above(file));
+        let shared = sources.files.iter().filter(|file| !Suite::may_hold_tests(file) && is_above(file));
         let framed = self.frames().flatten().map(|frame| &frame.file);
         let files = own.iter().copied().chain(framed).chain(ran.keys()).chain(shared.take(200));
         let files: BTreeSet<RelPath> = files.filter(|file| sources.is_test_code(file)).take(40).cloned().collect();
@@ -123,4 +133,19 @@ impl Subject {
         }
         used
     }
+}
+
+/// In a long test, what matters is the line that failed, what led up to it, and the parameters of the failing case.
+fn weights(test: &Piece, id: &TestId, failure: &Failure) -> BTreeMap<u32, f32> {
+    let Piece { file, outline, item, .. } = test;
+    let frame = failure.frames.iter().rfind(|frame| frame.file == *file && item.lines.contains(&frame.line));
+    let failed_at = frame.map_or(*item.lines.end(), |frame| frame.line);
+    let case = words(identifiers(&id.name[without_case(&id.name).len()..]));
+    let weight = |line: u32| match line < *item.head.start() {
+        true if words(outline.identifiers([line])).is_disjoint(&case) => 0.2 / line as f32,
+        true => 0.5,
+        false if line > failed_at => 0.2 / line as f32,
+        false => 0.3 + 1.0 / (1 + failed_at - line) as f32,
+    };
+    item.lines.clone().take(5000).map(|line| (line, weight(line))).collect()
 }
