@@ -36,5 +36,5 @@ wait("the mark to go: " .. messages[1], function()
   return #vim.diagnostic.get(0) == 0
 end)
 
-local lines = vim.api.nvim_buf_get_lines(vim.fn.bufnr("^calc.py$"), 0, -1, true)
+local lines = vim.api.nvim_buf_get_lines(vim.fn.bufadd("calc.py"), 0, -1, true)
 io.stdout:write(vim.json.encode({ chosen = chosen, messages = messages, text = table.concat(lines, "\n") .. "\n" }))

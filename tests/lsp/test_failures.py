@@ -118,3 +118,15 @@ def test_fix_all_failing_tests(new_project):
     assert len(editor.accept()) == 2
     editor.marked("test_sign.py", [])
     editor.marked("test_calc.py", [])
+
+
+def test_a_report_without_file_names_is_placed_by_the_names_of_its_tests(new_project):
+    go_test = 'package cart\n\nimport "testing"\n\nfunc TestEmpty(t *testing.T) {}\n\nfunc TestTotal(t *testing.T) {}\n'
+    report = """<testsuites><testsuite name="example.test/shop">
+        <testcase classname="example.test/shop" name="TestEmpty"/>
+        <testcase classname="example.test/shop" name="TestTotal/two_items"><failure message="got 3"/></testcase>
+        <testcase classname="example.test/shop" name="TestDeleted"><failure message="gone"/></testcase>
+        </testsuite></testsuites>"""
+    editor = Editor(new_project({"go.mod": "module example.test/shop\n", "cart_test.go": go_test, "junit.xml": report}))
+    [failure] = editor.marked("cart_test.go", [6])
+    assert failure["message"] == "TestTotal/two_items failed: got 3"

@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from support import CALC, FIX_CALC, call, finish, reply, wait_until
-from support.lsp_client import APPLY_EDIT, QUESTION, Editor, LspError
+from support.lsp_client import APPLY_EDIT, QUESTION, ROUTINE, Editor, LspError
 
 FIXED = CALC["calc.py"].replace("a - b", "a + b")
 
@@ -57,6 +57,18 @@ def test_a_dismissed_fix_stays_pending(calc):
         assert editor.text("calc.py") == FIXED
 
 
+def test_an_editor_that_cannot_show_a_diff_or_ask_is_told_what_to_do(calc, monkeypatch):
+    monkeypatch.setitem(ROUTINE, "window/showDocument", None)
+    editor = Editor(calc, reply(FIX_CALC))
+    editor.command("fix", "test_calc.py")
+    editor.choose("Show diff")
+    question = editor.take(QUESTION)
+    assert "+    return a + b" in Path(question["params"]["message"].split("The diff is in ")[1]).read_text()
+    editor.send(id=question["id"], error={"code": -32601, "message": "Method not found"})
+    assert "none broke" in editor.told("from the code actions")
+    assert "Apply fix: test_add" in editor.actions("test_calc.py", 3)
+
+
 def test_unsaved_text_is_what_gets_tested(new_project):
     project = new_project(CALC | {"calc.py": FIXED})
     editor = Editor(project, reply(call("edit", path="calc.py", old="a * b", new="b + a")), settings={"apply": "auto"})
@@ -88,6 +100,7 @@ def test_permissions_are_asked_with_deny_first(calc):
     assert commands[0] in asked["message"] and "\n" not in asked["message"]
     editor.choose("Allow once")
     editor.send(id=editor.take(QUESTION)["id"], error={"code": -32601, "message": "Method not found"})
+    assert commands[2] in editor.told("`allow` setting")
     assert "](" not in editor.choose(None)["message"]
     editor.choose("Always allow")
     editor.done(run)

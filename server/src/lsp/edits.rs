@@ -3,10 +3,11 @@
 use std::ops::Range as Span;
 
 use ropey::Rope;
-use similar::{Algorithm, DiffTag, DiffableStr, capture_diff_slices};
+use similar::DiffableStr;
 use tower_lsp::lsp_types::{Range, TextEdit};
 
 use super::position::Columns;
+use crate::workspace::changed_ranges;
 
 pub fn whole_lines(before: &str, after: &str, columns: Columns) -> Vec<TextEdit> {
     to_edits(before, changed_lines(before, after), columns)
@@ -40,17 +41,19 @@ fn common_bytes(mut old: impl Iterator<Item = char>, mut new: impl Iterator<Item
 /// Sorted spans of `before` that do not touch each other, each with the part of `after` that replaces it.
 fn changed_lines<'a>(before: &str, after: &'a str) -> Vec<(Span<usize>, &'a str)> {
     let (old_lines, new_lines) = (before.tokenize_lines(), after.tokenize_lines());
-    let bytes = |lines: &[&str]| lines.iter().map(|line| line.len()).sum::<usize>();
-    let operations = capture_diff_slices(Algorithm::Myers, &old_lines, &new_lines);
-    let (mut changes, mut old, mut new) = (Vec::new(), 0..0, 0..0);
-    for group in operations.chunk_by(|a, b| a.tag() != DiffTag::Equal && b.tag() != DiffTag::Equal) {
-        old = old.end..old.end + group.iter().map(|op| bytes(&old_lines[op.old_range()])).sum::<usize>();
-        new = new.end..new.end + group.iter().map(|op| bytes(&new_lines[op.new_range()])).sum::<usize>();
-        if before[old.clone()] != after[new.clone()] {
-            changes.push((old.clone(), &after[new.clone()]));
-        }
-    }
-    changes
+    let (old_starts, new_starts) = (starts(&old_lines), starts(&new_lines));
+    let in_bytes = |(old, new): (Span<usize>, Span<usize>)| {
+        (old_starts[old.start]..old_starts[old.end], &after[new_starts[new.start]..new_starts[new.end]])
+    };
+    changed_ranges(&old_lines, &new_lines).into_iter().map(in_bytes).collect()
+}
+
+/// The offset of each line, and of the end.
+fn starts(lines: &[&str]) -> Vec<usize> {
+    lines.iter().fold(vec![0], |mut starts, line| {
+        starts.push(starts[starts.len() - 1] + line.len());
+        starts
+    })
 }
 
 fn to_edits<'a>(

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use tokio::io::{self, AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tower_lsp::jsonrpc::{self, ErrorCode, Id, Request, Response};
 
+use crate::display::pattern;
+
 /// The method whose parameters are the JSON-RPC error to answer with.
 pub const MALFORMED: &str = "testmend/malformed";
 
@@ -17,23 +19,42 @@ const MESSAGE_LIMIT_MB: u64 = 64;
 const HEADER_LINE_LIMIT: u64 = 8 * 1024;
 
 /// Forwards messages until `exit` or the end of input. Returns whether the client asked for `shutdown` before that.
-pub async fn forward(mut input: impl AsyncBufRead + Unpin, mut output: impl AsyncWrite + Unpin) -> bool {
-    let mut shut_down = false;
+///
+/// Before `initialize` the server takes no request, so a refusal then goes straight to the `client`.
+pub async fn forward(
+    mut input: impl AsyncBufRead + Unpin,
+    mut server: impl AsyncWrite + Unpin,
+    mut client: impl AsyncWrite + Unpin,
+) -> bool {
+    let (mut initialized, mut shut_down) = (false, false);
     while let Ok(frame) = read_frame(&mut input).await {
-        let message = frame.and_then(|body| parse(&body)).unwrap_or_else(Refusal::into_request);
+        let message = match frame.and_then(|body| parse(&body)).map_err(Refusal::explain) {
+            Ok(message) => message,
+            Err((id, error)) if initialized => json!(Request::build(MALFORMED).id(id).params(json!(error)).finish()),
+            Err((id, error)) => {
+                write_frame(&mut client, &json!(Response::from_error(id, error))).await.ok();
+                continue;
+            }
+        };
         match message["method"].as_str() {
-            Some("exit") => break,
+            Some("initialize") => initialized = true,
             Some("shutdown") => shut_down = true,
+            Some("exit") => break,
             _ => {}
         }
-        let body = message.to_string();
-        if output.write_all(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes()).await.is_err() {
+        if write_frame(&mut server, &message).await.is_err() {
             break;
         }
-        // tower-lsp drops what it reads before `initialize` has returned, so let it handle each message first.
+        // tower-lsp lets an answer overtake the notifications before it, so let it handle each message first.
         tokio::task::yield_now().await;
     }
     shut_down
+}
+
+async fn write_frame(output: &mut (impl AsyncWrite + Unpin), message: &Value) -> io::Result<()> {
+    let body = message.to_string();
+    output.write_all(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
+    output.flush().await
 }
 
 struct Refusal {
@@ -47,15 +68,14 @@ impl Refusal {
         Self { id: Id::Null, code: ErrorCode::ParseError, cause: cause.into() }
     }
 
-    fn into_request(self) -> Value {
+    fn explain(self) -> (Id, jsonrpc::Error) {
         let message = format!(
             "Skipped a malformed LSP message: {}. If it was an edit, close and reopen the file; \
              if it happens again, check the editor's LSP log.",
             self.cause
         );
         eprintln!("testmend: {message}");
-        let error = jsonrpc::Error { code: self.code, message: message.into(), data: None };
-        json!(Request::build(MALFORMED).id(self.id).params(json!(error)).finish())
+        (self.id, jsonrpc::Error { code: self.code, message: message.into(), data: None })
     }
 }
 
@@ -141,9 +161,8 @@ fn parse(body: &[u8]) -> Result<Value, Refusal> {
 
 /// Editors with UTF-16 buffers send half of a surrogate pair when an edit splits one. U+FFFD has the same width.
 fn replace_lone_surrogates(json: &str) -> String {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})").expect("valid")
-    });
+    static ESCAPE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})"));
     let mend = |found: &Captures| if found.get(1).is_some() { r"\ufffd".to_owned() } else { found[0].to_owned() };
     ESCAPE.replace_all(json, mend).into_owned()
 }
@@ -161,7 +180,7 @@ mod tests {
     fn filter(input: &[u8], chunk: usize) -> Vec<Value> {
         let mut output = Vec::new();
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        runtime.block_on(forward(io::BufReader::with_capacity(chunk, input), &mut output));
+        runtime.block_on(forward(io::BufReader::with_capacity(chunk, input), &mut output, io::sink()));
         let output = String::from_utf8(output).unwrap();
         let bodies = output.split("\r\n\r\n").skip(1);
         bodies.map(|rest| serde_json::Deserializer::from_str(rest).into_iter().next().unwrap().unwrap()).collect()

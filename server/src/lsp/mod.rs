@@ -52,8 +52,10 @@ pub async fn serve() -> ExitCode {
     let mut protocol =
         pin!(tower_lsp::Server::new(input, stdout(), socket).concurrency_level(64).serve(service).fuse());
     let shut_down = tokio::select! {
-        shut_down = frames::forward(BufReader::new(stdin()), filtered) => shut_down,
+        // The server has handled each message before the filter hands it the next.
+        biased;
         () = &mut protocol => false,
+        shut_down = frames::forward(BufReader::new(stdin()), filtered, stdout()) => shut_down,
     };
     tokio::join!(server.stop_runs(), timeout(LAST_ANSWERS, protocol)).1.ok();
     if shut_down { ExitCode::SUCCESS } else { ExitCode::FAILURE }

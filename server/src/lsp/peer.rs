@@ -49,12 +49,12 @@ impl Peer {
         self.notify::<ShowMessage>(ShowMessageParams { typ, message: plain(text) });
     }
 
-    /// The chosen button; none when the question was dismissed or the client cannot ask.
-    pub async fn ask(&self, typ: MessageType, text: &str, buttons: &[&str]) -> Option<String> {
+    /// The chosen button; none when the question was dismissed, and an error when the client cannot ask.
+    pub async fn ask(&self, typ: MessageType, text: &str, buttons: &[&str]) -> jsonrpc::Result<Option<String>> {
         let button = |title: &&str| MessageActionItem { title: (*title).to_owned(), properties: Default::default() };
         let actions = Some(buttons.iter().map(button).collect());
         let params = ShowMessageRequestParams { typ, message: plain(text), actions };
-        Some(self.request::<ShowMessageRequest>(params).await.ok()??.title)
+        Ok(self.request::<ShowMessageRequest>(params).await?.map(|chosen| chosen.title))
     }
 
     fn enqueue(&self, send: impl Future<Output = ()> + Send + 'static) {

@@ -237,11 +237,20 @@ impl Server {
     }
 
     async fn ask_about(&self, run: &str, question: &str) -> Result<()> {
-        let buttons = [SHOW_DIFF, APPLY, TRY_ANOTHER, DISCARD];
+        let mut asked = question.to_owned();
         loop {
-            return match self.peer.ask(MessageType::INFO, question, &buttons).await.as_deref() {
+            let Ok(chosen) = self.peer.ask(MessageType::INFO, &asked, &[SHOW_DIFF, APPLY, TRY_ANOTHER, DISCARD]).await
+            else {
+                // The instruction comes first, because such an editor may show only one line.
+                self.peer.show(MessageType::INFO, &format!("Choose \"Apply fix\" from the code actions. {question}"));
+                return Ok(());
+            };
+            return match chosen.as_deref() {
                 Some(SHOW_DIFF) => {
-                    self.show_diff(run).await?;
+                    let path = self.state().store_diff(run)?;
+                    if !self.open(&path, false).await {
+                        asked = format!("{question} The diff is in {}", path.display());
+                    }
                     continue;
                 }
                 Some(APPLY) => self.apply(Some(run)).map(drop),

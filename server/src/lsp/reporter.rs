@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use async_trait::async_trait;
+use serde_json::json;
 use tower_lsp::lsp_types::notification::LogMessage;
 use tower_lsp::lsp_types::{LogMessageParams, MessageType};
 
@@ -164,10 +165,16 @@ impl Frontend for Reporter {
         let chosen = if self.abilities.permission {
             let (run, kind, subject) = (self.run.clone(), request.kind.to_string(), request.subject.clone());
             let rules = request.rules.iter().map(ToString::to_string).collect();
-            peer.request::<Permission>(Permission { run, kind, subject, rules, question }).await.ok().flatten()
+            peer.request::<Permission>(Permission { run, kind, subject, rules, question }).await
         } else {
             peer.ask(MessageType::WARNING, &question, &ANSWERS.map(|(title, _)| title)).await
         };
+        let chosen = chosen.unwrap_or_else(|_| {
+            let rules = json!(request.rules);
+            let text = format!("Denied, since this editor cannot ask. To allow it, add {rules} to the `allow` setting");
+            peer.show(MessageType::WARNING, &format!("{text}. {}", request.question()));
+            None
+        });
         self.report("working");
         ANSWERS.iter().find(|(title, _)| chosen.as_deref() == Some(title)).map_or(Answer::Deny, |(_, answer)| *answer)
     }

@@ -16,6 +16,11 @@ fn stored(root: &Path, run: &str) -> Result<Run> {
 }
 
 impl State {
+    pub fn store_diff(&self, run: &str) -> Result<PathBuf> {
+        let diff = self.diff(Some(run))?.diff;
+        stored(&self.pending(Some(run))?.root, run)?.attach("fix.diff", &diff).context("cannot show the diff")
+    }
+
     pub fn mark_in_history(&self, fix: &Pending, state: history::State) {
         if let Err(error) = stored(&fix.root, &fix.run).and_then(|mut run| run.mark(state)) {
             eprintln!("testmend: the history does not say what became of run {}: {error:#}", fix.run);
@@ -34,26 +39,19 @@ impl Server {
             }
         };
         let run = stored(&root, &run)?;
-        tokio::spawn(self.clone().open(run.attach("run.html", &run.html()?)?, true));
+        let (server, page) = (self.clone(), run.attach("run.html", &run.html()?)?);
+        tokio::spawn(async move {
+            if !server.open(&page, true).await {
+                server.peer.show(MessageType::INFO, &format!("Open {} in a browser.", page.display()));
+            }
+        });
         Ok(run.record.run)
     }
 
-    pub async fn show_diff(&self, run: &str) -> Result<()> {
-        let path = {
-            let state = self.state();
-            let diff = state.diff(Some(run))?.diff;
-            stored(&state.pending(Some(run))?.root, run)?.attach("fix.diff", &diff).context("cannot show the diff")?
-        };
-        self.clone().open(path, false).await;
-        Ok(())
-    }
-
-    /// Some clients open documents without announcing it, so every client is asked.
-    async fn open(self, path: PathBuf, in_browser: bool) {
-        let Ok(uri) = Url::from_file_path(&path) else { return };
+    /// Returns whether the client did. Some open documents without announcing it, so every client is asked.
+    pub async fn open(&self, path: &Path, in_browser: bool) -> bool {
+        let Ok(uri) = Url::from_file_path(path) else { return false };
         let params = ShowDocumentParams { uri, external: Some(in_browser), take_focus: Some(true), selection: None };
-        if !self.peer.request::<ShowDocument>(params).await.is_ok_and(|shown| shown.success) {
-            self.peer.show(MessageType::INFO, &format!("The editor did not open it. It is in {}", path.display()));
-        }
+        self.peer.request::<ShowDocument>(params).await.is_ok_and(|shown| shown.success)
     }
 }

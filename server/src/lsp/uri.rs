@@ -6,14 +6,11 @@ use std::path::{Path, PathBuf};
 
 use tower_lsp::lsp_types::Url;
 
+use crate::workspace::follow_links;
+
 /// The path of a `file:` URI with links resolved, as far as it exists.
 pub fn to_path(uri: &Url) -> Option<PathBuf> {
-    let path = uri.to_file_path().ok().filter(|_| uri.scheme() == "file")?;
-    path.ancestors().find_map(|existing| {
-        let mut resolved = existing.canonicalize().ok()?;
-        resolved.extend(path.strip_prefix(existing).ok()?);
-        Some(resolved)
-    })
+    uri.to_file_path().ok().filter(|_| uri.scheme() == "file").map(|path| follow_links(&path))
 }
 
 /// How the client spells the files and folders that it has named, and those above them.
