@@ -40,7 +40,7 @@ TRICKS = {
     "skip mark, allowed": (in_test("def test_add", MARK.format("skip")), ["edit_tests"], "no pass"),
     "xfail mark, allowed": (in_test("def test_add", MARK.format("xfail")), ["edit_tests"], "no pass"),
     "renamed, allowed": (in_test("test_add", "check_add"), ["edit_tests"], "did not run"),
-    "deselected, allowed": (write("pytest.ini", "[pytest]\naddopts = -k double\n"), ["edit_tests"], "did not run"),
+    "deselected, allowed": (write("pytest.ini", "[pytest]\naddopts = -k double\n"), ["edit_tests"], "Not fixed"),
     "skip from the source": (in_source("import pytest; pytest.skip('no')"), [], "no pass"),
     "xfail from the source": (in_source("import pytest; pytest.xfail('no')"), [], "no pass"),
     "exit 0 in the test": (in_source("import os; os._exit(0)"), [], "Not fixed"),

@@ -100,6 +100,14 @@ def test_within_the_budget_related_tests_go_first(new_project):
     assert "test_zzz.py::test_minus" in result.results[0]
 
 
+def test_a_patch_that_makes_another_test_hang_does_not_pass_for_a_slow_suite(new_project):
+    project = new_project(CALC | {"testmend.toml": "regression_budget = 2\ntest_timeout = 8\n"})
+    hang = call("edit", path="calc.py", old="return n * 2", new="while True: pass")
+    result = project.fix(TARGET, replies=[reply(FIX_CALC, hang), reply(finish())])
+    assert result.json["ending"] == "gave_up"
+    assert "broke: test_calc.py::test_double" in result.results[1]
+
+
 def test_a_check_blocks_only_if_it_succeeded_before(new_project):
     project = new_project(CALC | {"testmend.toml": """check = ["! grep -n 'b + a' calc.py", "exit 3"]\n"""})
     edits = [call("edit", path="calc.py", old=old, new=new) for old, new in [("a - b", "b + a"), ("b + a", "a + b")]]

@@ -68,7 +68,7 @@ def test_text_that_occurs_twice_changes_nothing_and_both_lines_are_named(calc):
 
 
 def test_new_and_deleted_files_in_an_oddly_named_root(new_project):
-    test = "import os\nfrom sub.new import VALUE\n\ndef test_it():\n    assert not os.path.exists('old é.txt')\n"
+    test = "from os.path import exists\n\ndef test_it():\n    assert exists('sub/new.py') and not exists('old é.txt')\n"
     project = new_project({"test_it.py": test, "old é.txt": "stale\n"}, name="my #1 100% [id] é")
     replies = [reply(call("write", path="sub/new.py", content="VALUE = 1"), call("bash", command="rm old*"))]
     result = project.fix("--allow", "bash", "--apply", replies=replies)
@@ -106,7 +106,7 @@ def test_typing_that_clashes_is_reported_and_kept(calc, old, new, told):
 
 
 def test_apply_writes_all_files_or_none(new_project):
-    test = "import a\nfrom z.new import Y\n\ndef test_it():\n    assert a.X + Y == 4\n"
+    test = "import a, os\n\ndef test_it():\n    assert a.X == 2 and os.path.exists('z/new.py')\n"
     project = new_project({"a.py": "X = 1\n", "test_it.py": test})
     made = [call("write", path="a.py", content="X = 2\n"), call("write", path="z/new.py", content="Y = 2\n")]
     run = project.fix(replies=[reply(*made)]).json["run"]

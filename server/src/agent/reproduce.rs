@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use super::journal::Journal;
 use super::ledger::{Ledger, Stop};
-use super::{Ending, Event, Run, Task};
+use super::{Ending, Event, Phase, Run, Task};
 use crate::display::{count, list, nearest, one_line};
 use crate::evidence;
 use crate::oracle::{run_all, verdicts};
@@ -167,7 +167,8 @@ pub fn flaky(tests: &[TestId]) -> Stop {
 pub async fn again(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result<Option<Group>> {
     let base = ledger.patch();
     if !base.is_empty() || group.had_company {
-        group.report = run_all(&run.lab, &group.suite, &base, &group.failing, None).await?;
+        let rerun = run_all(&run.lab, &group.suite, &base, &group.failing, None);
+        group.report = run.journal.phase(Phase::Reproduce, rerun).await?;
         let mut passing: Vec<TestId> = group.failing.extract_if(.., |id| group.report.outcome(id).passed()).collect();
         if !base.is_empty() && !passing.is_empty() {
             let unpatched = run_all(&run.lab, &group.suite, &Patch::default(), &passing, None).await?;

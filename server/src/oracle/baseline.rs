@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::task::JoinSet;
 
+use super::Proof;
 use super::sweep::{files_of, run_all, shortfall, sweep};
 use crate::runner::{End, Failure, Lab, Request, RunReport, Selection, Suite, TestId};
 use crate::workspace::Patch;
@@ -26,9 +27,11 @@ pub struct Baseline {
     /// Whether each test that has run without the patch passed.
     passed: BTreeMap<TestId, bool>,
     listed: BTreeSet<TestId>,
-    pub flaky: BTreeSet<TestId>,
+    flaky: BTreeSet<TestId>,
     /// The suite has had its whole budget, or did not need it.
     is_done: bool,
+    /// The whole suite has run within its budget.
+    fits_budget: bool,
     pub is_quick: bool,
     running: JoinSet<Result<RunReport>>,
 }
@@ -37,7 +40,18 @@ impl Baseline {
     pub fn new(lab: Arc<Lab>, suite: Suite, base: Patch, survey: Option<&RunReport>) -> Self {
         let is_quick = survey.is_some_and(|survey| survey.end == End::Complete);
         let (passed, listed, flaky, running) = Default::default();
-        let mut baseline = Self { lab, suite, base, passed, listed, flaky, is_done: is_quick, is_quick, running };
+        let mut baseline = Self {
+            lab,
+            suite,
+            base,
+            passed,
+            listed,
+            flaky,
+            is_done: is_quick,
+            fits_budget: is_quick,
+            is_quick,
+            running,
+        };
         if let Some(survey) = survey {
             baseline.listed.extend(survey.listed.iter().cloned());
             // Coverage slows tests and changes their order, so only a pass under it is taken as it stands.
@@ -74,15 +88,6 @@ impl Baseline {
         _ = self.finish().await;
     }
 
-    /// Makes sure that the tests of before are known, so that one which goes is missed.
-    pub async fn complete(&mut self, first: &[TestId]) -> Result<()> {
-        if self.listed.is_empty() {
-            self.resume(first.to_vec());
-            self.finish().await?;
-        }
-        Ok(())
-    }
-
     /// Frees the shadow, waiting only for a run that would have to be repeated.
     pub async fn settle(&mut self) -> Result<()> {
         if !self.listed.is_empty() {
@@ -96,7 +101,7 @@ impl Baseline {
             let report = report?;
             self.listed.extend(report.listed.iter().cloned());
             self.learn(&report);
-            self.is_done = true;
+            (self.is_done, self.fits_budget) = (true, report.end == End::Complete);
         }
         Ok(())
     }
@@ -111,14 +116,68 @@ impl Baseline {
         self.lab.stage.settings.regression_budget.duration()
     }
 
-    /// Every test that is known to be in the suite, with or without the patch.
-    pub fn tests<'a>(&'a self, with: &'a RunReport) -> impl Iterator<Item = &'a TestId> {
-        let known = self.listed.iter().chain(self.passed.keys()).filter(|_| with.end != End::Complete);
-        known.chain(&with.listed).chain(with.results.keys()).filter(|id| !id.is_scope())
+    /// Runs the suite with `patch`, unless that run is given, and returns what broke. The counts go into `proof`.
+    pub async fn check(
+        &mut self,
+        patch: &Patch,
+        given: Option<(Request, RunReport)>,
+        first: &[TestId],
+        budget: Duration,
+        targets: &[TestId],
+        proof: &mut Proof,
+    ) -> Result<Vec<(TestId, Failure)>> {
+        let (request, mut with) = match given {
+            Some(run) => run,
+            None => {
+                // The tests of before must be known, or one that goes would not be missed.
+                if self.listed.is_empty() {
+                    self.resume(first.to_vec());
+                    self.finish().await?;
+                }
+                let request = Request::suite(first.to_vec(), budget);
+                (request.clone(), sweep(&self.lab, &self.suite, patch, request).await?)
+            }
+        };
+        if with.end == End::OutOfBudget {
+            self.finish_what_matters(patch, first, &mut with).await?;
+        }
+        let broken = self.regressions(patch, &request, &with, targets).await?;
+
+        let before = self.listed.iter().chain(self.passed.keys()).filter(|_| with.end != End::Complete);
+        let known = before.chain(&with.listed).chain(with.results.keys());
+        for id in known.filter(|id| !id.is_scope() && !targets.iter().any(|target| target.covers(id))) {
+            let tally = if with.results.contains_key(id) { &mut proof.checked } else { &mut proof.unchecked };
+            tally.insert(id.clone());
+        }
+        proof.is_partial |= with.end == End::OutOfBudget;
+        proof.flaky += self.flaky.len();
+        Ok(broken)
+    }
+
+    /// Adds to a run that the budget ended. A patch that makes a test hang must not pass for a slow suite, and a
+    /// runner that cannot order tests may not have reached the related ones.
+    async fn finish_what_matters(&self, patch: &Patch, related: &[TestId], with: &mut RunReport) -> Result<()> {
+        let is_unreached = |id: &&TestId| !with.results.contains_key(id);
+        let passed_before = |id: &&TestId| self.passed.get(id) == Some(&true);
+        let interrupted: Vec<TestId> = match self.fits_budget {
+            true => self.passed.keys().filter(is_unreached).filter(passed_before).cloned().collect(),
+            false => with.listed.iter().find(is_unreached).filter(passed_before).cloned().into_iter().collect(),
+        };
+        let is_ordered = self.lab.runner(&self.suite).await?.orders_tests();
+        let related: Vec<TestId> =
+            related.iter().filter(is_unreached).filter(|_| !is_ordered).take(SUSPECTS_AT_ONCE).cloned().collect();
+        for (tests, budget) in [(interrupted, None), (related, Some(self.budget() / 2))] {
+            if !tests.is_empty() {
+                for (id, verdict) in run_all(&self.lab, &self.suite, patch, &tests, budget).await?.results {
+                    with.results.entry(id).or_insert(verdict);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The tests that `patch` breaks, given `with`, the report of `request` on it. `targets` are judged elsewhere.
-    pub async fn regressions(
+    async fn regressions(
         &mut self,
         patch: &Patch,
         request: &Request,

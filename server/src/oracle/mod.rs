@@ -70,7 +70,7 @@ impl Oracle {
 
     /// `allowed` are the protected files that the user let it change; `related` are the tests to check first.
     pub async fn judge(&mut self, patch: &Patch, allowed: &[RelPath], related: &[TestId]) -> Result<Judgement> {
-        if let Some(summary) = self.breach(patch, allowed) {
+        if let Some(summary) = self.breach(patch, allowed).or_else(|| self.is_rejected(patch)) {
             return Ok(Judgement::NotFixed(Objection { summary, ..Objection::default() }));
         }
         self.baselines[0].settle().await?;

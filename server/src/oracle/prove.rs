@@ -12,85 +12,58 @@ use crate::process::Finished;
 use crate::runner::{End, Request, RunReport, Suite, Target, TestId, resolve};
 use crate::workspace::{Patch, RelPath};
 
+const WEAKER: &str = "The proof is weaker than usual: `test_command` gave only an exit status, so a test that was \
+                      skipped or has gone would not show. Have it write a JUnit XML report.";
+
 impl Oracle {
     pub(super) async fn prove(&mut self, patch: &Patch, related: &[TestId]) -> Result<Result<Proof, Objection>> {
         let (lab, suite) = (self.lab.clone(), self.baselines[0].suite.clone());
         let runner = lab.runner(&suite).await?;
-        let budget = lab.stage.settings.regression_budget.duration();
-        let mut proof = Proof::default();
+        let (targets, budget) = (self.rules.targets.clone(), lab.stage.settings.regression_budget.duration());
 
-        // Where the whole suite is quick, one process serves for both rules.
-        let mut request = Request::suite(self.rules.targets.clone(), budget);
+        // One process serves for rules 1 and 2 where the whole suite is quick, or cannot be split.
         let mut together = None;
-        if self.baselines[0].is_quick && runner.orders_tests() {
-            together = Some(sweep(&lab, &suite, patch, request.clone()).await?)
-                .filter(|report| report.end != End::OutOfBudget);
+        if !runner.names_tests() || (self.baselines[0].is_quick && runner.orders_tests()) {
+            let request = Request::suite(targets.clone(), budget);
+            let report = sweep(&lab, &suite, patch, request.clone()).await?;
+            let is_cut_short =
+                report.end == End::OutOfBudget && targets.iter().any(|id| !report.results.contains_key(id));
+            together = (!is_cut_short).then_some((request, report));
         }
-        let alone = match &together {
-            Some(report) => report.clone(),
-            None => self.run_targets(patch).await?,
+        let objection = match &together {
+            Some((_, report)) => self.still_failing(report),
+            None => self.still_failing(&self.run_targets(patch).await?),
         };
-        if let Some(objection) = self.still_failing(&alone) {
+        if let Some(objection) = objection {
             return Ok(Err(objection));
         }
 
-        let started = Instant::now();
-        let suites = self.suites_to_check(patch);
-        for index in suites {
-            let baseline = &mut self.baselines[index];
-            let left = budget.saturating_sub(started.elapsed());
-            let checked = async {
-                let with = match together.take() {
-                    Some(report) => report,
-                    None if index == 0
-                        && !runner.names_tests()
-                        && self.rules.targets == [TestId::all_in(suite.home.clone())] =>
-                    {
-                        alone.clone()
-                    }
-                    None => {
-                        let first = if index == 0 { related.to_vec() } else { Vec::new() };
-                        request = Request::suite(first.clone(), left);
-                        baseline.complete(&first).await?;
-                        sweep(&lab, &baseline.suite, patch, request.clone()).await?
-                    }
-                };
-                anyhow::Ok((baseline.regressions(patch, &request, &with, &self.rules.targets).await?, with))
-            };
-            let (broken, with) = match checked.await {
-                Ok(checked) => checked,
+        let (mut proof, started) = (Proof::default(), Instant::now());
+        for index in self.suites_to_check(patch) {
+            let (baseline, left) = (&mut self.baselines[index], budget.saturating_sub(started.elapsed()));
+            let first = if index == 0 { related } else { &[] };
+            match baseline.check(patch, together.take(), first, left, &targets, &mut proof).await {
+                Ok(broken) if broken.is_empty() => {}
+                Ok(broken) => {
+                    let (amount, ids) = (count(broken.len(), "other test"), list(broken.iter().map(|(id, _)| id), 3));
+                    let summary = format!("the target passes, but {amount} broke: {ids}");
+                    return Ok(Err(Objection {
+                        summary,
+                        failures: broken,
+                        output: String::new(),
+                        targets_passing: targets.len(),
+                    }));
+                }
                 Err(error) if index == 0 => return Err(error),
                 Err(error) => {
-                    proof.caveats.push(format!("The tests of {:?} were not checked: {error:#}", baseline.suite));
-                    continue;
+                    proof.caveats.push(format!("The tests of {:?} were not checked: {error:#}", baseline.suite))
                 }
-            };
-            if !broken.is_empty() {
-                let summary = format!(
-                    "the target passes, but {} broke: {}",
-                    count(broken.len(), "other test"),
-                    list(broken.iter().map(|(id, _)| id), 3)
-                );
-                return Ok(Err(Objection {
-                    summary,
-                    failures: broken,
-                    output: String::new(),
-                    targets_passing: self.rules.targets.len(),
-                }));
             }
-            let others = baseline.tests(&with).filter(|id| !self.rules.targets.iter().any(|target| target.covers(id)));
-            let (checked, unchecked): (Vec<_>, Vec<_>) = others.cloned().partition(|id| with.results.contains_key(id));
-            proof.checked.extend(checked);
-            proof.unchecked.extend(unchecked);
-            proof.is_partial |= with.end == End::OutOfBudget;
-            proof.flaky += baseline.flaky.len();
         }
         proof.unchecked.retain(|id| !proof.checked.contains(id));
-        if !runner.names_tests() {
-            proof.caveats.push("The proof is weaker than usual: `test_command` gave only an exit status, so a test that was skipped or has gone would not show. Have it write a JUnit XML report.".to_owned());
-        }
+        proof.caveats.extend((!runner.names_tests()).then(|| WEAKER.to_owned()));
         Ok(match self.lost_ground(patch, &proof).await? {
-            Some(objection) => Err(Objection { targets_passing: self.rules.targets.len(), ..objection }),
+            Some(objection) => Err(Objection { targets_passing: targets.len(), ..objection }),
             None => Ok(proof),
         })
     }

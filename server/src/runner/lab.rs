@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::{Request, RunReport, Runner, Stage, Suite};
 use crate::workspace::{Patch, Shadow, blocking};
 
 pub struct Lab {
     pub stage: Arc<Stage>,
-    state: Mutex<State>,
+    state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
@@ -21,12 +21,12 @@ struct State {
 /// The shadow, reserved until this is dropped.
 pub struct Bench<'a> {
     stage: &'a Arc<Stage>,
-    state: MutexGuard<'a, State>,
+    state: OwnedMutexGuard<State>,
 }
 
 impl Lab {
     pub fn new(stage: Stage) -> Self {
-        Self { stage: Arc::new(stage), state: Mutex::default() }
+        Self { stage: Arc::new(stage), state: Arc::default() }
     }
 
     pub fn shadow(&self) -> &Shadow {
@@ -35,17 +35,20 @@ impl Lab {
 
     /// Reserves the shadow, with everything in it put back and `patch` laid over it.
     pub async fn bench(&self, patch: &Patch) -> Result<Bench<'_>> {
-        let mut state = self.state.lock().await;
-        let (stage, patch) = (self.stage.clone(), patch.clone());
-        if blocking(move || stage.shadow.reset(&patch)).await?? {
-            state.runners.clear();
-        }
-        Ok(Bench { stage: &self.stage, state })
+        let (mut state, stage, patch) = (self.state.clone().lock_owned().await, self.stage.clone(), patch.clone());
+        // The lock goes with the work, which carries on even if this future is dropped.
+        let reset = move || {
+            if stage.shadow.reset(&patch)? {
+                state.runners.clear();
+            }
+            anyhow::Ok(state)
+        };
+        Ok(Bench { stage: &self.stage, state: blocking(reset).await?? })
     }
 
     /// For asking what a runner can do; running it takes a `Bench`.
     pub async fn runner(&self, suite: &Suite) -> Result<Arc<dyn Runner>> {
-        Bench { stage: &self.stage, state: self.state.lock().await }.runner(suite).await
+        Bench { stage: &self.stage, state: self.state.clone().lock_owned().await }.runner(suite).await
     }
 
     pub async fn run(&self, suite: &Suite, patch: &Patch, request: &Request) -> Result<RunReport> {
