@@ -80,8 +80,8 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
         wait_until(lambda: shop.read(SOURCE) == "LIMIT = 2\nOTHER = 3\n" + original, "the typing without the fix")
 
         editor.open(TESTS)
-        expect(page.locator(".testing-run-glyph.retired")).to_have_count(1)
-        editor.step("outdated")
+        page.locator(".testing-run-glyph.codicon-testing-passed-icon").wait_for()
+        editor.step("passed")
 
 
 def choose_model(editor: VSCode, name: str, key: str) -> None:

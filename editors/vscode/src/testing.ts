@@ -76,13 +76,21 @@ export class TestList implements vscode.Disposable {
     const items = [...new Map(tests.map((test) => [test.id, test])).values()].map(({ id, name, range, status }) => {
       const item = file.children.get(id) ?? this.controller.createTestItem(id, name, uri);
       item.range = client.protocol2CodeConverter.asRange(range);
-      if (status !== "failed" && this.failed.delete(item)) {
-        this.controller.invalidateTestResults(item);
+      if (status === "passed" && this.failed.delete(item)) {
+        this.showMended(item);
       }
       return item;
     });
     file.children.replace(items);
     this.controller.items.add(file);
+  }
+
+  /** A fix passes its tests outside the Testing view, which would go on showing the old failure. */
+  private showMended(test: vscode.TestItem): void {
+    const quiet = new vscode.TestRunRequest([test], undefined, undefined, false, true);
+    const run = this.controller.createTestRun(quiet, undefined, false);
+    run.passed(test);
+    run.end();
   }
 
   private async run(request: vscode.TestRunRequest, token: vscode.CancellationToken): Promise<void> {
@@ -93,6 +101,7 @@ export class TestList implements vscode.Disposable {
       }
       const tests = item.parent ? [item] : [...item.children].map(([, test]) => test);
       tests.forEach((test) => run.started(test));
+      tests.forEach((test) => this.failed.delete(test));
       const end = await this.runToEnd(targetOf(item), token);
       tests.filter((test) => report(run, test, end)).forEach((test) => this.failed.add(test));
       run.appendOutput(`${item.label}: ${revealed(end?.message ?? "not run").replaceAll("\n", "\r\n")}\r\n`);
