@@ -157,7 +157,7 @@ def test_the_setting_wins_over_the_projects_venv_which_wins_over_the_active_one(
     project = new_project(CALC | IGNORED)
     make_venv(project.root / ".venv")
     project.env["VIRTUAL_ENV"] = str(PYTHON.parents[1])
-    result = project.fix(replies=[])
+    result = project.fix(replies=[reply(finish())])
     assert result.status == 2
     assert f"pytest is not installed for {project.root}/.venv/bin/python" in result.json["summary"]
     assert "pip install pytest" in result.json["summary"]
@@ -202,7 +202,7 @@ def test_a_missing_package_is_a_set_up_error_until_it_is_installed(new_project):
 
 
 def test_a_project_that_is_not_installed_is_told_how_to_be(new_project):
-    result = package_project(new_project).fix(replies=[])
+    result = package_project(new_project).fix(replies=[reply(finish())])
     assert (result.status, result.json["usage"]["requests"]) == (2, 0)
     assert "pip install -e ." in result.json["summary"]
 
@@ -211,7 +211,7 @@ def test_tests_that_load_the_original_stop_the_run_before_the_model(new_project)
     project = new_project({"lib/calc.py": CALC["calc.py"], "test_calc.py": CALC["test_calc.py"]})
     project.write({"conftest.py": f"import sys\nsys.path.insert(0, {str(project.root / 'lib')!r})\n"})
     with project.unchanged():
-        result = project.fix(replies=[])
+        result = project.fix(replies=[reply(finish())])
     assert (result.status, result.json["usage"]["requests"]) == (2, 0)
     assert "import lib/calc.py from the project itself" in result.json["summary"]
 
@@ -221,13 +221,14 @@ def test_a_broken_interpreter_is_named(new_project):
     python = make_venv(project.root / ".venv") / "bin/python"
     python.unlink()
     python.symlink_to(project.base / "uninstalled")
-    assert ".venv has no working interpreter" in project.fix(replies=[]).json["summary"]
+    assert ".venv has no working interpreter" in project.fix(replies=[reply(finish())]).json["summary"]
     assert (
         "the `python` setting names nowhere"
-        in project.fix(replies=[], env={"TESTMEND_PYTHON": "nowhere"}).json["summary"]
+        in project.fix(replies=[reply(finish())], env={"TESTMEND_PYTHON": "nowhere"}).json["summary"]
     )
     assert (
-        "cannot be used" in project.fix(replies=[], env={"TESTMEND_PYTHON": str(shutil.which("false"))}).json["summary"]
+        "cannot be used"
+        in project.fix(replies=[reply(finish())], env={"TESTMEND_PYTHON": str(shutil.which("false"))}).json["summary"]
     )
 
 

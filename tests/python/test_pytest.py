@@ -71,7 +71,7 @@ def test_a_named_test_runs_although_its_mark_is_deselected(new_project):
 
 
 def test_an_unknown_option_names_the_missing_plugin(new_project):
-    result = new_project(CALC | {"pytest.ini": "[pytest]\naddopts = --cov\n"}).fix(replies=[])
+    result = new_project(CALC | {"pytest.ini": "[pytest]\naddopts = --cov\n"}).fix(replies=[reply(finish())])
     assert (result.status, result.json["usage"]["requests"]) == (2, 0)
     assert "unrecognized arguments: --cov" in result.json["summary"]
     assert "install the plugin" in result.json["summary"]
@@ -225,3 +225,19 @@ def test_inspect_shows_the_first_and_last_values_at_a_line(new_project):
     assert "#1: step = 0; [a + n for n in (b,)] = [5]; missing = <raised NameError" in result.results[0]
     assert "#100: step = 99" in result.results[0]
     assert "never reached calc.py:8" in result.results[1]
+
+
+def test_a_subtest_may_be_skipped_by_design_but_not_by_the_fix(new_project):
+    tests = """
+        import calc, pytest
+        def test_add(subtests):
+            with subtests.test():
+                pytest.skip("not on this system")
+            with subtests.test():
+                assert calc.add(2, 3) == 5
+    """
+    skip = "__import__('pytest').skip()"
+    edits = [call("edit", path="calc.py", old=old, new=new) for old, new in [("a - b", skip), (skip, "a + b")]]
+    result = new_project(CALC | {"test_calc.py": tests}).fix(replies=list(map(reply, edits)))
+    assert "skips subtests" in result.results[0]
+    assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)

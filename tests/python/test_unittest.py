@@ -55,7 +55,7 @@ def test_a_skip_raised_by_the_source_is_no_pass(project):
 
 
 def test_an_expected_failure_is_not_a_target(project):
-    result = project.fix("tests.test_calc.Sums.test_wish", replies=[])
+    result = project.fix("tests.test_calc.Sums.test_wish", replies=[reply(finish())])
     assert result.status == 2
     assert "expected failure" in result.json["summary"]
 

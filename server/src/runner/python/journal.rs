@@ -1,5 +1,6 @@
 //! Follows the events of one driver process while it runs, and makes a report of them.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::sync::LazyLock;
@@ -24,6 +25,7 @@ pub struct Journal<'a> {
     pub has_listed: bool,
     pub has_ended: bool,
     pub hits: Vec<Hit>,
+    pub skipped_subtests: HashMap<TestId, usize>,
     /// Files that were imported from the user's project, and not from the shadow.
     pub leaks: Vec<RelPath>,
 }
@@ -42,6 +44,7 @@ impl<'a> Journal<'a> {
             has_listed: false,
             has_ended: false,
             hits: Vec::new(),
+            skipped_subtests: HashMap::new(),
             leaks: Vec::new(),
         }
     }
@@ -84,6 +87,7 @@ impl<'a> Journal<'a> {
                 let failure = Failure { message: self.hide(&message), detail: self.hide(&detail), frames, setup };
                 self.settle(test.into(), Verdict::Failed(failure));
             }
+            Event::SkippedSubtest { test } => *self.skipped_subtests.entry(test.into()).or_default() += 1,
             Event::Hit(hit) => self.hits.push(hit),
             Event::BudgetStarted => self.budget_started = Some(Instant::now()),
             Event::BudgetSpent => self.report.end = End::OutOfBudget,

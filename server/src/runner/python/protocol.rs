@@ -69,6 +69,7 @@ pub enum Event {
     Passed { test: Id },
     Skipped { test: Id, reason: String },
     Failed { test: Id, message: String, detail: String, frames: Vec<crate::runner::Frame>, setup: Option<String> },
+    SkippedSubtest { test: Id },
     Hit(Hit),
     BudgetStarted,
     BudgetSpent,

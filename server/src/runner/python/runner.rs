@@ -1,6 +1,6 @@
 //! Starts the driver in the twin, and watches over it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -45,6 +45,8 @@ struct Seen {
     passed: HashSet<TestId>,
     failed: HashSet<TestId>,
     hung: HashSet<TestId>,
+    /// As of each test's first run.
+    skipped_subtests: HashMap<TestId, usize>,
 }
 
 enum Stop {
@@ -131,6 +133,7 @@ impl PythonRunner {
             Stop::Lingering => {}
         }
         self.refuse_leaks(&journal.leaks)?;
+        self.discount_new_skips(&mut journal);
         if !journal.has_listed && journal.report.results.is_empty() {
             let failure = self.failure_to_start(&journal.report.output);
             journal.report.results.insert(TestId::all_in(self.home.clone()), Verdict::Failed(failure));
@@ -158,6 +161,17 @@ impl PythonRunner {
                 && test.is_some_and(|test| order.coverage || !self.seen().passed.contains(test))
             {
                 return Stop::OutOfBudget;
+            }
+        }
+    }
+
+    /// A test may skip some of its subtests by design. One that starts to skip more has not passed.
+    fn discount_new_skips(&self, journal: &mut Journal<'_>) {
+        let mut seen = self.seen();
+        for (test, verdict) in &mut journal.report.results {
+            let skipped = journal.skipped_subtests.get(test).copied().unwrap_or_default();
+            if skipped > *seen.skipped_subtests.entry(test.clone()).or_insert(skipped) && verdict.passed() {
+                *verdict = Verdict::Skipped("it skips subtests that it ran before".to_owned());
             }
         }
     }

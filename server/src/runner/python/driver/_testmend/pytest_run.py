@@ -229,7 +229,8 @@ class Plugin:
             text = str(report.longrepr).strip()
             self.session.failed(failure.plain(text.rpartition("\n")[2], text))
         elif is_subtest:
-            pass
+            if report.skipped:
+                self.session.skipped_subtest()
         elif hasattr(report, "wasxfail"):
             self.session.skipped(f"marked as an expected failure {report.wasxfail}".strip())
         elif report.skipped:
@@ -244,6 +245,8 @@ class Plugin:
             op, left, right = self._compared
             if "..." in described["detail"]:
                 described["detail"] += f"\nLeft of {op}: {show(left, 1200)}\nRight of {op}: {show(right, 1200)}"
+        elif hasattr(report.longrepr, "reprlocation_lines"):
+            described = self._describe_doctest(getattr(error, "failures", [error])[0], str(report.longrepr))
         elif isinstance(error, pytest.FixtureLookupError):
             described["message"] = described["detail"] = error.msg or f"fixture {error.argname!r} not found"
             if error.argname in PLUGIN_FIXTURES:
@@ -253,6 +256,20 @@ class Plugin:
             described["setup"] = "pytest cannot run this async test. Install pytest-asyncio or anyio, and mark the test"
         for title, text in report.sections:
             failure.add_output(described, title, text)
+        return described
+
+    def _describe_doctest(self, error: Any, account: str) -> Failure:
+        example = error.example
+        if hasattr(error, "exc_info"):
+            described = self.session.describe(error.exc_info[1])
+            described["detail"] = f">>> {example.source}{described['detail']}"
+        else:
+            message = f"{example.source.strip()} gave {error.got.strip()}, not {example.want.strip()}"
+            described = failure.plain(message, account[account.rfind(">>> ") :])
+        file = self.session.tree.source(error.test.filename or "<unknown>")
+        if file and error.test.lineno is not None:
+            line = error.test.lineno + example.lineno + 1
+            described["frames"].insert(0, {"file": file, "line": line, "function": error.test.name, "locals": []})
         return described
 
 

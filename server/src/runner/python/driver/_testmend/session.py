@@ -149,6 +149,10 @@ class Session:
     def skipped(self, reason: str) -> None:
         self._skipped = reason
 
+    def skipped_subtest(self) -> None:
+        if self._running:
+            self.emit("skipped_subtest", test=self._running)
+
     def failed(self, described: Failure) -> None:
         """Any failed part fails the test, and the first is the one to show."""
         self._failure = self._failure or described

@@ -207,6 +207,7 @@ class Result(unittest.TestResult):
             self._session.skipped(reason)
         elif isinstance(test, unittest.TestCase):
             # After a skipped subtest, unittest reports no success for the rest.
+            self._session.skipped_subtest()
             self._session.passed()
         else:
             for _ in self._tests_set_up_by(test):
