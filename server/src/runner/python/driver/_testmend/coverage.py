@@ -5,9 +5,11 @@ from __future__ import annotations
 import sys
 import threading
 from types import CodeType, FrameType
-from typing import Any, Callable
+from typing import Any, Callable, TypeVar
 
 from .paths import Tree
+
+T = TypeVar("T")
 
 # Tracing a hot loop teaches nothing, and costs ten times the loop. These bound the trace events of one test.
 CALLS = {True: 1_000_000, False: 50_000}
@@ -99,6 +101,18 @@ class MonitoringRecorder(Recorder):
 
     def _detach(self) -> None:
         """Nothing to do: switching events off and on again would instrument all code anew for each test."""
+
+
+def untraced(function: Callable[..., T]) -> Callable[..., T]:
+    def call(*arguments: Any, **named: Any) -> T:
+        tracer = sys.gettrace()
+        sys.settrace(None)
+        try:
+            return function(*arguments, **named)
+        finally:
+            sys.settrace(tracer)
+
+    return call
 
 
 def recorder(tree: Tree) -> Recorder:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import fnmatch
 import importlib
 import os
+import re
 import sys
 from typing import Any, Generator
 
 import pytest
 
-from . import failure
+from . import coverage, failure
 from .failure import Failure
 from .request import TestId
 from .session import Session
@@ -39,6 +40,8 @@ OPTIONS: dict[str, object] = {
     "no_summary": True,
     "no_header": True,
 }
+# What pytest suggests for seeing more, and the empty lines in its explanations.
+ADVICE = r"(?m)\n *(Use -v to get.*)?$|, use '?-vv?'? to show"
 PLUGIN_FIXTURES = {
     "mocker": "pytest-mock",
     "benchmark": "pytest-benchmark",
@@ -54,6 +57,10 @@ def run_tests(session: Session) -> int:
     paths = [] if request.suite else _paths(session)
     sys.argv = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *request.arguments, *paths]
     plugins = [Plugin(session), *map(importlib.import_module, request.plugins)]
+    rewriter: Any = sys.modules.get("_pytest.assertion.rewrite")
+    if request.coverage and hasattr(rewriter, "_rewrite_test"):
+        # Rewriting assertions is most of a first collection, and several times slower when traced.
+        rewriter._rewrite_test = coverage.untraced(rewriter._rewrite_test)
     session.start_loading(session.home)
     try:
         return int(pytest.main(sys.argv[1:], plugins=plugins))
@@ -240,6 +247,7 @@ class Plugin:
 
     def _describe(self, error: BaseException, report: Any) -> Failure:
         described = self.session.describe(error)
+        described["detail"] = re.sub(ADVICE, "", described["detail"])
         if isinstance(error, AssertionError) and self._compared:
             # pytest shortens both sides to a few dozen characters.
             op, left, right = self._compared

@@ -11,7 +11,7 @@ from time import monotonic
 from types import FrameType
 from typing import Iterable, TypeVar
 
-from . import failure
+from . import coverage, failure
 from .clock import Alarm
 from .failure import Failure
 from .paths import Tree
@@ -55,9 +55,7 @@ class Session:
 
             self._probe = Probe(self.tree, self.emit, **request.probe)
         elif request.coverage:
-            from .coverage import recorder
-
-            self._recorder = recorder(self.tree)
+            self._recorder = coverage.recorder(self.tree)
 
     def emit(self, event: str, **fields: object) -> None:
         # A test may fork, and its child may return into the framework.
@@ -158,15 +156,11 @@ class Session:
         self._failure = self._failure or described
 
     def describe(self, error: BaseException) -> Failure:
-        # Showing a value runs the project's code, which is no part of what the test covers.
-        tracer = sys.gettrace()
-        sys.settrace(None)
         try:
-            return failure.describe(error, self.tree)
+            # Showing a value runs the project's code, which is no part of what the test covers.
+            return coverage.untraced(failure.describe)(error, self.tree)
         except Exception:
             return failure.plain(type(error).__name__)
-        finally:
-            sys.settrace(tracer)
 
     def end(self) -> None:
         self._halt()
