@@ -47,6 +47,8 @@ def llama_server(weights: Path, window: int, threads: int, log: Path) -> Iterato
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     options = f"--port {port} --ctx-size {window} --parallel 1 --threads {threads} --temp 0 --alias {weights.stem}"
+    # conda-forge's build has no vector instructions past SSE3, so half-precision attention is slow.
+    options += " --flash-attn off --cache-type-k f32 --cache-type-v f32"
     command = [str(TOOLS / "llama/bin/llama-server"), "--model", str(weights), *options.split()]
     with log.open("w") as output:
         server = subprocess.Popen(command, stdout=output, stderr=output)

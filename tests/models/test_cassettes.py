@@ -52,6 +52,12 @@ def test_a_cassette_that_runs_out_says_so(calc):
     assert result.status == 2 and "ran out after 1 response" in result.json["summary"]
 
 
+def test_a_run_that_needs_no_reply_records_a_cassette_that_replays(calc):
+    cassette = calc.base / "recorded.json"
+    calc.fix("test_calc.py::test_double", "--record", str(cassette))
+    assert calc.fix("test_calc.py::test_double", "--model", f"replay/{cassette}").json["ending"] == "already_passing"
+
+
 def test_a_recorded_run_replays_the_same(calc, wire):
     script = [reply(FIX_CALC | {"input": '{"path": '}), reply("The sign is wrong.", FIX_CALC)]
     cassette = calc.base / "recorded.json"

@@ -111,7 +111,7 @@ def test_a_cut_off_or_refused_reply_runs_no_tool(calc, wire):
     with MockModel(wire, [cut_short, only_reasoning, refused, reply(finish())]) as model:
         result = calc.fix(env=model.env)
     assert (result.json["ending"], result.json["diff"]) == ("gave_up", "")
-    assert len(model.requests) >= 3
+    assert "`max_output_tokens`" in result.stderr and "refused to answer" in result.stderr
     assert all("cut off" in text for text in result.results[:2])
 
 

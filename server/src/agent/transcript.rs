@@ -92,6 +92,13 @@ impl Transcript {
             let request = Request { system: &self.system, tools: &self.tools, messages: &self.messages };
             match model.reply(&request, notice).await {
                 Ok(reply) => {
+                    match reply.stop {
+                        Stop::Refusal => notice("The model refused to answer".to_owned()),
+                        Stop::MaxTokens => {
+                            notice("The reply was cut off; `max_output_tokens` sets the limit".to_owned())
+                        }
+                        _ => {}
+                    }
                     self.messages.push(Message::Assistant(reply.clone()));
                     return Ok(reply);
                 }

@@ -51,7 +51,6 @@ fn parse(bytes: &[u8]) -> Result<Vec<Value>> {
             one => replies.push(one),
         }
     }
-    ensure!(!replies.is_empty(), "it holds no reply; record one with --record");
     for (number, reply) in (1..).zip(&replies) {
         ensure!(
             reply["content"].is_array() || reply["error"].is_object(),
@@ -66,10 +65,13 @@ impl Model for Replay {
     async fn reply(&self, request: &Request<'_>, _: &(dyn Fn(String) + Send + Sync)) -> Result<Reply, ModelError> {
         let path = self.path.display();
         let Some(next) = self.left.lock().unwrap_or_else(PoisonError::into_inner).pop_front() else {
-            return Err(ModelError::Failed(format!(
-                "the cassette {path} ran out after {}; add a reply, or record it again with --record",
-                count(self.length, "response")
-            )));
+            return Err(ModelError::Failed(match self.length {
+                0 => format!("the cassette {path} holds no reply; record one with --record"),
+                length => format!(
+                    "the cassette {path} ran out after {}; add a reply, or record it again with --record",
+                    count(length, "response")
+                ),
+            }));
         };
         Messages.read(next, &mut Ids::of(request.messages)).map(Reply::sealed).map_err(|fault| {
             let message = format!("the cassette {path} plays an error: {}", one_line(&fault.cause, 400));
@@ -89,15 +91,13 @@ impl Model for Replay {
 pub struct Recorder {
     model: Box<dyn Model>,
     path: PathBuf,
-    /// Opened at the first reply, so that a run which gets none leaves an earlier recording alone.
+    /// Emptied at the first reply, so that a run which gets none leaves an earlier recording alone.
     file: Mutex<Option<File>>,
 }
 
 impl Recorder {
     pub fn new(model: Box<dyn Model>, path: &Path) -> Result<Self> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let trial =
-            if path.exists() { OpenOptions::new().append(true).open(path) } else { tempfile::tempfile_in(folder) };
+        let trial = OpenOptions::new().append(true).create(true).open(path);
         trial.map_err(|error| anyhow!("cannot record to {}: {error}; give --record another file", path.display()))?;
         Ok(Self { model, path: path.to_owned(), file: Mutex::default() })
     }

@@ -61,5 +61,7 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     let findings = search(&problem, &|text| context.progress(text)).await?;
     let found = findings.fixes.iter().map(|fix| Found { edit: fix.patch.clone(), warnings: fix.warnings.clone() });
     context.work().found.extend(found);
-    Ok(findings.to_string())
+    // Without this, a small model searches again in place of applying what was found.
+    let next = if findings.fixes.is_empty() { "" } else { "\nTo apply one, call `edit` with its arguments." };
+    Ok(format!("{findings}{next}"))
 }
