@@ -12,10 +12,12 @@ import { storedKeys } from "./models";
 import * as protocol from "./protocol";
 import { lines, messageOf, withoutLinks } from "./text";
 
+const CLIENT_KEYS = ["server", "view", "trace"];
+
 /** What the user set for themselves. A repository's settings are left out, whatever key they name. */
 function userSettings(): Record<string, unknown> {
   const section = vscode.workspace.getConfiguration().inspect<object>("testmend")?.globalValue ?? {};
-  return Object.fromEntries(Object.entries(section).filter(([key]) => key !== "server" && key !== "view"));
+  return Object.fromEntries(Object.entries(section).filter(([key]) => !CLIENT_KEYS.includes(key)));
 }
 
 async function findProgram(context: vscode.ExtensionContext): Promise<string> {
