@@ -72,9 +72,9 @@ def generated(files: int = 0, tests: int = 0) -> Iterator[Project]:
                 f"\n\ndef test_{n}():\n    assert page_count({n}0, 10) == {n}\n" for n in range(first + 1, first + 101)
             )
             project.write({f"tests/test_from_{first}.py": "from paging import page_count\n" + "".join(each)})
-        project.git("init", "--quiet")
-        project.git("config", "gc.auto", "0")
-        project.commit()
+        project.git("init", "--quiet", "--initial-branch=main")
+        project.git("add", "--all")
+        project.git("-c", "gc.auto=0", "commit", "--quiet", "--message", "Start")
         yield project
 
 

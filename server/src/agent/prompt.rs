@@ -4,7 +4,7 @@ use crate::display::clip;
 use crate::evidence::Evidence;
 
 /// With the system prompt and the tools, this keeps the first request under 20 kB.
-const EVIDENCE_BYTES: usize = 14_800;
+const EVIDENCE_BYTES: usize = 15_800;
 const HINT_BYTES: usize = 4000;
 
 const FIXING: &str = "\

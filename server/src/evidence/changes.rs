@@ -75,8 +75,7 @@ impl Checkpoint {
     /// The present state, as far as git knows of it.
     pub async fn saved(shadow: &Shadow) -> Self {
         let root = shadow.root();
-        let (commit, files) =
-            tokio::join!(git(root, &["rev-parse", "--verify", "--quiet", "HEAD"]), changed(root, &["HEAD"]));
+        let (commit, files) = tokio::join!(git(root, &["rev-parse", "--verify", "--quiet", "HEAD"]), uncommitted(root));
         let mut checkpoint = Self { commit: commit.map(|commit| commit.trim().to_owned()), ..Self::default() };
         checkpoint.add(shadow, &files);
         checkpoint
@@ -138,7 +137,7 @@ impl Checkpoint {
         if let Some(from) = &start.commit {
             files.extend(self.edited.keys().cloned());
             if let Some(to) = self.commit.as_ref().filter(|to| *to != from) {
-                files.extend(changed(root, &[from, to]).await);
+                files.extend(committed(root, from, to).await);
             }
         }
         let mut files: Vec<RelPath> = files.into_iter().collect();
@@ -192,13 +191,18 @@ fn tidy(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
-/// Plumbing, which neither refreshes the user's index nor runs the diff drivers that a repository may name.
-async fn changed(root: &Path, commits: &[&str]) -> Vec<RelPath> {
-    let command = if commits.len() == 1 { ["diff-index", "--ignore-submodules"] } else { ["diff-tree", "-r"] };
-    let names = git(root, &[&command, &["--name-only", "-z"], commits, &["--"]].concat()).await.unwrap_or_default();
+async fn uncommitted(root: &Path) -> Vec<RelPath> {
+    let args = ["status", "--porcelain", "-z", "--untracked-files=no", "--no-renames", "--ignore-submodules"];
+    let entries = git(root, &args).await.unwrap_or_default();
+    entries.split_terminator('\0').filter_map(|entry| RelPath::new(entry.get("XY ".len()..)?)).collect()
+}
+
+async fn committed(root: &Path, from: &str, to: &str) -> Vec<RelPath> {
+    let names = git(root, &["diff-tree", "-r", "--name-only", "-z", from, to, "--"]).await.unwrap_or_default();
     names.split_terminator('\0').filter_map(RelPath::new).collect()
 }
 
+/// Only looks: the user's index is not refreshed, and no file monitor is started.
 async fn git(root: &Path, args: &[&str]) -> Option<String> {
     if !root.join(".git").exists() {
         return None;

@@ -28,7 +28,6 @@ use self::sources::Sources;
 use self::spectrum::{Ran, Spectrum, touches};
 use self::subject::Subject;
 use crate::runner::{Lab, RunReport, Suite, TestId};
-use crate::syntax::Language;
 use crate::workspace::{Patch, RelPath};
 
 /// The most single tests that are put first in a regression check. Their files follow.
@@ -77,9 +76,8 @@ pub struct Evidence {
 /// `data` is the project's own folder for what is kept between runs.
 pub async fn gather(case: &Case<'_>, data: &Path) -> Evidence {
     let shadow = case.lab.shadow();
-    let (stage, base) = (case.lab.stage.clone(), case.base.clone());
-    let code = shadow.files_where(|file| Language::of(file).is_some());
-    let mut sources = Sources::new(case.suite.clone(), code, Box::new(move |file| stage.shadow.text_with(&base, file)));
+    let read = Box::new(|file: &RelPath| shadow.text_with(case.base, file));
+    let mut sources = Sources::new(case.suite.clone(), shadow.files(), read);
     let failure = |id: &TestId| Some((id.clone(), case.report.outcome(id).failure()?.clone()));
     let subject = Subject::new(case.failing.iter().filter_map(failure).collect(), &mut sources);
     let mut kept = Kept::load(data, &sources);

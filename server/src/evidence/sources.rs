@@ -7,6 +7,7 @@ use super::outline::Outline;
 use super::words::identifiers;
 use crate::permission::is_secret_file;
 use crate::runner::{Role, Suite};
+use crate::syntax::Language;
 use crate::workspace::RelPath;
 
 /// A larger file is generated or data, and its tree would take more memory than all the rest.
@@ -15,21 +16,25 @@ const LARGEST_FILE: usize = 600_000;
 const MOST_READ: usize = 60;
 const MOST_PARSED: usize = 6;
 
-type Reader = dyn Fn(&RelPath) -> Option<String> + Send + Sync;
+type Reader<'a> = dyn Fn(&RelPath) -> Option<String> + Send + Sync + 'a;
 
-pub(super) struct Sources {
+pub(super) struct Sources<'a> {
     pub suite: Suite,
-    /// The files in a language that we parse.
-    pub files: Vec<RelPath>,
-    read: Box<Reader>,
+    files: &'a [RelPath],
+    read: Box<Reader<'a>>,
     outlines: BTreeMap<RelPath, Option<Arc<Outline>>>,
     neighbours: BTreeMap<RelPath, Vec<RelPath>>,
     defined: BTreeMap<RelPath, HashSet<String>>,
 }
 
-impl Sources {
-    pub fn new(suite: Suite, files: Vec<RelPath>, read: Box<Reader>) -> Self {
+impl<'a> Sources<'a> {
+    pub fn new(suite: Suite, files: &'a [RelPath], read: Box<Reader<'a>>) -> Self {
         Self { suite, files, read, outlines: BTreeMap::new(), neighbours: BTreeMap::new(), defined: BTreeMap::new() }
+    }
+
+    /// The files in a language that we parse.
+    pub fn code(&self) -> impl Iterator<Item = &'a RelPath> + use<'a> {
+        self.files.iter().filter(|file| Language::of(file.as_str()).is_some())
     }
 
     pub fn text(&self, file: &RelPath) -> Option<String> {
@@ -72,9 +77,9 @@ impl Sources {
     }
 
     /// Of the files near `starts`, those that hold most of the topic's rarer words.
-    pub fn about<'a>(
+    pub fn about<'b>(
         &self,
-        starts: impl Iterator<Item = (&'a RelPath, &'a Outline)>,
+        starts: impl Iterator<Item = (&'b RelPath, &'b Outline)>,
         topic: &BTreeMap<String, f32>,
     ) -> Vec<RelPath> {
         let near: BTreeSet<RelPath> = starts.flat_map(|(file, outline)| self.near(file, outline)).collect();
@@ -108,7 +113,7 @@ impl Sources {
                 + 3 * usize::from(imported.contains(folder))
                 + shared_folders(from, file).min(3)
         };
-        let mut ranked: Vec<_> = self.files.iter().filter(|file| *file != from).map(|f| (closeness(f), f)).collect();
+        let mut ranked: Vec<_> = self.code().filter(|file| *file != from).map(|f| (closeness(f), f)).collect();
         ranked.sort_by_key(|(closeness, _)| std::cmp::Reverse(*closeness));
         let nearest = ranked.into_iter().map(|(_, file)| file).take(20 * MOST_READ);
         nearest.filter(|file| !self.is_test_code(file)).take(MOST_READ).cloned().collect()

@@ -99,7 +99,7 @@ impl Subject {
         let own: BTreeSet<&RelPath> = self.tests.iter().map(|test| &test.file).collect();
         let is_above =
             |file: &RelPath| own.iter().any(|own| file.parent().is_some_and(|folder| own.is_within(&folder)));
-        let shared = sources.files.iter().filter(|file| !Suite::may_hold_tests(file) && is_above(file));
+        let shared = sources.code().filter(|file| !Suite::may_hold_tests(file) && is_above(file));
         let framed = self.frames().flatten().map(|frame| &frame.file);
         let files = own.iter().copied().chain(framed).chain(ran.keys()).chain(shared.take(200));
         let files: BTreeSet<RelPath> = files.filter(|file| sources.is_test_code(file)).take(40).cloned().collect();

@@ -49,7 +49,7 @@ pub(super) fn related_files(
         let alike = words([stem(file.name())]).intersection(&topic).count();
         100.0 * f32::from(own.contains(file)) + 2.0 * shared + alike as f32 + 0.2 * near as f32
     };
-    let tests = sources.files.iter().filter(|file| file.is_within(&suite.home) && suite.framework.may_hold_tests(file));
+    let tests = sources.code().filter(|file| file.is_within(&suite.home) && suite.framework.may_hold_tests(file));
     let mut ranked: Vec<(f32, &RelPath)> = tests.map(|file| (by_path(file), file)).collect();
     ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
     for (score, file) in ranked.iter_mut().take(MOST_FILES_READ) {
@@ -101,7 +101,7 @@ pub(super) async fn run(case: &Case<'_>, plan: Plan) -> Survey {
     if !loads || case.report.end != End::Complete || case.report.elapsed >= slowest {
         return survey;
     }
-    let Ok(runner) = async { case.lab.bench(case.base).await?.runner(case.suite).await }.await else { return survey };
+    let Ok(runner) = case.lab.runner(case.suite).await else { return survey };
     if !runner.names_tests() {
         return survey;
     }
