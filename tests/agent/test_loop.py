@@ -17,7 +17,7 @@ def test_every_call_gets_one_result_and_an_error_does_not_end_the_run(calc):
         (call("read", path="calk.py"), "did you mean calc.py?"),
         (call("read", path="calc.py", start_line=99), "has 6 lines"),
         (call("read", path=".git/config"), "no tool can use"),
-        (call("read", path="a\0b"), "Error"),
+        (call("read", path="a\0b"), "NUL"),
         (call("read", file="calc.py"), "missing field `path`"),
         (call("read", path="calc.py", start_line=-1), "invalid arguments"),
         (call("search", pattern=r"def \w+e\("), "calc.py:5: def double(n):"),

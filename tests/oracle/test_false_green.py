@@ -165,7 +165,7 @@ def test_edits_of_one_size_in_quick_succession_each_run(calc):
 
 
 def test_a_name_that_matches_no_test_did_not_run(calc):
-    result = calc.fix("test_calc.py::test_ad", replies=[])
+    result = calc.fix("test_calc.py::test_ad", replies=[reply(finish())])
     assert (result.status, result.json["ending"]) == (2, "error")
     assert "did not run" in result.json["summary"] and "test_calc.py::test_add?" in result.json["summary"]
 
@@ -180,6 +180,6 @@ def test_a_source_that_exits_at_import_is_not_already_passing(new_project):
 
 def test_a_skipped_target_is_an_error(new_project):
     project = new_project({"test_it.py": "import pytest\n@pytest.mark.skip('later')\ndef test_it():\n    assert 0\n"})
-    result = project.fix("test_it.py::test_it", replies=[])
+    result = project.fix("test_it.py::test_it", replies=[reply(finish())])
     assert (result.status, result.json["ending"]) == (2, "error")
     assert "later" in result.json["summary"]

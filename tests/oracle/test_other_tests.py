@@ -38,7 +38,7 @@ def test_a_flaky_bystander_does_not_block(calc):
 
 def test_a_flaky_target_is_said_to_be_so_before_any_model_call(calc):
     calc.write({"test_coin.py": alternating(calc.base / "runs", first_passes=False)})
-    result = calc.fix("test_coin.py::test_coin", replies=[], env=UNCONFINED)
+    result = calc.fix("test_coin.py::test_coin", replies=[reply(finish())], env=UNCONFINED)
     assert (result.status, result.json["ending"], result.json["usage"]["requests"]) == (1, "flaky", 0)
 
 
@@ -47,7 +47,7 @@ SHARED = "SEEN = []\n\ndef test_first():\n    SEEN.append(1)\n\ndef test_second(
 
 @pytest.mark.parametrize("targets", [["test_order.py::test_second"], ["test_order.py"], []])
 def test_a_test_that_fails_only_after_another_is_said_to_be_so(new_project, targets):
-    result = new_project({"test_order.py": SHARED}).fix(*targets, replies=[])
+    result = new_project({"test_order.py": SHARED}).fix(*targets, replies=[reply(finish())])
     assert (result.status, result.json["ending"]) == (1, "flaky")
     assert "only after other tests" in result.json["summary"]
 

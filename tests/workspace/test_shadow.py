@@ -42,7 +42,7 @@ def test_a_kept_shadow_follows_the_project_and_rewrites_only_what_changed(calc):
         (calc.root / name).unlink()
     calc.write({"kind/inner": "now a folder\n"})
 
-    assert calc.fix(replies=[]).json["ending"] == "already_passing"
+    assert calc.fix(replies=[reply(finish())]).json["ending"] == "already_passing"
     assert shadows(calc) == [shadow] and (tree / "test_calc.py").stat().st_mtime_ns == untouched
     assert not (tree / "gone/conftest.py").exists() and (tree / "kind/inner").exists()
 
@@ -98,5 +98,5 @@ def test_limits_are_refused_with_the_next_step(calc):
     calls = [call("read", path="big.txt"), call("write", path="big.txt", content="")]
     result = calc.fix(replies=[reply(*calls), reply(finish())])
     assert "too large to read" in result.results[0] and "too large to edit" in result.results[1]
-    result = calc.fix(replies=[], env={"TESTMEND_SHADOW_LIMIT_MB": "10"})
+    result = calc.fix(replies=[reply(finish())], env={"TESTMEND_SHADOW_LIMIT_MB": "10"})
     assert result.status == 2 and "raise that setting" in result.json["summary"]

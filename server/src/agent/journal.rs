@@ -1,5 +1,6 @@
 //! Passes events on with secrets masked, and keeps the tally that the guards and the report need.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -25,6 +26,8 @@ pub struct Tally {
     pub usage: Usage,
     pub cost: f64,
     is_price_unknown: bool,
+    /// The position in its turn of each call that has not ended. Calls that only read end in any order.
+    running: HashMap<String, usize>,
     waited: Duration,
 }
 
@@ -95,10 +98,18 @@ impl Tally {
                 self.cost += cost.unwrap_or(0.0);
                 self.is_price_unknown |= cost.is_none();
             }
-            Event::ToolEnd { tool, arguments, result, ms, .. } => {
-                let call =
-                    CallRecord { tool: tool.clone(), arguments: arguments.clone(), result: result.clone(), ms: *ms };
-                self.turns.last_mut().into_iter().zip([call]).for_each(|(turn, call)| turn.calls.push(call));
+            Event::ToolStart { id, tool, arguments, .. } => {
+                if let Some(turn) = self.turns.last_mut() {
+                    self.running.insert(id.clone(), turn.calls.len());
+                    let result = "Error: interrupted".to_owned();
+                    turn.calls.push(CallRecord { tool: tool.clone(), arguments: arguments.clone(), result, ms: 0 });
+                }
+            }
+            Event::ToolEnd { id, result, ms, .. } => {
+                let place = self.turns.last_mut().zip(self.running.remove(id));
+                if let Some(call) = place.and_then(|(turn, position)| turn.calls.get_mut(position)) {
+                    (call.result, call.ms) = (result.clone(), *ms);
+                }
             }
             Event::OracleEnd { detail, .. } => {
                 if let Some(call) = self.turns.last_mut().and_then(|turn| turn.calls.last_mut()) {

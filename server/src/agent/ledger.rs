@@ -43,8 +43,10 @@ pub struct Ledger {
     bystanders: Vec<TestId>,
     first_stop: Option<Stop>,
     is_spent: bool,
-    /// With the number of targets that it makes pass.
+    /// The current group's best attempt, with the number of targets that it makes pass.
     attempt: Option<(Patch, usize)>,
+    /// The best attempts of the groups that were not fixed, as diffs.
+    unverified: String,
     pub offer_update: bool,
 }
 
@@ -64,9 +66,7 @@ impl Ledger {
 
     pub fn add(&mut self, entry: Entry) {
         self.entries.push(entry);
-        if self.first_stop.is_none() {
-            self.attempt = None;
-        }
+        self.attempt = None;
     }
 
     pub fn add_bystanders(&mut self, tests: Vec<TestId>) {
@@ -74,18 +74,20 @@ impl Ledger {
     }
 
     pub fn note_attempt(&mut self, patch: &Patch, targets_passing: usize) {
-        if self.first_stop.is_none() && self.attempt.as_ref().is_none_or(|(_, best)| targets_passing >= *best) {
-            self.attempt = Some((patch.clone(), targets_passing));
+        if self.attempt.as_ref().is_none_or(|(_, best)| targets_passing >= *best) {
+            self.attempt = Some((patch.since(&self.patch()), targets_passing));
         }
     }
 
     pub fn stop(&mut self, stop: Stop) {
         self.is_spent |= stop.ending == Ending::BudgetSpent;
+        self.unverified.extend(self.attempt.take().map(|(attempt, _)| attempt.diff()));
         self.first_stop.get_or_insert(stop);
     }
 
     pub fn cancel(&mut self) {
-        self.first_stop = Some(Stop::new(Ending::Cancelled, "Cancelled. Your files are unchanged."));
+        self.first_stop = None;
+        self.stop(Stop::new(Ending::Cancelled, "Cancelled. Your files are unchanged."));
     }
 
     pub fn is_spent(&self) -> bool {
@@ -131,7 +133,7 @@ impl Ledger {
         Outcome {
             report,
             fix,
-            attempt: self.attempt.map(|(attempt, _)| journal.secrets.mask(&attempt.diff())),
+            attempt: Some(journal.secrets.mask(&self.unverified)).filter(|diff| !diff.is_empty()),
             offer_update: self.offer_update && task.goal == Goal::FixCode,
         }
     }

@@ -32,7 +32,7 @@ pub use self::report::{CallRecord, Ending, Report, Tests, Totals, Turn};
 use self::reproduce::{Group, Reproduced};
 pub use self::task::{Fix, Frontend, Outcome, Task};
 pub use self::transcript::first_step;
-use crate::model::Model;
+use crate::model::{Model, Usage};
 pub use crate::oracle::Goal;
 use crate::permission::is_secret_file;
 use crate::process::sandbox_available;
@@ -74,6 +74,11 @@ pub async fn run(task: &Task, model: &dyn Model, frontend: Arc<dyn Frontend>, ca
 }
 
 async fn fix_all(task: &Task, model: &dyn Model, journal: &Journal, ledger: &mut Ledger) -> Result<()> {
+    if task.config.settings.cost_budget.is_some() && model.cost(&Usage::default()).is_none() {
+        journal.notice(
+            "This model's price is unknown, so `cost_budget` cannot stop the run; set its price, or `token_budget`.",
+        );
+    }
     let gate = Gate::open(task, journal)?;
     let lab = journal.phase(Phase::Snapshot, open_lab(task, journal)).await?;
     let run = Run { task, model, journal, lab, gate };

@@ -45,7 +45,7 @@ pub struct Outcome {
     pub report: Report,
     /// What was verified. A run that ends otherwise than `fixed` has one if some group of its targets was fixed.
     pub fix: Option<Fix>,
-    /// The best unverified attempt of the first group that was not fixed, as a masked diff.
+    /// The best unverified attempt of each group that was not fixed, as a masked diff.
     pub attempt: Option<String>,
     /// The test may be what is out of date.
     pub offer_update: bool,

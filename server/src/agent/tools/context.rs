@@ -84,6 +84,7 @@ impl Context<'_> {
 
     /// Where a path really leads, once the user has allowed it to be read.
     pub async fn locate(&self, path: &str) -> Result<Place> {
+        ensure!(!path.contains('\0'), "a path cannot hold a NUL character");
         let root = self.shadow().root();
         let in_home =
             Path::new(path).strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
