@@ -81,6 +81,7 @@ def main() -> None:
 
         editor.open(NAME, long_file(3))
         editor.done(editor.command("run", NAME))
+        assert len(editor.diagnostics(NAME)) == TESTS
         show(f"the same with all {TESTS:,} tests marked as failing", keystrokes(editor, "Fix failing test"))
         editor.quit()
         print(f"\nResident when idle: {idle:.0f} MB; with the long file open: {with_long_file:.0f} MB.")

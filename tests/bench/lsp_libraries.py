@@ -15,20 +15,20 @@ import cases
 from support import Project, call, reply
 from support.lsp_client import Editor
 
-DEFAULT = ["sqlparse-0.5.0-group-order", "click-8.2.1-resolve-context", "jinja2-3.1.5-do-int"]
+DEFAULT = ["sqlparse-0.5.0-group-order", "marshmallow-3.11.1-deserialize", "jinja2-3.1.5-do-int"]
+
+
+def changed_part(case: cases.Case, source: bytes) -> str:
+    lines = cases.function_lines(source, case.qualname) if case.qualname else slice(None)
+    return b"".join(source.splitlines(keepends=True)[lines]).decode()
 
 
 def mend(case: cases.Case, base: Path) -> str:
     project = Project(base)
     case.copy(project.root)
-    buggy, good = case.buggy_source(), case.good_source()
-    old, new = (
-        b"".join(
-            source.splitlines(keepends=True)[cases.function_lines(source, case.qualname)] if case.qualname else [source]
-        )
-        for source in (buggy, good)
+    fix = call(
+        "edit", path=case.file, old=changed_part(case, case.buggy_source()), new=changed_part(case, case.good_source())
     )
-    fix = call("edit", path=case.file, old=old.decode(), new=new.decode())
     test_file = case.target.split("::")[0]
 
     with project.unchanged():

@@ -63,7 +63,9 @@ impl Document {
             let (framework, source) = (suite()?.framework, self.text.to_string());
             let tree = parser.parse(&source, self.tree.as_ref())?;
             let tests = framework.discover(file, &source, &tree);
-            self.tree = self.version.map(|_| tree);
+            // Freeing a large tree takes a good part of the time that parsing it did, and the answer need not wait.
+            let old = std::mem::replace(&mut self.tree, self.version.map(|_| tree));
+            tokio::task::spawn_blocking(|| drop(old));
             Some(tests)
         };
         self.tests.get_or_insert_with(|| discover().unwrap_or_default().into()).clone()

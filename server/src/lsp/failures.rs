@@ -98,12 +98,18 @@ impl State {
     /// Takes in the results of one of our own runs.
     pub fn record(&mut self, root: &Path, results: &BTreeMap<TestId, Verdict>) {
         self.record_at(root, results, SystemTime::now(), true);
+        self.announce_verdicts();
     }
 
-    pub fn record_finding(&mut self, root: &Path, finding: &Finding) {
-        let failed = &mut self.project(root).verdicts.failed;
-        failed.retain(|id, known| known.at > finding.at || !finding.cleared.contains(id));
-        self.record_at(root, &finding.results, finding.at, false);
+    pub fn record_findings(&mut self, root: &Path, findings: &[Finding]) {
+        for finding in findings {
+            let failed = &mut self.project(root).verdicts.failed;
+            failed.retain(|id, known| known.at > finding.at || !finding.cleared.contains(id));
+            self.record_at(root, &finding.results, finding.at, false);
+        }
+        if !findings.is_empty() {
+            self.announce_verdicts();
+        }
     }
 
     /// A report that is not `fresh` may name tests that have since been deleted.
@@ -115,8 +121,7 @@ impl State {
             let tests = if any_failed { self.tests(&place) } else { Default::default() };
             let owners = Owners::new(&tests);
             // Any result from a file shows that the file could be loaded.
-            let loaded = |(id, _): &&(&TestId, _)| !id.is_scope();
-            if fresh && in_file.iter().any(|result| loaded(&result)) {
+            if fresh && in_file.iter().any(|(id, _)| !id.is_scope()) {
                 self.project(root).verdicts.failed.remove(&place.test(""));
             }
             for &(id, verdict) in in_file {
@@ -133,8 +138,6 @@ impl State {
                 verdicts.passed.extend(verdict.passed().then(|| (id.clone(), at)));
             }
         }
-        self.refresh_lenses();
-        self.changed();
     }
 
     fn describe(&mut self, place: &Place, failure: &Failure, at: SystemTime, unlisted: bool) -> Failed {
@@ -148,7 +151,8 @@ impl State {
         Failed { at, message: plain(&clip(failure.message.trim(), MESSAGE_BYTES)), site, fallback_line }
     }
 
-    pub fn refresh_lenses(&self) {
+    fn announce_verdicts(&mut self) {
+        self.publish_failures();
         if self.abilities.lens_refresh {
             drop(self.peer.request::<CodeLensRefresh>(()));
         }

@@ -35,8 +35,7 @@ impl LanguageServer for Server {
 
     async fn initialized(&self, _: InitializedParams) {
         self.state().check_settings();
-        tokio::spawn(self.clone().keep_client_current());
-        tokio::spawn(self.clone().watch_disk());
+        self.start_watching();
     }
 
     async fn shutdown(&self) -> Result<()> {

@@ -127,7 +127,6 @@ impl State {
         self.mark_in_history(&applied, history::State::Applied);
         self.project(&applied.root).outdated.retain(|test| !applied.mends(test));
         self.record(&applied.root, &applied.fix.tests.into_iter().map(|test| (test, Verdict::Passed)).collect());
-        self.publish_failures();
     }
 
     fn release(&mut self, run: &str) -> Option<Pending> {
@@ -217,8 +216,7 @@ impl Server {
     /// Puts a new fix to the user, in the way that the client and the settings ask for.
     pub async fn offer(self, run: String, advice: String) {
         let (question, settled, is_automatic) = {
-            let mut state = self.state();
-            state.follow_pending();
+            let state = self.state();
             let Ok(fix) = state.pending(Some(&run)) else { return };
             if !fix.is_automatic && (state.abilities.preview || fix.told_of_overlap) {
                 return;

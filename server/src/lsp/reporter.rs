@@ -58,7 +58,6 @@ impl Reporter {
     }
 
     pub async fn end(&self, ending: &str, text: &str, results: &[(TestId, Verdict)]) {
-        self.server.state().publish_failures();
         self.progress.end(text).await;
         self.send_status(&mut self.server.state(), &plain(text), Some(ending), results);
     }

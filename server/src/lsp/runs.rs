@@ -214,6 +214,7 @@ impl Server {
             }
             if let Some(fix) = fix {
                 state.hold(root, fix, &report);
+                state.follow_pending();
             }
             state.set_stage(&report.run, Stage::Closing);
         }

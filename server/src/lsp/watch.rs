@@ -1,34 +1,43 @@
-//! The two tasks that run for as long as the server does.
+//! The tasks that run for as long as the server does.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::timeout;
 
-use super::state::Server;
+use super::state::{Server, State};
 use crate::runner::leftovers::Leftovers;
 use crate::workspace::{RelPath, blocking};
 
-/// Long enough for a burst of keystrokes to cost one update.
-const SETTLE: Duration = Duration::from_millis(30);
+const PREVIEW_PAUSE: Duration = Duration::from_millis(20);
+
+/// Editors move diagnostics along with the text, and a file can hold thousands, so these wait for a pause in typing.
+const DIAGNOSTICS_PAUSE: Duration = Duration::from_millis(200);
 
 /// Many clients watch no files, or leave out the ignored folders where runners write, so the server looks itself.
 const POLL: Duration = Duration::from_millis(500);
 
 impl Server {
-    pub async fn keep_client_current(self) {
+    pub fn start_watching(&self) {
+        tokio::spawn(self.clone().follow(PREVIEW_PAUSE, State::follow_pending));
+        tokio::spawn(self.clone().follow(DIAGNOSTICS_PAUSE, State::publish_failures));
+        tokio::spawn(self.clone().watch_disk());
+    }
+
+    /// Calls `update` after changes, once they pause for `pause`, and at the latest after ten times that.
+    async fn follow(self, pause: Duration, update: fn(&mut State)) {
         let mut changes = self.changes();
-        while changes.changed().await.is_ok() {
-            sleep(SETTLE).await;
-            changes.mark_unchanged();
-            let mut state = self.state();
-            state.follow_pending();
-            state.publish_failures();
+        loop {
+            update(&mut self.state());
+            if changes.changed().await.is_err() {
+                return;
+            }
+            timeout(pause * 10, async { while let Ok(Ok(())) = timeout(pause, changes.changed()).await {} }).await.ok();
         }
     }
 
-    pub async fn watch_disk(self) {
+    async fn watch_disk(self) {
         let mut readers: HashMap<PathBuf, Leftovers> = HashMap::new();
         loop {
             let watched = self.watched();
@@ -36,7 +45,7 @@ impl Server {
             for (root, folders) in watched.clone() {
                 let mut reader = readers.remove(&root).unwrap_or_else(|| Leftovers::new(root.clone()));
                 let Ok((findings, reader)) = blocking(move || (reader.news(&folders), reader)).await else { continue };
-                findings.iter().for_each(|finding| self.state().record_finding(&root, finding));
+                self.state().record_findings(&root, &findings);
                 readers.insert(root, reader);
             }
             {
@@ -47,11 +56,10 @@ impl Server {
                 // A closed file of a pending fix can change without a word from the client.
                 state.follow_pending();
             }
-            let count = |watched: &HashMap<_, BTreeSet<_>>| watched.values().map(BTreeSet::len).sum::<usize>();
-            let more_to_watch = self.until(|state| {
-                state.projects.values().map(|project| project.watched.len()).sum::<usize>() > count(&watched)
-            });
-            tokio::time::timeout(POLL, more_to_watch).await.ok();
+            let folders: usize = watched.values().map(BTreeSet::len).sum();
+            let more_to_watch = self
+                .until(|state| state.projects.values().map(|project| project.watched.len()).sum::<usize>() > folders);
+            timeout(POLL, more_to_watch).await.ok();
         }
     }
 
