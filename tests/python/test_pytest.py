@@ -241,3 +241,30 @@ def test_a_subtest_may_be_skipped_by_design_but_not_by_the_fix(new_project):
     result = new_project(CALC | {"test_calc.py": tests}).fix(replies=list(map(reply, edits)))
     assert "skips subtests" in result.results[0]
     assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)
+
+
+def test_a_case_can_be_typed_as_its_source_spells_it(new_project):
+    tests = 'import calc, pytest\n@pytest.mark.parametrize("n", ["é λ"])\ndef test_add(n):\n    assert calc.add(2, 3) == 5\n'
+    result = new_project(CALC | {"test_calc.py": tests}).fix("test_calc.py::test_add[é λ]", replies=[reply(FIX_CALC)])
+    assert result.json["tests"]["fixed"] == ["test_calc.py::test_add[\\xe9 \\u03bb]"]
+
+
+LAYOUTS = {
+    "other names": {
+        "checks/sums.py": str(CALC["test_calc.py"]).replace("test_", "should_"),
+        "setup.cfg": "[tool:pytest]\npython_files = checks/*.py\npython_functions = should_*\n",
+    },
+    "an example project": {
+        "tests/test_calc.py": CALC["test_calc.py"],
+        "pytest.ini": "[pytest]\ntestpaths = tests\n",
+        "examples/site/setup.py": "",
+        "examples/site/test_site.py": "import a_web_framework\n",
+    },
+    "settings beside the tests": {"tests/test_calc.py": CALC["test_calc.py"], "tests/pytest.ini": "[pytest]\n"},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_no_target_means_the_tests_that_pytest_would_run(new_project, layout):
+    result = new_project({"calc.py": CALC["calc.py"], **LAYOUTS[layout]}).fix(replies=[reply(FIX_CALC)])
+    assert (result.json["ending"], len(result.json["tests"]["fixed"])) == ("fixed", 1)

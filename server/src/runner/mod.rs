@@ -70,6 +70,16 @@ pub trait Framework: Send + Sync {
         None
     }
 
+    /// A name as the runner reports it, given the name as it was typed.
+    fn respell(&self, name: &str) -> String {
+        name.to_owned()
+    }
+
+    /// Whether a folder holds this framework's settings, which can make tests of files with any name.
+    fn is_configured_in(&self, _folder: &Path) -> bool {
+        false
+    }
+
     /// What a file is to this framework. It is asked about every changed file, before and after the change; `text`
     /// is empty where the file does not exist.
     fn role(&self, file: &RelPath, text: &str) -> Role;

@@ -13,6 +13,9 @@ use crate::display::{list, nearest};
 use crate::syntax;
 use crate::workspace::{RelPath, Shadow, follow_links};
 
+/// A project in one of these has its own dependencies, and is tested only when it is asked for.
+const SAMPLE_FOLDERS: [&str; 7] = ["examples", "example", "samples", "fixtures", "testdata", "vendor", "third_party"];
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Target {
@@ -73,6 +76,19 @@ impl Suite {
             {
                 suites.push(suite);
             }
+        }
+        let is_sample = |suite: &Self| {
+            let below = suite.home.below(folder).unwrap_or_default();
+            below.split('/').any(|name| SAMPLE_FOLDERS.contains(&name))
+        };
+        if !suites.iter().all(is_sample) {
+            suites.retain(|suite| !is_sample(suite));
+        }
+        if suites.is_empty() {
+            suites.extend(folder.ancestors().find_map(|home| {
+                let framework = *FRAMEWORKS.iter().find(|framework| framework.is_configured_in(&home.under(root)))?;
+                Some(Self { framework, home })
+            }));
         }
         suites
     }
@@ -158,6 +174,7 @@ fn read_spelling(shadow: &Shadow, folder: &RelPath, spelling: &str, settings: &S
     };
     let (path, name) = spelling.split_once("::").unwrap_or((spelling, ""));
     if let Some(file) = locate(path).filter(|file| name.is_empty() || file.under(shadow.tree()).is_file()) {
+        let name = Suite::of(root, &file, settings).map_or(name.to_owned(), |suite| suite.framework.respell(name));
         return Ok(vec![TestId::new(file, name)]);
     }
     if let Some(id) = FRAMEWORKS.iter().find_map(|framework| framework.spelled(root, folder, spelling)) {

@@ -105,6 +105,27 @@ impl Framework for Python {
         })
     }
 
+    /// pytest escapes what is not ASCII in a case's parameters.
+    fn respell(&self, name: &str) -> String {
+        let (function, case) = name.split_at(name.find('[').unwrap_or(name.len()));
+        let escape = |character: char| match u32::from(character) {
+            0..0x80 => character.to_string(),
+            code @ 0x80..0x100 => format!("\\x{code:02x}"),
+            code @ 0x100..0x1_0000 => format!("\\u{code:04x}"),
+            code => format!("\\U{code:08x}"),
+        };
+        function.to_owned() + &case.chars().map(escape).collect::<String>()
+    }
+
+    fn is_configured_in(&self, folder: &Path) -> bool {
+        MANIFESTS.iter().filter_map(RelPath::new).any(|file| {
+            std::fs::read_to_string(file.under(folder)).is_ok_and(|text| match self.role(&file, &text) {
+                Role::Mixed { settings, .. } => !settings.is_empty(),
+                role => role == Role::Settings,
+            })
+        })
+    }
+
     fn role(&self, file: &RelPath, text: &str) -> Role {
         match self {
             Self::Pytest => roles::of(file, text),

@@ -21,7 +21,7 @@ def plain(message: str, detail: str = "") -> Failure:
     return {"message": clip(message, 400), "detail": clip(detail, MAX_EXPLANATION), "frames": []}
 
 
-def describe(error: BaseException, tree: Tree) -> Failure:
+def describe(error: BaseException, tree: Tree, original: str) -> Failure:
     related = _related(error)
     explanation = _explain(error)
     failure = plain(_headline(error), explanation)
@@ -41,7 +41,7 @@ def describe(error: BaseException, tree: Tree) -> Failure:
         elif isinstance(one, ModuleNotFoundError) and one.name:
             from .missing import remedy
 
-            failure["setup"] = remedy(one.name, tree)
+            failure["setup"] = remedy(one.name, tree, original)
     return failure
 
 

@@ -16,7 +16,7 @@ MAX_FOLDERS = 2000
 
 
 @functools.lru_cache(maxsize=None)
-def remedy(module: str, tree: Tree) -> str | None:
+def remedy(module: str, tree: Tree, original: str) -> str | None:
     """What the user has to do about it, or None if an edit can mend it."""
     top = module.partition(".")[0]
     if top != module:
@@ -29,6 +29,9 @@ def remedy(module: str, tree: Tree) -> str | None:
             f"the project's own module `{top}` (in {tree.relative(homes[0]) or '.'}/) cannot be imported. Install the "
             "project into its environment (`pip install -e .` or `uv sync`), or add that folder to PYTHONPATH"
         )
+    above = os.path.dirname(original)
+    if any(os.path.isfile(os.path.join(above, *parts)) for parts in [[f"{top}.py"], [top, "__init__.py"]]):
+        return f"the module `{top}` lies above the folder that was taken for the project. Run testmend in {above}"
     if not _is_declared(top, tree):
         known = own | set(sys.builtin_module_names) | {found.name for found in pkgutil.iter_modules()}
         if any(_is_slip(top, name) for name in difflib.get_close_matches(top, known, cutoff=0.7)):

@@ -158,7 +158,7 @@ class Session:
     def describe(self, error: BaseException) -> Failure:
         try:
             # Showing a value runs the project's code, which is no part of what the test covers.
-            return coverage.untraced(failure.describe)(error, self.tree)
+            return coverage.untraced(failure.describe)(error, self.tree, self.request.original)
         except Exception:
             return failure.plain(type(error).__name__)
 
