@@ -244,7 +244,12 @@ def test_a_subtest_may_be_skipped_by_design_but_not_by_the_fix(new_project):
 
 
 def test_a_case_can_be_typed_as_its_source_spells_it(new_project):
-    tests = 'import calc, pytest\n@pytest.mark.parametrize("n", ["é λ"])\ndef test_add(n):\n    assert calc.add(2, 3) == 5\n'
+    tests = """
+        import calc, pytest
+        @pytest.mark.parametrize("n", ["é λ"])
+        def test_add(n):
+            assert calc.add(2, 3) == 5
+    """
     result = new_project(CALC | {"test_calc.py": tests}).fix("test_calc.py::test_add[é λ]", replies=[reply(FIX_CALC)])
     assert result.json["tests"]["fixed"] == ["test_calc.py::test_add[\\xe9 \\u03bb]"]
 
