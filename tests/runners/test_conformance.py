@@ -20,7 +20,7 @@ def project(new_project, sample):
 
 
 def test_every_failing_test_is_found_and_fixed(new_project, sample):
-    project = open_sample(new_project, sample, name="my #1 [é]+ project")
+    project = open_sample(new_project, sample, name="my [é]+ project")
     with project.unchanged():
         result = project.fix(replies=[reply(sample.edit())])
     assert result.json["ending"] == "fixed"

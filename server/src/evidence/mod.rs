@@ -119,7 +119,7 @@ pub async fn gather(case: &Case<'_>, data: &Path) -> Evidence {
         if pieces.is_empty() { shadow.files().iter().filter(is_near).collect() } else { Vec::new() };
     nearby.sort_by_key(|file| file.as_str().matches('/').count());
     Evidence {
-        survey: survey.suite,
+        survey: survey.into_report(),
         nearby: nearby.into_iter().take(MOST_NEARBY).cloned().collect(),
         suspects: pieces.iter().map(suspect).collect(),
         subject,

@@ -93,6 +93,13 @@ pub(super) struct Survey {
     pub suite: Option<RunReport>,
 }
 
+impl Survey {
+    /// The widest run, which is also the failing tests' second.
+    pub fn into_report(self) -> Option<RunReport> {
+        self.suite.or(self.targets.map(as_part_of_the_suite))
+    }
+}
+
 /// Evidence is a help and not a need, so a run that goes wrong only leaves it without coverage.
 pub(super) async fn run(case: &Case<'_>, plan: Plan) -> Survey {
     let mut survey = Survey::default();
@@ -112,7 +119,6 @@ pub(super) async fn run(case: &Case<'_>, plan: Plan) -> Survey {
         case.lab.run(case.suite, case.base, &request).await.ok()
     };
 
-    let mut skip = BTreeSet::new();
     if !runner.orders_tests() {
         if case.report.coverage.is_none() {
             survey.targets = covered(Selection::Only(first.clone()), budget).await;
@@ -124,7 +130,6 @@ pub(super) async fn run(case: &Case<'_>, plan: Plan) -> Survey {
         if budget.is_zero() {
             return survey;
         }
-        skip.extend(case.failing.iter().cloned());
         first.clear();
     }
     let siblings = first.iter().map(|id| TestId::new(id.file.clone(), without_case(&id.name)));
@@ -133,7 +138,7 @@ pub(super) async fn run(case: &Case<'_>, plan: Plan) -> Survey {
     first.extend(plan.files.into_iter().map(TestId::all_in));
 
     if plan.is_whole_suite {
-        survey.suite = covered(Selection::Suite { first, skip }, budget).await;
+        survey.suite = covered(Selection::Suite { first, skip: BTreeSet::new() }, budget).await;
     } else {
         survey.suite = covered(Selection::Only(first), budget).await.map(as_part_of_the_suite);
     }

@@ -20,6 +20,9 @@ const SUSPECTS_AT_ONCE: usize = 20;
 /// Runs without the patch in which a flaky test can show itself, and further ones if it has passed with the patch.
 const TRIES: [usize; 2] = [3, 5];
 
+/// A suite that takes less is run whole for every patch, which saves the targets a process of their own.
+const QUICK: Duration = Duration::from_secs(3);
+
 pub struct Baseline {
     lab: Arc<Lab>,
     pub suite: Suite,
@@ -102,6 +105,7 @@ impl Baseline {
             self.listed.extend(report.listed.iter().cloned());
             self.learn(&report);
             (self.is_done, self.fits_budget) = (true, report.end == End::Complete);
+            self.is_quick = self.fits_budget && report.elapsed < QUICK && !report.listed.is_empty();
         }
         Ok(())
     }

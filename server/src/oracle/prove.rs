@@ -23,14 +23,19 @@ impl Oracle {
 
         // One process serves for rules 1 and 2 where the whole suite is quick, or cannot be split.
         let mut together = None;
-        if !runner.names_tests() || (self.baselines[0].is_quick && runner.orders_tests()) {
+        if !runner.names_tests() || self.baselines[0].is_quick {
             let request = Request::suite(targets.clone(), budget);
             let report = sweep(&lab, &suite, patch, request.clone()).await?;
             let is_cut_short =
                 report.end == End::OutOfBudget && targets.iter().any(|id| !report.results.contains_key(id));
             together = (!is_cut_short).then_some((request, report));
         }
-        let objection = match &together {
+        // A target may lie outside the suite, or be spelled in a way that only a run of its own answers to.
+        let holds_targets = |report: &RunReport| {
+            let is_held = |id: &TestId| report.results.keys().any(|other| id.covers(other) || other.covers(id));
+            runner.orders_tests() || targets.iter().all(is_held)
+        };
+        let objection = match together.as_ref().filter(|(_, report)| holds_targets(report)) {
             Some((_, report)) => self.still_failing(report),
             None => self.still_failing(&self.run_targets(patch).await?),
         };
