@@ -45,7 +45,7 @@ def test_a_skip_is_no_pass(project, sample):
 
 
 def test_a_filter_that_matches_nothing_is_an_error(project, sample):
-    result = project.fix(sample.target[:-1], replies=[])
+    result = project.fix(sample.target[:-1], replies=[reply(finish())])
     assert (result.status, result.json["ending"]) == (2, "error")
     assert "did not run" in result.json["summary"]
 
@@ -58,11 +58,9 @@ def test_an_edit_to_the_test_is_refused(project, sample):
 
 
 def test_code_that_does_not_compile_is_fixable_and_the_model_sees_why(project, sample):
-    broken, still_broken = ("a ) - b", "a ) + b")
-    change(project, sample.source, "a - b", broken)
-    replies = [reply(sample.edit(still_broken, broken)), reply(sample.edit("a + b", still_broken))]
-    result = project.fix(sample.target, replies=replies)
-    assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)
+    change(project, sample.source, "a - b", "a ) - b")
+    result = project.fix(sample.target, replies=[reply(call("test")), reply(sample.edit(old="a ) - b"))])
+    assert result.json["ending"] == "fixed"
     assert any(word in result.results[0].lower() for word in ("syntax", "delimiter", "expected")), result.results[0]
 
 
@@ -101,6 +99,6 @@ def test_a_missing_toolchain_says_what_to_install(project, sample):
     tools = project.base / "bin"
     tools.mkdir()
     (tools / "git").symlink_to(shutil.which("git") or "git")
-    result = project.fix(sample.target, replies=[], env={"PATH": str(tools)})
+    result = project.fix(sample.target, replies=[reply(finish())], env={"PATH": str(tools)})
     assert (result.status, result.json["usage"]["requests"]) == (2, 0)
     assert "install" in result.json["summary"].lower()

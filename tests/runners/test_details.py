@@ -48,7 +48,7 @@ def test_only_the_go_subtest_runs_even_when_spelled_with_spaces(new_project):
 
 
 def test_a_go_subtest_that_does_not_exist_is_not_passed_by_its_parent(new_project):
-    result = open_sample(new_project, GO_TEST).fix("TestDoubles/nothing", replies=[])
+    result = open_sample(new_project, GO_TEST).fix("TestDoubles/nothing", replies=[reply(finish())])
     assert result.status == 2 and "did not run" in result.json["summary"]
 
 
@@ -173,7 +173,7 @@ def test_a_listed_package_that_is_not_installed_is_a_set_up_problem(new_project)
     project = open_sample(new_project, NODE_TEST)
     change(project, "package.json", '"type"', '"dependencies": {"decimal.js": "10"}, "type"')
     change(project, "calc.js", "export function add", 'import "decimal.js";\nexport function add')
-    result = project.fix(NODE_TEST.target, replies=[])
+    result = project.fix(NODE_TEST.target, replies=[reply(finish())])
     assert (result.status, result.json["usage"]["requests"]) == (2, 0)
     assert "`decimal.js` is not installed" in result.json["summary"]
 

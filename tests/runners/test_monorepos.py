@@ -98,8 +98,8 @@ def test_node_workspaces(new_project, manager, runner):
     )
     equip(project, "node")
     program = NODE_MODULES / ".bin/pnpm" if manager == "pnpm" else "npm"
-    store = [f"--store-dir={project.base}/store"] if manager == "pnpm" else ["--no-audit"]
-    assert run_own(project, program, "install", "--offline", "--no-update-notifier", *store).returncode == 0
+    store = [f"--store-dir={project.base}/store"] if manager == "pnpm" else ["--no-audit", "--no-update-notifier"]
+    assert run_own(project, program, "install", "--offline", *store).returncode == 0
     install(project.root, "jest", "vitest")
     with project.unchanged():
         result = project.fix(f"{tests}::adds", replies=fix("packages/lib/index.js"))

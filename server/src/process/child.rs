@@ -77,10 +77,10 @@ pub fn end_all() {
 }
 
 /// Resident memory is watched because a limit on address space breaks Go, Node and the JVM, which reserve far more
-/// than they use. By default one process may hold 4 GiB, and a parallel build half of the machine's memory.
+/// than they use. The limit is for one process; a parallel build may hold four times that, if the machine can spare it.
 async fn exceeds_memory(guardian: u32, limit: Option<u64>) {
-    let half = system::physical_memory() / 2;
-    let (each, together) = limit.map_or((4 << 30, half), |limit| (limit, limit));
+    let each = limit.unwrap_or(4 << 30);
+    let together = each.saturating_mul(4).min(system::physical_memory() / 4 * 3);
     loop {
         tokio::time::sleep(MEMORY_CHECK_INTERVAL).await;
         let sizes = system::memory_of_descendants(guardian);

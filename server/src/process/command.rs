@@ -107,7 +107,7 @@ impl Command {
         self
     }
 
-    /// Bytes of resident memory for the whole tree.
+    /// Bytes of resident memory for each process.
     pub fn memory_limit(mut self, bytes: u64) -> Self {
         self.memory_limit = Some(bytes);
         self
@@ -151,10 +151,6 @@ impl Command {
     /// An error means that the process could not be started; how it ended is in the result.
     pub async fn run(&self) -> Result<Finished> {
         self.run_with(|_| {}, pending()).await
-    }
-
-    pub async fn run_lines(&self, on_line: impl FnMut(&str)) -> Result<Finished> {
-        self.run_until(pending(), on_line).await
     }
 
     /// Like `run`, and hands over each line of standard output as it comes, also those that the cap leaves out.

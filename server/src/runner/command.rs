@@ -171,7 +171,8 @@ impl Script {
         let mut results = junit::results(cases, shadow.tree(), shadow.files());
         for verdict in results.values_mut() {
             if let Verdict::Failed(found) = verdict {
-                *found = failure(shadow, shadow.tree(), &found.message, &found.detail);
+                let detail = if found.detail.is_empty() { clip(&finished.stdout, 4000) } else { found.detail.as_str().into() };
+                *found = failure(shadow, shadow.tree(), &found.message, &detail);
             }
         }
         let mut report = RunReport { results, ..RunReport::default() };

@@ -30,10 +30,20 @@ impl TestId {
         self.name.is_empty()
     }
 
+    /// A name typed without its file, for a runner whose tests cannot be looked up beforehand, fits any file.
+    fn names(&self, other: &Self) -> bool {
+        let module = other.file.as_str().rsplit_once('.').map_or("", |(path, _)| path);
+        let dotted = |name: &str| format!(".{name}").replace("::", ".").replace('/', ".");
+        dotted(&format!("{module}.{}", other.name)).ends_with(&dotted(&self.name))
+    }
+
     /// Whether `other` is this test, or one of its cases, methods or subtests, or lies in this file or folder.
     pub fn covers(&self, other: &Self) -> bool {
         if self.is_scope() {
             return other.file.is_within(&self.file);
+        }
+        if self.file.is_root() && !other.is_scope() && self.names(other) {
+            return true;
         }
         let nested = |rest: &str| rest.is_empty() || ["::", "[", "/", " > "].iter().any(|mark| rest.starts_with(mark));
         // A case's parameters may hold any of those marks, and nothing is nested in a case.
@@ -151,7 +161,8 @@ impl RunReport {
             return Verdict::Failed(failure.clone());
         }
         if self.end == End::Complete {
-            if self.passed().any(|other| id.covers(other)) {
+            // A file or folder passes as a whole only where an exit status is all there is to know.
+            if self.passed().any(related) {
                 return Verdict::Passed;
             }
             if let Some((_, skipped)) = self.results.iter().find(|(other, verdict)| related(other) && !verdict.passed())

@@ -318,7 +318,7 @@ impl Shadow {
             self.left_out().into_iter().map(|folder| folder.under(&self.tree)).chain([self.build(), self.env()]);
         let mut dropped = false;
         for folder in built.collect::<Vec<_>>() {
-            if has_changed(&folder, since) {
+            if has_changed(&folder, since) || !folder.exists() {
                 files::remove(&folder)?;
                 dropped = true;
             }

@@ -33,6 +33,8 @@ pub enum State {
 pub struct Outcome {
     pub state: State,
     pub printed: String,
+    /// It has printed its own last line, such as `--- PASS`.
+    has_ended: bool,
 }
 
 #[derive(Debug, Default)]
@@ -69,13 +71,21 @@ impl Log {
         if !event.failed_build.is_empty() {
             package.failed_build = event.failed_build;
         }
+        // When the process exits in the middle of a test, Go puts the exit status down to that test: even a pass.
+        let is_end = matches!(event.action.as_str(), "pass" | "fail" | "skip");
+        if is_end && event.test.as_ref().is_some_and(|test| !package.tests.get(test).is_some_and(|test| test.has_ended)) {
+            package.own.state = State::Failed;
+            return;
+        }
         let outcome = match event.test {
             Some(test) => package.tests.entry(test).or_default(),
             None => &mut package.own,
         };
         outcome.state = match event.action.as_str() {
             "output" => {
-                let is_framing = ["=== ", "--- "].iter().any(|mark| event.output.trim_start().starts_with(mark));
+                let is_last = ["--- PASS: ", "--- FAIL: ", "--- SKIP: "].iter().any(|mark| event.output.contains(mark));
+                let is_framing = is_last || event.output.starts_with("=== ");
+                outcome.has_ended |= is_last;
                 return append(&mut outcome.printed, if is_framing { "" } else { &event.output });
             }
             // With `-count`, or a forged line in its output, a test ends more than once.

@@ -97,6 +97,7 @@ impl Runner for NodeTest {
                 }
                 end => report.end = end,
             }
+            self.fail_silent_files(&mut events, &named);
             report.results.append(&mut events.report.results);
             lines.append(&mut events.lines);
             if events.is_complete || report.end != End::Complete || running.is_empty() {
@@ -126,6 +127,20 @@ impl Runner for NodeTest {
 impl NodeTest {
     fn hung(&self) -> MutexGuard<'_, BTreeSet<RelPath>> {
         self.hung.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `node --test` passes a file that exits with status 0 before its tests have been reported.
+    fn fail_silent_files(&self, events: &mut Events<'_>, named: &[Named]) {
+        for file in events.ended.iter().filter(|_| self.launch.runner == Node::Builtin) {
+            if events.report.results.keys().any(|id| id.file == *file) {
+                continue;
+            }
+            let is_asked = |test: &TestId| named.is_empty() || named.iter().any(|named| named.id.covers(test));
+            if reading::discovered(&Node::Builtin, &self.stage.shadow, file).iter().any(is_asked) {
+                let verdict = events.failed("did not run: the process exited before it reported any test");
+                events.report.results.insert(TestId::all_in(file.clone()), verdict);
+            }
+        }
     }
 
     /// The files that ids name, and this runner's test files in the folders that they name.
