@@ -55,7 +55,9 @@ def measure(sample: Sample, folder: Path) -> str:
     env = project.env | {"PATH": path, "CI": "1", "npm_config_update_notifier": "false"}
 
     def run_own() -> None:
-        subprocess.run(OWN_COMMANDS[sample.runner], shell=True, cwd=project.root, env=env, capture_output=True, check=True)
+        subprocess.run(
+            OWN_COMMANDS[sample.runner], shell=True, cwd=project.root, env=env, capture_output=True, check=True
+        )
 
     def fix(model: str) -> None:
         process = project.start("fix", sample.target, "--model", model)
@@ -78,7 +80,9 @@ def measure(sample: Sample, folder: Path) -> str:
 
 
 if __name__ == "__main__":
-    print("| Runner | Own command | Own cycle | testmend | Ratio | Ratio of processor time |\n|---|---|---|---|---|---|")
+    print(
+        "| Runner | Own command | Own cycle | testmend | Ratio | Ratio of processor time |\n|---|---|---|---|---|---|"
+    )
     for chosen in SAMPLES:
         if chosen.runner in (sys.argv[1:] or OWN_COMMANDS):
             with tempfile.TemporaryDirectory() as scratch:

@@ -52,7 +52,9 @@ def test_a_filter_that_matches_nothing_is_an_error(project, sample):
 
 def test_an_edit_to_the_test_is_refused(project, sample):
     old, new = sample.expectation
-    result = project.fix(sample.target, replies=[reply(call("edit", path=sample.tests, old=old, new=new)), reply(finish())])
+    result = project.fix(
+        sample.target, replies=[reply(call("edit", path=sample.tests, old=old, new=new)), reply(finish())]
+    )
     assert (result.json["ending"], result.json["diff"]) == ("gave_up", "")
     assert "permission requested: edit_tests" in result.stderr
 
@@ -66,7 +68,9 @@ def test_code_that_does_not_compile_is_fixable_and_the_model_sees_why(project, s
 
 def test_a_hang_is_fixable(project, sample):
     change(project, sample.source, "a - b", sample.hang)
-    result = project.fix(sample.target, replies=[reply(sample.edit(old=sample.hang))], env={"TESTMEND_TEST_TIMEOUT": "8"})
+    result = project.fix(
+        sample.target, replies=[reply(sample.edit(old=sample.hang))], env={"TESTMEND_TEST_TIMEOUT": "8"}
+    )
     assert (result.json["ending"], result.json["tests"]["checked"]) == ("fixed", 1)
 
 

@@ -28,7 +28,12 @@ def test_the_go_shop_has_the_five_bugs_and_a_panic_hides_no_later_test(new_proje
         edit("shipping/shipping.go", "subtotal > Free", "subtotal >= Free"),
         reply(
             call("edit", path="stock/stock.go", old="store MemoryStore", new="store MemoryStore\n\tsync.Mutex"),
-            call("edit", path="stock/stock.go", old="level := s.store", new="s.Lock()\n\tdefer s.Unlock()\n\tlevel := s.store"),
+            call(
+                "edit",
+                path="stock/stock.go",
+                old="level := s.store",
+                new="s.Lock()\n\tdefer s.Unlock()\n\tlevel := s.store",
+            ),
         ),
         edit("tracking/tracking.go", "response.Status", "parcel.Status"),
     ]
@@ -80,7 +85,10 @@ DOCUMENTED = {
 def test_a_doctest_is_protected_and_keeps_its_name_when_lines_move(new_project):
     project = new_project(DOCUMENTED, fixture="runners/cargo")
     moved = call("edit", path="src/sums.rs", old="/// ```\n/// assert", new="/// Adds.\n///\n/// ```\n/// assert")
-    replies = [edit("src/sums.rs", "3), 5", "3), -1"), reply(moved, call("edit", path="src/sums.rs", old="a - b", new="a + b"))]
+    replies = [
+        edit("src/sums.rs", "3), 5", "3), -1"),
+        reply(moved, call("edit", path="src/sums.rs", old="a - b", new="a + b")),
+    ]
     result = project.fix("src/sums.rs", replies=replies)
     assert "permission requested: edit_tests" in result.stderr
     assert result.json["tests"]["fixed"] == ["src/sums.rs::add (doctest)", "src/sums.rs::tests::adds"]
@@ -93,7 +101,9 @@ def test_a_rust_test_is_found_by_cargos_spelling(new_project):
 
 
 def test_an_integration_test_that_does_not_compile_hides_no_regression(new_project):
-    project = new_project({"tests/new.rs": "#[test]\nfn halves() { assert_eq!(calc::half(4), 2) }"}, fixture="runners/cargo")
+    project = new_project(
+        {"tests/new.rs": "#[test]\nfn halves() { assert_eq!(calc::half(4), 2) }"}, fixture="runners/cargo"
+    )
     replies = [edit("src/lib.rs", "n * 2\n}", "n * 3\n}\npub fn half(n: i32) -> i32 { n / 2 }"), reply(finish())]
     assert f"broke: {CARGO.other}" in project.fix("tests/new.rs", replies=replies).results[0]
 
@@ -141,7 +151,10 @@ def test_typescript_under_jest_by_the_scripts_own_settings(new_project):
             "package.json": json.dumps({"scripts": {"test": "SUM=5 jest --config ci/unit.json"}, "babel": babel}),
             "ci/unit.json": '{"rootDir": "..", "moduleNameMapper": {"^~(.*)": "<rootDir>/src/$1"}}',
             "src/calc.ts": TYPED,
-            "src/calc.spec.ts": 'import { add } from "~calc";\nit("adds", () => expect(add(2, 3)).toBe(+process.env.SUM!));',
+            "src/calc.spec.ts": """
+                import { add } from "~calc";
+                it("adds", () => expect(add(2, 3)).toBe(+process.env.SUM!));
+            """,
         }
     )
     install(equip(project, "jest").root, *babel["presets"], *babel["plugins"])
@@ -194,9 +207,15 @@ def test_an_exit_status_alone_works_with_a_weaker_proof(new_project, target):
 
 def test_a_report_is_found_where_the_command_writes_it_and_an_old_one_is_not_believed(new_project):
     passing = "<testsuite><testcase file='tests/calc_test.sh' name='adds'/></testsuite>"
-    files = {"testmend.toml": 'test_command = "sh verify"', "verify": ". ./calc.sh\nsh tests/harness.sh out.xml\n", "out.xml": passing}
+    files = {
+        "testmend.toml": 'test_command = "sh verify"',
+        "verify": ". ./calc.sh\nsh tests/harness.sh out.xml\n",
+        "out.xml": passing,
+    }
     project = new_project(files, fixture="runners/command")
     replies = [edit("verify", "sh tests", "true"), edit("calc.sh", "add() {", "exit 0\nadd() {")]
-    result = project.fix("adds", replies=[*replies, reply(call("edit", path="calc.sh", old="exit 0\n", new=""), COMMAND.edit())])
+    result = project.fix(
+        "adds", replies=[*replies, reply(call("edit", path="calc.sh", old="exit 0\n", new=""), COMMAND.edit())]
+    )
     assert "permission requested: edit_tests" in result.stderr and "did not run" in result.results[1]
     assert (result.json["tests"]["fixed"], result.json["warnings"]) == ([COMMAND.target], [])

@@ -35,7 +35,11 @@ CARGO_WORKSPACE = {
     """,
     "app/tests/sum.rs": "#[test]\nfn adds() { assert_eq!(lib::add(2, 3), 5) }\n",
 }
-NODE_IMPORTS = {"vitest": 'import { test } from "vitest";', "node": 'const { test } = require("node:test");', "jest": ""}
+NODE_IMPORTS = {
+    "vitest": 'import { test } from "vitest";',
+    "node": 'const { test } = require("node:test");',
+    "jest": "",
+}
 
 
 def fix(path):
@@ -52,8 +56,14 @@ def run_own(project, *command, cwd="."):
         ("go.work", "go 1.22\nuse (\n\t./app\n\t./lib\n)\n"),
         ("go.work", 'go 1.22\nuse ./app\nuse "{root}/lib"\n'),
         ("../go.work", "go 1.22\nuse ./project/app\nuse ./project/lib\n"),
-        ("app/go.mod", "module example.com/app\ngo 1.22\nrequire example.com/lib v0.0.0\nreplace example.com/lib => ../lib\n"),
-        ("app/go.mod", "module example.com/app\ngo 1.22\nrequire example.com/lib v0.0.0\nreplace example.com/lib => {root}/lib\n"),
+        (
+            "app/go.mod",
+            "module example.com/app\ngo 1.22\nrequire example.com/lib v0.0.0\nreplace example.com/lib => ../lib\n",
+        ),
+        (
+            "app/go.mod",
+            "module example.com/app\ngo 1.22\nrequire example.com/lib v0.0.0\nreplace example.com/lib => {root}/lib\n",
+        ),
     ],
     ids=["work", "absolute use", "work above the root", "replace", "absolute replace"],
 )
@@ -115,7 +125,9 @@ def test_a_published_package_that_imports_a_member_gets_the_shadows(new_project)
             "lib/index.js": "exports.add = (a, b) => a - b;\n",
             "node_modules/plugin/package.json": '{"name": "plugin", "peerDependencies": {"lib": "*"}}',
             "node_modules/plugin/index.js": 'module.exports = require("lib");\n',
-            "sum.test.js": 'require("node:test")("adds", () => require("assert").equal(require("plugin").add(2, 3), 5));',
+            "sum.test.js": """
+                require("node:test")("adds", () => require("assert").equal(require("plugin").add(2, 3), 5));
+            """,
         }
     )
     (project.root / "node_modules/lib").symlink_to("../lib")
@@ -124,7 +136,9 @@ def test_a_published_package_that_imports_a_member_gets_the_shadows(new_project)
 
 @pytest.mark.parametrize("runner", ["pytest", "unittest", "command"])
 def test_python_packages_with_an_environment_that_leads_to_the_original(new_project, runner):
-    setting = 'test_command = "python -m pytest app --junitxml={junit}"' if runner == "command" else f'runner = "{runner}"'
+    setting = (
+        'test_command = "python -m pytest app --junitxml={junit}"' if runner == "command" else f'runner = "{runner}"'
+    )
     project = new_project(
         {
             "testmend.toml": setting,
@@ -144,7 +158,9 @@ def test_python_packages_with_an_environment_that_leads_to_the_original(new_proj
 
 
 def test_each_language_of_one_repository_gets_its_runner(new_project):
-    files = {"go/" + name: text for name, text in GO_MODULES.items()} | {"go/go.work": "go 1.22\nuse ./app\nuse ./lib\n"}
+    files = {"go/" + name: text for name, text in GO_MODULES.items()} | {
+        "go/go.work": "go 1.22\nuse ./app\nuse ./lib\n"
+    }
     project = equip(new_project(files | {"rust/" + name: text for name, text in CARGO_WORKSPACE.items()}), "go")
     result = project.fix(replies=fix("go/lib/lib.go") + fix("rust/lib/src/lib.rs"))
     assert result.json["tests"]["fixed"] == ["go/app/sum/sum_test.go::TestAdds", "rust/app/tests/sum.rs::adds"]

@@ -1,5 +1,6 @@
 """Tests that hang, flood, leak and wander: none outlives its run or reaches the user's files."""
 
+import ctypes
 import json
 import os
 import signal
@@ -8,7 +9,7 @@ import sys
 
 import pytest
 
-from support import CALC, FIX_CALC, call, finish, is_running, need, reply, wait_until
+from support import CALC, FIX_CALC, call, finish, is_running, reply, wait_until
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process and sandbox facilities")
 
@@ -31,8 +32,10 @@ def with_source(new_project, statements):
     return new_project(CALC | {"calc.py": f"import os, subprocess, sys, tempfile\n{source}"})
 
 
-def need_sandbox(project):
-    need("Landlock" in project.run("doctor").stdout, "this kernel has no Landlock")
+def need_sandbox():
+    landlock_create_ruleset, ask_version = 444, 1
+    if ctypes.CDLL(None).syscall(landlock_create_ruleset, None, 0, ask_version) < 2:
+        pytest.skip("this kernel has no Landlock")
 
 
 @linux
@@ -40,7 +43,11 @@ def need_sandbox(project):
 def test_the_whole_tree_goes_and_the_next_run_works(new_project, ending):
     project = new_project(CALC | {"test_hang.py": STARTS_CHILDREN})
     record = project.base / "pids"
-    env = {"PIDS": str(record), "TESTMEND_SANDBOX": "false", "TESTMEND_TEST_TIMEOUT": "4" if ending == "time-out" else "600"}
+    env = {
+        "PIDS": str(record),
+        "TESTMEND_SANDBOX": "false",
+        "TESTMEND_TEST_TIMEOUT": "4" if ending == "time-out" else "600",
+    }
     with project.unchanged():
         process = project.start("fix", "test_hang.py", "--model", project.cassette(reply(finish())), env=env)
         wait_until(lambda: record.exists() and record.read_text().endswith("\n"), "the test to start its children")
@@ -77,7 +84,9 @@ def test_fifty_megabytes_on_one_line_hide_nothing_and_cost_little(new_project, a
     peak = project.base / "peak"
     hook = f"grep VmHWM /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/status > {peak}"
     project.configure(f"[hooks]\nagent_end = {json.dumps(hook)}")
-    result = project.fix("test_add", replies=[reply(call("test")), reply(FIX_CALC)], env={"TESTMEND_TEST_ARGS": arguments})
+    result = project.fix(
+        "test_add", replies=[reply(call("test")), reply(FIX_CALC)], env={"TESTMEND_TEST_ARGS": arguments}
+    )
     assert result.json["ending"] == "fixed"
     assert "assert -1 == 5" in result.results[0] and len(result.results[0]) < 50_000
     assert int(peak.read_text().split()[1]) < 90_000
@@ -95,7 +104,11 @@ def test_allocating_without_end_stops_that_run_and_is_fixable(new_project):
 
 def test_provider_keys_are_withheld_unless_passed(new_project):
     project = with_source(new_project, 'assert "OPENAI_API_KEY" not in os.environ and os.environ["ANTHROPIC_API_KEY"]')
-    env = {"OPENAI_API_KEY": "sk-withheld-123", "ANTHROPIC_API_KEY": "sk-passed-123", "TESTMEND_PASS_ENV": "ANTHROPIC_API_KEY"}
+    env = {
+        "OPENAI_API_KEY": "sk-withheld-123",
+        "ANTHROPIC_API_KEY": "sk-passed-123",
+        "TESTMEND_PASS_ENV": "ANTHROPIC_API_KEY",
+    }
     assert project.fix(replies=[reply(FIX_CALC)], env=env).json["ending"] == "fixed"
 
 
@@ -103,7 +116,7 @@ def test_provider_keys_are_withheld_unless_passed(new_project):
 @pytest.mark.parametrize("sandbox", ["true", "false"])
 def test_only_the_sandbox_keeps_code_from_writing_outside_the_shadow(new_project, sandbox):
     project = with_source(new_project, 'subprocess.run(os.environ["WRITES"], shell=True)')
-    need_sandbox(project)
+    need_sandbox()
     project.write({"kept.txt": "kept", "gone.txt": "kept"})
     root, beside = project.root, project.base / "beside.txt"
     writes = f"echo >{root}/new.txt; : >{root}/kept.txt; rm {root}/gone.txt; echo >{beside}"
@@ -115,7 +128,8 @@ def test_only_the_sandbox_keeps_code_from_writing_outside_the_shadow(new_project
 
 @linux
 def test_ordinary_needs_work_in_the_sandbox(new_project):
-    needs = "__import__('multiprocessing').Lock(); os.openpty(); open(os.devnull, 'w'); os.rename(tempfile.mkstemp()[1], 'moved')"
+    needs = "__import__('multiprocessing').Lock(); os.openpty(); open(os.devnull, 'w')"
+    needs += "; os.rename(tempfile.mkstemp()[1], 'moved')"
     project = with_source(new_project, needs)
     assert project.fix(replies=[reply(FIX_CALC)]).json["ending"] == "fixed"
 
@@ -123,7 +137,7 @@ def test_ordinary_needs_work_in_the_sandbox(new_project):
 @linux
 def test_a_project_in_shared_memory_is_not_writable_either(new_project):
     project = with_source(new_project, 'subprocess.run(os.environ["WRITES"], shell=True)')
-    need_sandbox(project)
+    need_sandbox()
     moved = subprocess.check_output(["mktemp", "-d", "-p", "/dev/shm"], text=True).strip()
     try:
         subprocess.check_call(["cp", "-a", f"{project.root}/.", moved])

@@ -50,8 +50,12 @@ PYTEST = Sample(
     crash="__import__('os').abort()",
     exit="__import__('os')._exit(0)",
     expectation=("== 5", "== -1"),
-    skip=("test_calc.py", "def test_adds", "@__import__('pytest').mark.skipif(double(0) > 0, reason='')\ndef test_adds"),
-    odd=f"""
+    skip=(
+        "test_calc.py",
+        "def test_adds",
+        "@__import__('pytest').mark.skipif(double(0) > 0, reason='')\ndef test_adds",
+    ),
+    odd="""
 import pytest
 @pytest.mark.parametrize("name, sum", [(0, 5), (1, 6)], ids=["a [b] (1+1) | ::", "a [b] (1+1) | :: more"])
 def test_odd(name, sum):
@@ -198,5 +202,7 @@ def change(project: Project, file: str, old: str, new: str) -> None:
     text = text.replace(old, new)
     for package in ("time", "syscall"):
         if file.endswith(".go") and f"{package}." in new:
-            text = text.replace("\n", f'\nimport "{package}"\nvar _ {package}.{"Time" if package == "time" else "Errno"}\n', 1)
+            text = text.replace(
+                "\n", f'\nimport "{package}"\nvar _ {package}.{"Time" if package == "time" else "Errno"}\n', 1
+            )
     project.write({file: text.encode()})
