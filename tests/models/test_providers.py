@@ -1,8 +1,12 @@
 """Choosing a provider: its address, its key and its prices."""
 
+import shutil
+import ssl
+import subprocess
+
 import pytest
 
-from support import FIX_CALC, call, reply
+from support import FIX_CALC, call, need, reply
 from support.mock_models import KEY, Error, Http, MockModel, Step
 
 HELLO = reply("Hello.")
@@ -69,6 +73,28 @@ def test_a_local_server_gets_nobody_elses_key(user, step):
         user.configure(f"api_key_command = \"echo '{KEY}'\"\n[providers.llamacpp]\nbase_url = '{model.url}'")
         step({"TESTMEND_MODEL": "llamacpp/any", "OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY})
     assert KEY not in str(model.seen)
+
+
+def test_https_needs_a_trusted_certificate(user, step):
+    openssl = need(shutil.which("openssl"), "install openssl")
+    for name in ("server", "other"):
+        options = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -days 2"
+        extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+        files = f"-keyout {name}.key -out {name}.pem"
+        subprocess.run([openssl, *f"{options} {extensions} {files}".split()], cwd=user.root, check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(user.root / "server.pem", user.root / "server.key")
+    with MockModel("messages", [HELLO], tls=tls) as model:
+        distrusted = user.run("step", env=model.env | {"SSL_CERT_FILE": "other.pem", "TESTMEND_MAX_RETRIES": "0"})
+        assert distrusted.status == 2 and "SSL_CERT_FILE" in distrusted.stderr and model.seen == []
+        assert step(model.env | {"SSL_CERT_FILE": "server.pem"})["content"] == HELLO["content"]
+
+
+def test_a_model_that_does_not_reason_is_not_asked_for_its_reasoning(step):
+    refusal = Error(400, "invalid_request_error", "Encrypted content is not supported with this model.")
+    with MockModel("responses", [refusal, HELLO]) as model:
+        step(model.env)
+    assert [request["include"] for request in model.requests] == [["reasoning.encrypted_content"], []]
 
 
 def test_a_redirect_is_not_followed(user):

@@ -1,13 +1,17 @@
 """The requests of a three-turn run, on each wire format. UPDATE_SNAPSHOTS=1 rewrites the snapshots."""
 
+import copy
 import json
 import os
 import re
 from pathlib import Path
+from typing import Any
+
+import pytest
 
 from support import FIX_CALC
 from support.mock_models import MockModel
-from support.mock_wires import uncached
+from support.mock_wires import Refused, uncached
 from support.replies import call, reply
 
 THREE_TURNS = [
@@ -55,3 +59,45 @@ def test_a_three_turn_run(calc, wire):
     if os.environ.get("UPDATE_SNAPSHOTS"):
         snapshot.write_text(sent)
     assert sent == snapshot.read_text()
+
+
+# Each is a way to spoil the last request of that run: the path of a value, and what replaces it (None removes it).
+MISTAKES: dict[str, list[Any]] = {
+    "messages": [
+        (["system", 0, "text"], "Rewritten"),
+        (["tools", 0], None),
+        (["messages", 1, "content", 0], None),
+        (["messages", 2, "content", 0, "content"], "Trimmed"),
+        (["messages", 4, "content", 0, "tool_use_id"], "unknown"),
+        (["messages", 4], None),
+    ],
+    "chat": [
+        (["messages", 2, "reasoning_details"], None),
+        (["messages", 2, "tool_calls", 0, "extra_content"], None),
+        (["messages", 2, "tool_calls", 0, "function", "arguments"], "{"),
+        (["messages", 4], None),
+    ],
+    "responses": [
+        (["tools", 0, "strict"], None),
+        (["input", 1], None),
+        (["input", 1, "encrypted_content"], "partial"),
+        (["input", 2, "phase"], None),
+        (["input", 7], None),
+    ],
+}
+
+
+def test_the_mock_refuses_what_the_services_refuse(calc, wire):
+    with MockModel(wire, THREE_TURNS) as model:
+        calc.fix(env=model.env)
+    mistakes: list[Any] = [*MISTAKES[wire], (["temperature"], 0.5), (["tool_choice"], "required")]
+    for [*path, last], value in mistakes:
+        holder = request = copy.deepcopy(model.requests[2])
+        for key in path:
+            holder = holder[key]
+        if value is None:
+            del holder[last]
+        else:
+            holder[last] = value
+        with pytest.raises(Refused):
+            model.wire.check(request)

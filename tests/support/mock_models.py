@@ -6,6 +6,7 @@ with MockModel("messages", [reply("The sign is wrong.", FIX_CALC)]) as model:
 
 import contextlib
 import json
+import ssl
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -81,6 +82,7 @@ class MockModel:
         window: int | None = None,
         key: str | None = KEY,
         routes: Mapping[str, Any] = {},
+        tls: ssl.SSLContext | None = None,
     ) -> None:
         self.wire = WIRES[wire]()
         self.steps = list(steps)
@@ -90,7 +92,9 @@ class MockModel:
         self.refused: list[str] = []
         self.stopping = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), lambda *args: _Handler(self, *args))
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         self.env = {
             "messages": {"TESTMEND_MODEL": "anthropic/claude-sonnet-5-5", "ANTHROPIC_BASE_URL": self.url},
             "chat": {"TESTMEND_MODEL": "openai/gpt-6.2-sol", "OPENAI_BASE_URL": f"{self.url}/v1"},

@@ -36,6 +36,8 @@ pub enum Kind {
     NeedsResponses,
     /// The server wants the other name for the cap on a reply's length.
     WrongOutputCap,
+    /// The model does not reason, and the server refuses to be asked for its reasoning.
+    NoReasoning,
     /// Whatever answered does not speak this wire format.
     NotAnApi,
     Rejected,
@@ -113,6 +115,7 @@ fn classify(status: Option<u16>, error: &Value) -> Kind {
         _ if says(&NO_TOOL_CALLING) => Kind::NoToolCalling,
         _ if says(&["function tools with reasoning_effort", "only supported in v1/responses"]) => Kind::NeedsResponses,
         Some(400) if says(&["max_completion_tokens"]) && says(&["unsupported", "unrecognized"]) => Kind::WrongOutputCap,
+        Some(400) if says(&["encrypted content is not supported"]) => Kind::NoReasoning,
         Some(404) => Kind::NotFound,
         Some(405) => Kind::NotAnApi,
         Some(408 | 409 | 500..) => Kind::Passing,

@@ -94,7 +94,8 @@ impl Prober<'_> {
         let shown = self.send(post("/api/show"), PATIENCE).await.unwrap_or_default();
         Some(Found {
             server: Some(Probe::Ollama),
-            window: window.or(Some(DEFAULT_LOCAL_WINDOW)),
+            // A model that Ollama only relays is never loaded, and keeps its full window.
+            window: window.or((!model.ends_with("cloud")).then_some(DEFAULT_LOCAL_WINDOW)),
             lacks_tool_calling: shown["capabilities"].as_array().is_some_and(|all| !all.contains(&"tools".into())),
         })
     }

@@ -47,6 +47,7 @@ struct Learnt {
     /// The window that an overflow error named.
     limit: Option<u64>,
     output_cap: Option<OutputCap>,
+    lacks_reasoning: bool,
     answered: bool,
     warned: bool,
 }
@@ -130,6 +131,7 @@ impl Remote {
                 self.endpoint.output_cap()
             }),
             effort: self.settings.effort.as_deref(),
+            may_reason: !learnt.lacks_reasoning,
             output_schema: constrained.as_ref().map(|prompt| &prompt.schema),
             is_llama_server: learnt.found.server == Some(Probe::LlamaServer),
         };
@@ -171,6 +173,7 @@ impl Remote {
                 });
                 true
             }
+            Kind::NoReasoning => !std::mem::replace(&mut learnt.lacks_reasoning, true),
             Kind::Overflow { window } => {
                 learnt.limit = window.or(learnt.limit);
                 false
@@ -208,6 +211,9 @@ impl Remote {
             (Kind::Stalled, _) => {
                 format!("{provider} stalled in {tries} ({cause}); try again later, or raise `stall_timeout`")
             }
+            (Kind::Unreachable, _) if cause.contains("certificate") => {
+                format!("cannot trust {address} ({cause}); if a private authority signed it, set SSL_CERT_FILE")
+            }
             (Kind::Unreachable, _) => {
                 let first = preset.start.as_deref().unwrap_or("check the network and that the server is running");
                 format!("cannot reach {provider} at {address} ({cause}); {first}, or change {base_origin}")
@@ -242,7 +248,7 @@ impl Remote {
             (Kind::NotAnApi, _) => {
                 format!("{address} is not the API expected ({cause}); check {base_origin} and `wire`")
             }
-            (Kind::Rejected | Kind::WrongOutputCap | Kind::StaleReasoning, _) => {
+            (Kind::Rejected | Kind::WrongOutputCap | Kind::NoReasoning | Kind::StaleReasoning, _) => {
                 format!("{provider} refused the request ({cause}); check the model's settings with `testmend doctor`")
             }
         };

@@ -61,6 +61,7 @@ pub struct Options<'a> {
     pub max_output_tokens: Option<u64>,
     pub output_cap: OutputCap,
     pub effort: Option<&'a str>,
+    pub may_reason: bool,
     /// The schema that the reply's text must follow.
     pub output_schema: Option<&'a Value>,
     /// llama-server takes that schema in a spelling of its own.

@@ -22,7 +22,7 @@ impl Format for Responses {
             "model": options.model,
             "stream": true,
             "store": false,
-            "include": ["reasoning.encrypted_content"],
+            "include": if options.may_reason { &["reasoning.encrypted_content"][..] } else { &[] },
             "instructions": request.system,
         });
         if let Some(cap) = options.max_output_tokens {

@@ -115,6 +115,7 @@ fn a_value_of_the_wrong_type_anywhere_gives_a_fault_or_a_turn_that_can_be_sent_b
         max_output_tokens: None,
         output_cap: OutputCap::MaxTokens,
         effort: None,
+        may_reason: true,
         output_schema: None,
         is_llama_server: false,
     };
