@@ -140,3 +140,10 @@ def test_an_interrupt_ends_the_search_and_its_forks(new_project, tmp_path):
     process.send_signal(signal.SIGINT)
     assert project.wait(process).status == 130
     wait_until(lambda: not is_running(pid), "the fork to end")
+
+
+def test_a_statement_that_moves_is_not_left_behind_too(new_project):
+    source = "def total(ns):\n    for n in ns:\n        s = 0\n        s += n\n    return s\n"
+    project = new_project({"lib.py": source, "test_lib.py": checks("total([1, 2]) == 3", "total([4]) == 4")})
+    assert project.fix("--apply").status == 0
+    assert project.read("lib.py") == "def total(ns):\n    s = 0\n    for n in ns:\n        s += n\n    return s\n"

@@ -12,7 +12,6 @@ from __future__ import annotations
 import ast
 import itertools
 import json
-import os
 import random
 import re
 import subprocess
@@ -251,14 +250,14 @@ def caught_by(case: cases.Case, project: Path, slip: Slip) -> str | None:
     try:
         for stale in path.parent.glob(f"__pycache__/{path.stem}.*"):
             stale.unlink()
-        output = subprocess.run(command, cwd=project, capture_output=True, text=True, timeout=90, env=os.environ | {"COLUMNS": "20"}).stdout
+        output = subprocess.run(command, cwd=project, capture_output=True, text=True, timeout=90).stdout
     except subprocess.TimeoutExpired:
         return None
     finally:
         path.write_bytes(good)
         for stale in path.parent.glob(f"__pycache__/{path.stem}.*"):
             stale.unlink()
-    failed = re.search(r"^FAILED (\S+::.*)$", output, re.MULTILINE)
+    failed = re.search(r"^FAILED (\S+?::[^\s\[]+(?:\[.*?\])?)(?: - .*)?$", output, re.MULTILINE)
     return failed[1] if failed else None
 
 

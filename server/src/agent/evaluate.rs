@@ -106,7 +106,7 @@ impl<'a> Evaluator<'a> {
         let changes = |patch: &Patch| {
             patch.hunks().into_iter().map(|hunk| (patch.hunk_texts(&hunk), hunk.path)).collect::<Vec<_>>()
         };
-        let made = changes(&own);
+        let made = [changes(&own), changes(&proposed.since(context.base))].concat();
         let mut found = std::mem::take(&mut context.work().found);
         found.retain(|found| changes(&found.edit).iter().all(|change| made.contains(change)));
         for warning in found.iter().flat_map(|found| &found.warnings) {

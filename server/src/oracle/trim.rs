@@ -67,6 +67,7 @@ fn units(patch: &Patch, hunks: &[Hunk]) -> Vec<Vec<Hunk>> {
     let mut units: Vec<(BTreeSet<String>, Vec<Hunk>)> = Vec::new();
     for hunk in hunks {
         let mut unit = (&differing_names(patch.hunk_texts(hunk)) & &moved, vec![hunk.clone()]);
+        unit.0.extend(moved_lines(patch, hunk));
         let own = unit.0.clone();
         for (names, hunks) in units.extract_if(.., |(names, _)| !names.is_disjoint(&own)) {
             unit.0.extend(names);
@@ -75,6 +76,16 @@ fn units(patch: &Patch, hunks: &[Hunk]) -> Vec<Vec<Hunk>> {
         units.push(unit);
     }
     units.into_iter().map(|(_, hunks)| hunks).collect()
+}
+
+/// The lines that a hunk adds or removes and that the file has as often as before: half of a move is a copy or a loss.
+fn moved_lines(patch: &Patch, hunk: &Hunk) -> Vec<String> {
+    let Some([before, after]) = patch.get(&hunk.path).map(|change| change.texts()) else { return Vec::new() };
+    let times = |text: &str, line: &str| text.lines().filter(|other| other.trim() == line).count();
+    let [old, new] = patch.hunk_texts(hunk);
+    let lines = old.lines().chain(new.lines()).map(str::trim).filter(|line| !line.is_empty()).take(40);
+    let has_moved = |line: &&str| times(&old, line) != times(&new, line) && times(&before, line) == times(&after, line);
+    lines.filter(has_moved).map(str::to_owned).collect()
 }
 
 /// The names in code that only one of two texts holds.

@@ -17,7 +17,7 @@ const MOST_SHOWN: usize = 4;
 /// Below this score, an edit that passes is about as often an accident as a fix.
 const SURE: f64 = 0.05;
 /// Below this score, or among this many close rivals, it is only shown.
-const CREDIBLE: f64 = 0.002;
+const CREDIBLE: f64 = 0.005;
 const CROWD: usize = 4;
 
 const CALL: &str = "   edit ";

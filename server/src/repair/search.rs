@@ -28,7 +28,9 @@ const BATCH: usize = 24;
 /// How many trials in forks take as long as one in a fresh process.
 const FRESH_COST: f64 = 25.0;
 /// An edit with lower odds would not be believed if it passed.
-const LEAST_ODDS: f64 = 2e-4;
+const LEAST_ODDS: f64 = 0.003;
+/// By then an edit that passes is an accident more often than not.
+const MOST_TRIED: usize = 3000;
 const MOST_CHANGES: usize = 4;
 /// How many half-way candidates of each length are taken further.
 const MOST_STEPS: usize = 3;
@@ -78,7 +80,7 @@ impl Search<'_> {
         let (started, mut reported) = (Instant::now(), Instant::now());
         self.begin().await?;
         // Stopping between batches, well before the limit, keeps the worker for the comparison.
-        while started.elapsed() < TIME_LIMIT - COMPARING * 3 / 2 {
+        while started.elapsed() < TIME_LIMIT - COMPARING * 3 / 2 && self.tried < MOST_TRIED {
             let batch = self.next_batch();
             if batch.is_empty() {
                 break;

@@ -32,7 +32,7 @@ impl Survivor {
         // A slip is the cause of all the failures that run through it, as a rule.
         let explained = (1 + self.mends) as f64 / (1 + self.mends + self.leaves) as f64;
         let calm = 1.0 - 0.8 * self.disturbs as f64 / self.checked.max(1) as f64;
-        self.candidate.odds * calm * if self.leaves == 0 { 1.0 } else { 0.3 * explained }
+        self.candidate.odds * calm * if self.leaves == 0 { 1.0 } else { 0.15 * explained }
     }
 }
 

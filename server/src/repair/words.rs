@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tree_sitter::Node;
 
-use super::shapes::{binding, call, index, is_read, is_string, last_name, member, parameters};
+use super::shapes::{binding, call, index, is_read, is_string, last_name, member, parameters, unwrapped};
 use crate::syntax::{ancestors, children, descendants, field_text, is_function, text};
 
 #[derive(Default)]
@@ -81,8 +81,10 @@ pub struct Variable<'a> {
     pub since: usize,
     pub is_parameter: bool,
     pub reads: usize,
-    /// Its declared type, or the literal kind of its first value.
+    /// Its declared type.
     pub kind: Option<&'a str>,
+    /// The owner whose field or item it was first given.
+    pub part_of: Option<&'a str>,
 }
 
 /// The variables of a function and of the functions around it.
@@ -90,9 +92,11 @@ pub fn variables<'a>(function: Node<'a>, source: &'a str) -> Vec<Variable<'a>> {
     let mut found: Vec<Variable<'a>> = Vec::new();
     let mut add = |name: Node<'a>, since, is_parameter| {
         let kind = name.parent().and_then(|declaration| field_text(declaration, "type", source));
+        let value = ancestors(name).take(2).find_map(binding).and_then(|(_, value)| value).map(unwrapped);
+        let part_of = value.and_then(|value| member(value).or_else(|| index(value))).map(|(owner, _)| text(owner, source));
         let name = text(name, source);
         if name != "_" && found.iter().all(|known| known.name != name) {
-            found.push(Variable { name, since, is_parameter, reads: 0, kind });
+            found.push(Variable { name, since, is_parameter, reads: 0, kind, part_of });
         }
     };
     let nest: Vec<_> = std::iter::once(function).chain(ancestors(function).filter(|it| is_function(*it))).collect();

@@ -36,7 +36,7 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
             (inner, odds) = (last, odds / 2.0);
         }
         if lines(previous).count() <= LONGEST && !is_string(unwrapped(previous)) {
-            shift(site, node, rows(site, previous).start, site.indentation(node), 0.08);
+            shift(site, node, rows(site, previous).start, site.indentation(node), 0.02);
         }
     }
     // What should start afresh in each round.

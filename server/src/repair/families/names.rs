@@ -92,7 +92,11 @@ fn variable<'a>(site: &mut Site<'a>, node: Node<'a>) {
                 0.4
             };
         }
-        if let Some(field) = used_as {
+        let is_owner = node.parent().and_then(|it| member(it).or_else(|| index(it))).is_some_and(|(it, _)| it == node);
+        if is_owner && (other.part_of == Some(name) || current.is_some_and(|it| it.part_of == Some(other.name))) {
+            // The right name, read from the wrong level.
+            weight *= 6.0;
+        } else if let Some(field) = used_as {
             let has_it = site.words.members.get(other.name).is_some_and(|fields| fields.contains(field));
             weight *= if has_it { 2.0 } else { 0.5 };
         }

@@ -1,0 +1,31 @@
+"""`builtin` where each candidate takes a fresh process, and perhaps a build."""
+
+import pytest
+
+from runners.toolchains import CARGO, NODE_TEST, change, equip, open_sample
+
+
+@pytest.mark.parametrize(
+    ("package", "lines"),
+    [
+        ("paging", ["return (total + perPage - 1) / perPage, nil"]),
+        ("shipping", ["if subtotal >= FreeShipping {"]),
+        ("reports", ["if len(totals) == 0 {", "if visits == 0 {"]),
+        ("tracking", ["Status: parcel.Status"]),
+    ],
+)
+def test_the_slips_of_the_go_shop(new_project, package, lines):
+    result = equip(new_project(fixture="go-shop"), "go").fix(package)
+    assert result.status == 0
+    assert [line for line in lines if line not in result.json["diff"]] == []
+
+
+def test_javascript(new_project):
+    assert "a + b" in open_sample(new_project, NODE_TEST).fix(NODE_TEST.target).json["diff"]
+
+
+def test_rust_takes_the_compilers_suggestion(new_project):
+    project = open_sample(new_project, CARGO)
+    change(project, CARGO.source, "a - b", "let sum = a;\n    sum += b;\n    sum")
+    project.commit()
+    assert "+    let mut sum = a;" in project.fix(CARGO.target).json["diff"]
