@@ -1,6 +1,7 @@
 //! Source files, and the edits of them that are tried together.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -91,6 +92,13 @@ pub struct Swap<'a> {
 }
 
 impl Candidate {
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (&self.test, self.needs_import).hash(&mut hasher);
+        self.changes.iter().for_each(|it| (&it.file.path, &it.edit.range, &it.edit.text).hash(&mut hasher));
+        hasher.finish()
+    }
+
     pub fn by_file(&self) -> impl Iterator<Item = (&File, Vec<&Edit>)> {
         let mut files: BTreeMap<&RelPath, (&File, Vec<&Edit>)> = BTreeMap::new();
         for change in &self.changes {

@@ -7,8 +7,6 @@ use super::trial::{Job, Outcome, Trials};
 use super::vet::{Survivor, Vet};
 use crate::runner::TestId;
 
-/// A survivor with less than this share of the best one's score is no serious rival.
-pub const RIVAL: f64 = 0.15;
 const MOST_COMPARED: usize = 6;
 const CHECKS: usize = 300;
 
@@ -23,7 +21,7 @@ pub async fn rank(
         survivors.sort_by(|left, right| right.score().total_cmp(&left.score()));
         let Some(best) = survivors.first().filter(|best| trials.is_quick(&best.candidate)) else { return Ok(()) };
         let is_close =
-            |it: &usize| survivors[*it].score() >= best.score() * RIVAL && trials.is_quick(&survivors[*it].candidate);
+            |it: &usize| best.is_rivalled_by(&survivors[*it].candidate, survivors[*it].score()) && trials.is_quick(&survivors[*it].candidate);
         let close: Vec<_> = (0..survivors.len()).filter(is_close).take(MOST_COMPARED).collect();
         if close.len() < 2 {
             return Ok(());

@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::Problem;
 use super::candidate::{Candidate, Change};
-use super::compare::RIVAL;
 use super::edit::{Edit, apply, line_end, line_start};
 use super::vet::Survivor;
 use crate::display::{count, list, one_line};
 use crate::workspace::Patch;
 
 const MOST_SHOWN: usize = 4;
+const CLEAR: f64 = 0.3;
 /// Below this score, an edit that passes is about as often an accident as a fix.
-const SURE: f64 = 0.05;
+const SURE: f64 = 0.06;
 /// Below this score, or among this many close rivals, it is only shown.
 const CREDIBLE: f64 = 0.005;
 const CROWD: usize = 4;
@@ -83,8 +83,13 @@ impl Findings {
     }
 }
 
+/// Whether the best survivor is so far ahead that a longer look would hardly change the answer.
+pub(super) fn is_clear(survivors: &[Survivor]) -> bool {
+    survivors.first().is_some_and(|best| best.score() >= CLEAR && best.leaves == 0 && rivals(best, survivors).count() == 0)
+}
+
 fn rivals<'a>(one: &'a Survivor, all: &'a [Survivor]) -> impl Iterator<Item = &'a Survivor> {
-    all.iter().filter(move |other| !std::ptr::eq(*other, one) && other.score() >= one.score() * RIVAL)
+    all.iter().filter(move |other| !std::ptr::eq(*other, one) && one.is_rivalled_by(&other.candidate, other.score()))
 }
 
 fn doubts(survivor: &Survivor, all: &[Survivor]) -> Vec<String> {

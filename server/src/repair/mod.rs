@@ -30,6 +30,7 @@ use crate::workspace::{Patch, RelPath};
 const TIME_LIMIT: Duration = Duration::from_secs(55);
 
 /// Tests that fail on the snapshot plus `base`.
+#[derive(Clone, Copy)]
 pub struct Problem<'a> {
     pub lab: &'a Lab,
     pub suite: &'a Suite,
@@ -38,6 +39,8 @@ pub struct Problem<'a> {
     /// How they failed.
     pub report: &'a RunReport,
     pub evidence: &'a Evidence,
+    /// A run of the suite, or of a part of it, with the lines of each test.
+    pub survey: Option<&'a RunReport>,
     /// Only this file or folder may be edited.
     pub within: Option<&'a RelPath>,
 }
@@ -45,7 +48,7 @@ pub struct Problem<'a> {
 impl Problem<'_> {
     /// The tests whose own lines are known, each with whether it passed.
     fn covered(&self) -> impl Iterator<Item = (&TestId, &Lines, bool)> {
-        let report = self.evidence.survey.as_ref().unwrap_or(self.report);
+        let report = self.survey.unwrap_or(self.report);
         report.coverage.iter().flat_map(|coverage| &coverage.by_test).filter_map(|(id, lines)| {
             let verdict = report.results.get(id)?;
             (verdict.passed() || verdict.failure().is_some()).then_some((id, lines, verdict.passed()))

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::Problem;
 use super::candidate::{Change, File};
-use super::edit::Edit;
+use super::edit::{Edit, Family};
 use super::families::{self, Clue};
 use super::idiom::Idiom;
 use super::shapes::{is_block, is_statement};
@@ -100,7 +100,7 @@ impl<'a> Planner<'a> {
                     counts.entry(*line).and_modify(|counts| counts[usize::from(*passed)] += 1.0);
                 }
             }
-            let weigh = |(line, [failed, passed]): (u32, [f64; 2])| (line, failed * failed / (failed + passed));
+            let weigh = |(line, [failed, passed]): (u32, [f64; 2])| (line, (failed * failed / (failed + passed)).powf(0.7));
             weights.insert(path.clone(), counts.into_iter().map(weigh).collect());
         }
         let top = weights.values().flat_map(Weights::values).copied().fold(1e-3, f64::max);
@@ -186,7 +186,7 @@ impl Plan {
             let (source, weights) = (&file.text, spread(&file, weights));
             let wanted = weights.keys().copied().collect();
             let mut edits = families::propose(file.language, source, file.tree.root_node(), &wanted, &clue);
-            for edit in &mut edits {
+            for edit in edits.iter_mut().filter(|edit| edit.family != Family::Spelling) {
                 edit.odds *= idiom.favour(source, edit);
             }
             edits.extend(earlier.iter().flat_map(|earlier| families::take_back(source, earlier)));

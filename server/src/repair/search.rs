@@ -1,22 +1,22 @@
 //! The order in which candidates are tried, and when the search stops.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::time::timeout;
 
 use super::candidate::{Candidate, Change};
-use super::compare::{self, RIVAL};
+use super::compare;
 use super::edit::Family;
-use super::findings::Findings;
+use super::findings::{Findings, is_clear};
 use super::plan::{Plan, Planner};
 use super::sense::is_sensible;
 use super::trial::{Job, Outcome, Trials};
 use super::vet::{Survivor, Vet, Vetted};
 use super::{Problem, TIME_LIMIT};
 use crate::display::count;
-use crate::runner::{Failure, TestId};
+use crate::runner::{End, Failure, Lines, Request, RunReport, Selection, TestId};
 use crate::workspace::{RelPath, blocking};
 
 /// Of the time limit, this much is kept for comparing the survivors.
@@ -24,6 +24,10 @@ const COMPARING: Duration = Duration::from_secs(8);
 /// How long to go on for rivals once there is a survivor, in forks and in fresh processes.
 const RIVALS_WARM: Duration = Duration::from_secs(3);
 const RIVALS_COLD: Duration = Duration::from_secs(8);
+/// Where the first pass gives up on a part of the suite, and the time for tracing the rest.
+const QUICK_TRIES: usize = 300;
+const QUICK_TIME: Duration = Duration::from_secs(5);
+const TRACING: Duration = Duration::from_secs(10);
 const BATCH: usize = 24;
 /// How many trials in forks take as long as one in a fresh process.
 const FRESH_COST: f64 = 25.0;
@@ -47,12 +51,47 @@ struct Search<'a> {
     steps: BTreeMap<usize, usize>,
     survivors: Vec<Survivor>,
     first_found: Option<Instant>,
+}
+
+/// What lasts from the quick pass to the thorough one.
+struct Tally {
+    started: Instant,
     tried: usize,
+    /// The candidates that failed their first test.
+    failed: HashSet<u64>,
+    ran_out: bool,
 }
 
 /// `progress` gets a line now and then. Dropping the future ends every process of the search.
 pub async fn search(problem: &Problem<'_>, progress: &(dyn Fn(String) + Sync)) -> Result<Findings> {
-    let started = Instant::now();
+    let mut tally = Tally { started: Instant::now(), tried: 0, failed: HashSet::new(), ran_out: false };
+    let is_traced = problem.covered().any(|(.., passed)| passed);
+    let partial = problem.survey.filter(|survey| is_traced && survey.end == End::OutOfBudget);
+    let mut survivors = pass(problem, &mut tally, partial.is_some(), progress).await?;
+    // Most slips show in a part of the suite. Otherwise the rest is worth its time: it narrows the suspect lines, and
+    // rules out more accidents.
+    if let Some(partial) = partial.filter(|_| !is_clear(&survivors) && tally.started.elapsed() < TIME_LIMIT / 2) {
+        progress("tracing the rest of the suite".to_owned());
+        let survey = completed(problem, partial).await;
+        survivors = pass(&Problem { survey: Some(&survey), ..*problem }, &mut tally, false, progress).await?;
+    }
+    Ok(Findings::new(problem, &survivors, tally.tried, tally.started.elapsed(), tally.ran_out))
+}
+
+async fn completed(problem: &Problem<'_>, partial: &RunReport) -> RunReport {
+    let selection = Selection::Suite { first: Vec::new(), skip: partial.results.keys().cloned().collect() };
+    let request = Request { selection, budget: Some(TRACING), coverage: true };
+    let mut survey = partial.clone();
+    if let Ok(Ok(rest)) = timeout(TRACING * 3 / 2, problem.lab.run(problem.suite, problem.base, &request)).await {
+        survey.results.extend(rest.results);
+        let coverage = survey.coverage.get_or_insert_default();
+        coverage.by_test.extend(rest.coverage.into_iter().flat_map(|rest| rest.by_test));
+    }
+    survey
+}
+
+/// The survivors, ranked.
+async fn pass(problem: &Problem<'_>, tally: &mut Tally, is_quick: bool, progress: &(dyn Fn(String) + Sync)) -> Result<Vec<Survivor>> {
     let mut search = Search {
         problem,
         planner: Planner::new(problem),
@@ -62,38 +101,49 @@ pub async fn search(problem: &Problem<'_>, progress: &(dyn Fn(String) + Sync)) -
         steps: BTreeMap::new(),
         survivors: Vec::new(),
         first_found: None,
-        tried: 0,
     };
-    let ran_out = timeout(TIME_LIMIT - COMPARING, search.run(progress)).await.ok().transpose()?.is_none();
-    let Search { mut survivors, mut trials, mut vet, tried, .. } = search;
+    let left = |tally: &Tally| TIME_LIMIT.saturating_sub(tally.started.elapsed());
+    let is_cut = timeout(left(tally), search.run(tally, is_quick, progress)).await.ok().transpose()?.is_none();
+    let Search { mut survivors, mut trials, mut vet, .. } = search;
     // A trial that was cut off leaves the worker in the middle of an answer.
-    if !ran_out {
+    if !is_cut {
         let ranking = compare::rank(&mut survivors, problem.failing, &mut trials, &mut vet);
-        timeout(TIME_LIMIT.saturating_sub(started.elapsed()), ranking).await.ok().transpose()?;
+        timeout(left(tally), ranking).await.ok().transpose()?;
     }
+    tally.ran_out |= is_cut;
     survivors.sort_by(|left, right| right.score().total_cmp(&left.score()));
-    Ok(Findings::new(problem, &survivors, tried, started.elapsed(), ran_out))
+    Ok(survivors)
 }
 
 impl Search<'_> {
-    async fn run(&mut self, progress: &(dyn Fn(String) + Sync)) -> Result<()> {
-        let (started, mut reported) = (Instant::now(), Instant::now());
+    async fn run(&mut self, tally: &mut Tally, is_quick: bool, progress: &(dyn Fn(String) + Sync)) -> Result<()> {
         self.begin().await?;
+        self.queue.retain(|candidate| !tally.failed.contains(&candidate.fingerprint()));
+        let (begun, mut reported) = (Instant::now(), Instant::now());
         // Stopping between batches, well before the limit, keeps the worker for the comparison.
-        while started.elapsed() < TIME_LIMIT - COMPARING * 3 / 2 && self.tried < MOST_TRIED {
+        while tally.tried < MOST_TRIED {
+            let is_hopeful = self.survivors.is_empty() && tally.tried < QUICK_TRIES && begun.elapsed() < QUICK_TIME;
+            if is_quick && self.trials.is_warm() && !is_hopeful && !self.survivors.iter().any(|it| is_clear(std::slice::from_ref(it))) {
+                break;
+            }
             let batch = self.next_batch();
-            if batch.is_empty() {
+            tally.ran_out = !batch.is_empty() && tally.started.elapsed() > TIME_LIMIT - COMPARING;
+            if batch.is_empty() || tally.ran_out {
                 break;
             }
             let jobs: Vec<_> = batch.iter().map(Job::screen).collect();
             let outcomes = self.trials.run(&jobs).await?;
             for (candidate, outcome) in batch.into_iter().zip(outcomes) {
-                self.tried += usize::from(!outcome.needs_import);
+                tally.tried += usize::from(!outcome.needs_import);
+                let is_dead_end = outcome.failure(&candidate.test).is_none_or(|it| !self.moves_the_crash(&candidate, it));
+                if is_dead_end && !outcome.needs_import && !outcome.passed(&candidate.test) {
+                    tally.failed.insert(candidate.fingerprint());
+                }
                 self.consider(candidate, outcome).await?;
             }
             if reported.elapsed() > Duration::from_millis(500) {
                 reported = Instant::now();
-                progress(format!("{} tried, {} passing", count(self.tried, "edit"), self.survivors.len()));
+                progress(format!("{} tried, {} passing", count(tally.tried, "edit"), self.survivors.len()));
             }
         }
         Ok(())
@@ -140,8 +190,8 @@ impl Search<'_> {
 
     /// Queues `prefix` with each one of `changes`.
     fn enqueue(&mut self, prefix: &Candidate, changes: Vec<Change>, test: &TestId) {
-        let survey = self.problem.evidence.survey.as_ref().and_then(|survey| survey.coverage.as_ref());
-        let has_line = |ran: Option<&crate::runner::Lines>, change: &Change| {
+        let survey = self.problem.survey.and_then(|survey| survey.coverage.as_ref());
+        let has_line = |ran: Option<&Lines>, change: &Change| {
             ran.and_then(|ran| ran.get(&change.file.path))
                 .is_some_and(|ran| ran.binary_search(&change.edit.line).is_ok())
         };
@@ -155,7 +205,9 @@ impl Search<'_> {
             }
             let on_import = has_line(survey.map(|it| &it.outside), &change);
             let in_test = has_line(survey.and_then(|it| it.by_test.get(test)), &change);
-            let needs_import = prefix.needs_import || (on_import && !in_test) || change.function().is_none();
+            // A file that the test does not seem to run may run in a process that the test starts.
+            let is_remote = survey.and_then(|it| it.by_test.get(test)).is_some_and(|ran| !ran.contains_key(&change.file.path));
+            let needs_import = prefix.needs_import || is_remote || (on_import && !in_test) || change.function().is_none();
             let changes = prefix.changes.iter().cloned().chain([change]).collect();
             let candidate = Candidate { changes, odds, test: test.clone(), needs_import };
             if on_import && !needs_import && self.trials.is_warm() {
@@ -174,14 +226,14 @@ impl Search<'_> {
     }
 
     fn next_batch(&mut self) -> Vec<Candidate> {
-        if let Some(best) = self.survivors.iter().map(Survivor::score).reduce(f64::max) {
+        if let Some(best) = self.survivors.iter().max_by(|left, right| left.score().total_cmp(&right.score())) {
             let is_warm = self.trials.is_warm();
-            if self.first_found.is_some_and(|at| at.elapsed() > if is_warm { RIVALS_WARM } else { RIVALS_COLD }) {
-                // What is left of the time goes only to candidates that would be the new best.
-                self.queue.retain(|candidate| candidate.odds > best * 2.0);
+            if best.leaves == 0 && self.first_found.is_some_and(|at| at.elapsed() > if is_warm { RIVALS_WARM } else { RIVALS_COLD }) {
+                // What is left of the time goes only to its own line, and to candidates that would be the new best.
+                self.queue.retain(|candidate| candidate.odds > best.score() * 2.0 || (is_warm && best.shares_lines_with(candidate)));
             }
             // Beside forks, a fresh process is too dear to spend on a mere rival.
-            self.queue.retain(|it| it.odds >= best * if is_warm && it.needs_import { 1.5 } else { RIVAL });
+            self.queue.retain(|it| best.is_rivalled_by(it, if is_warm && it.needs_import { it.odds / 8.0 } else { it.odds }));
         }
         let mut batch = Vec::new();
         while let Some(candidate) = self.queue.pop() {
@@ -224,7 +276,7 @@ impl Search<'_> {
     }
 
     fn is_worth_vetting(&self, candidate: &Candidate) -> bool {
-        self.survivors.iter().all(|it| candidate.odds >= it.score() * RIVAL) && is_sensible(candidate)
+        self.survivors.iter().all(|it| it.is_rivalled_by(candidate, candidate.odds)) && is_sensible(candidate)
     }
 
     /// Whether an edit that the failure asked for has let the test get further, to another crash in the source.

@@ -15,6 +15,9 @@ use crate::workspace::RelPath;
 /// How many passing tests a candidate meets here. Rivals meet more, and the oracle runs them all.
 const CHECKS: usize = 60;
 const OTHER_FAILURES: usize = 12;
+/// An edit with less than this share of a survivor's score is no serious rival.
+const RIVAL: f64 = 0.2;
+const RIVAL_ON_THE_LINE: f64 = 0.06;
 
 /// A candidate that passes every target and breaks none of the tests that it met.
 pub struct Survivor {
@@ -28,10 +31,22 @@ pub struct Survivor {
 }
 
 impl Survivor {
+    /// Whether an edit with this score, or these odds, could be the fix in this one's place.
+    pub fn is_rivalled_by(&self, other: &Candidate, score: f64) -> bool {
+        // Where the line is agreed on, the odds of two edits say little about which was meant.
+        score >= self.score() * if self.shares_lines_with(other) { RIVAL_ON_THE_LINE } else { RIVAL }
+    }
+
+    pub fn shares_lines_with(&self, other: &Candidate) -> bool {
+        let (ours, theirs) = (&self.candidate.changes, &other.changes);
+        let is_same = |(ours, theirs): (&Change, &Change)| ours.edit.line == theirs.edit.line && ours.file.path == theirs.file.path;
+        ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_same)
+    }
+
     pub fn score(&self) -> f64 {
         // A slip is the cause of all the failures that run through it, as a rule.
         let explained = (1 + self.mends) as f64 / (1 + self.mends + self.leaves) as f64;
-        let calm = 1.0 - 0.8 * self.disturbs as f64 / self.checked.max(1) as f64;
+        let calm = if self.disturbs == 0 { 1.0 } else { 0.6 - 0.3 * self.disturbs as f64 / self.checked as f64 };
         self.candidate.odds * calm * if self.leaves == 0 { 1.0 } else { 0.15 * explained }
     }
 }
@@ -80,7 +95,7 @@ impl<'a> Vet<'a> {
             }
         }
         if passed && problem.covered().all(|(id, ..)| problem.failing.contains(id)) {
-            found.extend(problem.evidence.survey.iter().flat_map(|survey| survey.passed()).map(|id| (true, id)));
+            found.extend(problem.survey.iter().flat_map(|survey| survey.passed()).map(|id| (true, id)));
         }
         found.retain(|(_, id)| trials.knows(id) && !self.unsound.contains(id) && !problem.failing.contains(id));
         // Neighbours in the suite tend to check the same thing.

@@ -39,6 +39,7 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
         failing: context.targets,
         report: context.report,
         evidence: context.evidence,
+        survey: context.evidence.survey.as_ref(),
         within: within.as_ref(),
     };
     // After an edit, the lines and the failures are no longer those of the first run.
@@ -56,7 +57,7 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
             &context.task.config.dirs.project_data(&context.task.root),
         )
         .await;
-        problem = Problem { failing: &failing, report: &report, evidence: &evidence, ..problem };
+        problem = Problem { failing: &failing, report: &report, evidence: &evidence, survey: evidence.survey.as_ref(), ..problem };
     }
     let findings = search(&problem, &|text| context.progress(text)).await?;
     let found = findings.fixes.iter().map(|fix| Found { edit: fix.patch.clone(), warnings: fix.warnings.clone() });

@@ -39,6 +39,12 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
             shift(site, node, rows(site, previous).start, site.indentation(node), 0.02);
         }
     }
+    // A statement that is one level too deep may not run at all; the line that opens its block does.
+    if let Some(last) = last_inside(node).filter(|last| has_own_lines(site, *last))
+        && last.parent().is_some_and(|block| statements(block).len() > 1)
+    {
+        out_of(site, last, node, false, true);
+    }
     // What should start afresh in each round.
     let next_loop = all.get(place + 1).filter(|next| is_loop(unwrapped(**next)));
     let body = next_loop.and_then(|next| unwrapped(*next).child_by_field_name("body"));

@@ -156,9 +156,11 @@ fn at_entry<'a>(site: &mut Site<'a>, statement: Node<'a>) {
     }
     let parameters: Vec<_> = site.in_scope(statement).filter(|it| it.is_parameter).map(|it| it.name).take(3).collect();
     for name in parameters {
+        let missing = format!("{name} {}", if site.is_python() { "is None" } else { "== null" });
         for (value, share) in fallbacks(site).into_iter().filter(|(_, share)| *share >= 0.3) {
-            let empty = format!("{}{name}", site.not());
-            leave(site, statement, &empty, format!("return {value}").trim_end(), 0.04 * share);
+            for check in [&format!("{}{name}", site.not()), &missing] {
+                leave(site, statement, check, format!("return {value}").trim_end(), 0.04 * share);
+            }
         }
     }
 }
@@ -216,7 +218,9 @@ fn fallbacks(site: &Site<'_>) -> Vec<(String, f64)> {
     ];
     let is_simple = |it: &&Node<'_>| it.kind() == "identifier" || is_literal(**it) || unary(**it).is_some();
     values.extend(returned.iter().filter(is_simple).map(|value| (site.text(*value).to_owned(), 0.3)));
-    values.extend(site.variables.iter().filter(|it| it.name.contains("default")).map(|it| (it.name.to_owned(), 0.8)));
+    let is_fallback = |name: &str| name.contains("default") || name.contains("fallback");
+    let spare = site.variables.iter().filter(|it| it.is_parameter && (it.reads == 0 || is_fallback(it.name)));
+    values.extend(spare.filter(|it| !matches!(it.name, "self" | "cls")).map(|it| (it.name.to_owned(), 2.0)));
     values
 }
 

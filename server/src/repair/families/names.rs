@@ -8,10 +8,10 @@ use super::Site;
 use crate::repair::edit::Family::{self, Argument, Key, Member, Variable};
 use crate::repair::shapes::{binding, call, index, is_callee, is_read, last_name, member, unwrapped};
 use crate::repair::words::{keyed, likeness, siblings};
-use crate::syntax::{Language, children, field_text};
+use crate::syntax::{Language, ancestors, children, field_text};
 
 /// How many other names are tried in one place.
-const CHOICES: usize = 10;
+const CHOICES: usize = 16;
 
 /// Names with weights.
 #[derive(Default)]
@@ -129,9 +129,15 @@ fn field<'a>(site: &mut Site<'a>, node: Node<'a>, owner: Node<'a>, name: Node<'a
     let words = &site.words;
     let mut choices = Choices::default();
     let of_owner = words.members.get(site.text(owner));
+    let class = ancestors(node).find(|around| matches!(around.kind(), "class_definition" | "class_declaration"));
+    let surroundings = class.map_or(site.source, |class| site.text(class));
+    let next = site.source.get(node.end_byte()..=node.end_byte()).filter(|next| "[.(".contains(next)).unwrap_or_default();
     for &other in of_owner.into_iter().flatten().chain(&words.fields) {
         if words.called.contains(other) == called {
-            choices.add(other, weight(said, other));
+            let path = format!("{}.{other}", site.text(owner));
+            // The same word stands for other objects in other classes.
+            let nearness = if !surroundings.contains(&path) { 0.2 } else if surroundings.contains(&(path + next)) { 3.0 } else { 1.0 };
+            choices.add(other, weight(said, other) * nearness);
         }
     }
     for &other in
@@ -172,8 +178,11 @@ fn keys<'a>(site: &mut Site<'a>, owner: Node<'a>, key: Node<'a>) {
     let said = site.text(key);
     let of_owner = site.words.keys.get(site.text(owner)).cloned().unwrap_or_default();
     let mut choices = Choices::default();
+    let around = key.start_byte().saturating_sub(150)..key.end_byte() + 150;
+    let nearby = &site.source[site.source.floor_char_boundary(around.start)..site.source.floor_char_boundary(around.end)];
     for &other in site.words.keys.values().flatten() {
-        choices.add(other, weight(said, other) * if of_owner.contains(other) { 2.0 } else { 0.5 });
+        let nearness = if nearby.contains(other) { 4.0 } else { 1.0 };
+        choices.add(other, weight(said, other) * nearness * if of_owner.contains(other) { 2.0 } else { 0.5 });
     }
     choices.offer(site, key, Key, 0.9);
 

@@ -69,7 +69,7 @@ fn respell<'a>(site: &mut Site<'a>, node: Node<'a>, unknown: &str) {
     ranked.sort_by(|left, right| right.0.total_cmp(&left.0).then_with(|| left.1.cmp(&right.1)));
     ranked.dedup();
     for (closeness, name) in ranked.into_iter().take(6).filter(|(closeness, _)| *closeness > 0.4) {
-        site.replace(node, name, Spelling, 20.0 * closeness.powi(4));
+        site.replace(node, name, Spelling, 40.0 * closeness.powi(6));
     }
     // A variable that was renamed everywhere else.
     if crate::repair::shapes::is_read(node) {

@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import json
 import os
+import re
 import selectors
 import signal
 import sys
@@ -94,8 +96,29 @@ def serve(items: list[pytest.Item], functions: Functions) -> None:
             selector.unregister(pipe)
             os.close(pipe)
             answer = json.loads(child.output) if child.output.endswith(b"\n") else {"end": "stopped"}
+            prepare(*answer.pop("loaded", ([], [])))
             send(ANSWERS, {"id": child.request, **answer})
             end(child)
+
+
+def loaded() -> tuple[list[tuple[str, int]], list[str]]:
+    """The patterns that this process has compiled, and the standard modules that it has imported."""
+    patterns = [(it.pattern, it.flags) for it in getattr(re, "_cache", {}).values() if isinstance(it.pattern, str)]
+    standard = getattr(sys, "stdlib_module_names", ())
+    paths = {name: getattr(module, "__file__", None) for name, module in sys.modules.items() if name.split(".")[0] in standard}
+    return patterns, [name for name, path in paths.items() if path and path.startswith(os.path.dirname(os.__file__))]
+
+
+def prepare(patterns: list[tuple[str, int]], modules: list[str]) -> None:
+    """Does once what each child would do again, as far as no edit can have a part in it."""
+    for pattern, flags in patterns:
+        # The flag for Unicode is implied, and may or may not have been given.
+        for given in (flags, flags & ~re.UNICODE):
+            with contextlib.suppress(Exception):
+                re.compile(pattern, given)
+    for name in modules:
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
 
 
 def end(child: Child) -> None:
@@ -117,6 +140,8 @@ def start(number: int, request: dict[str, Any], items: list[pytest.Item], functi
             limit(request["seconds"])
             me = os.getpid()
             answer = attempt(request, items, functions)
+            if not request["swaps"] and not request["watch"]:
+                answer["loaded"] = loaded()
             # An edit can make a test's own fork come back here too.
             if os.getpid() == me:
                 send(writer, answer)
