@@ -69,7 +69,9 @@ def test_an_edit_that_makes_a_condition_constant_is_not_offered(new_project):
 @pytest.mark.parametrize(
     ("source", "assertions", "line"),
     [
-        pytest.param("LIMIT = 9\n\n\ndef fits(n):\n    return n in range(LIMIT)\n", ["LIMIT == 10"], "LIMIT = 10", id="constant"),
+        pytest.param(
+            "LIMIT = 9\n\n\ndef fits(n):\n    return n in range(LIMIT)\n", ["LIMIT == 10"], "LIMIT = 10", id="constant"
+        ),
         pytest.param("def root(n):\n    return math.sqrt(n)\n", ["root(9) == 3"], "import math", id="import"),
         pytest.param("def shout(s):\n    return s.uper()\n", ["shout('a') == 'A'"], "return s.upper()", id="attribute"),
         pytest.param(

@@ -84,7 +84,9 @@ def attempt(name: str, project: Path, target: str, file: str, good: bytes) -> Ru
 
 def cold_run(project: Path, target: str) -> float:
     started = time.monotonic()
-    subprocess.run([project / ".venv/bin/python", "-m", "pytest", "-q", "--tb=no", target], cwd=project, capture_output=True)
+    subprocess.run(
+        [project / ".venv/bin/python", "-m", "pytest", "-q", "--tb=no", target], cwd=project, capture_output=True
+    )
     return time.monotonic() - started
 
 
@@ -121,7 +123,9 @@ def summarise(runs: list[Run]) -> None:
     if long := [run for run in runs if run.cold_seconds]:
         rates = [run.tried / run.search_seconds for run in long]
         ratios = sorted(rate * run.cold_seconds for rate, run in zip(rates, long, strict=True))
-        print(f"in the {len(long)} searches of 300 edits or more: median {statistics.median(rates):.0f} edits a second,")
+        print(
+            f"in the {len(long)} searches of 300 edits or more: median {statistics.median(rates):.0f} edits a second,"
+        )
         print(f"{statistics.median(ratios):.0f} times the rate of cold runs (from {ratios[0]:.0f} to {ratios[-1]:.0f})")
 
 

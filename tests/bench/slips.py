@@ -18,7 +18,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import cases
@@ -96,7 +96,9 @@ def operators(table: dict[type, tuple[str, str]]) -> Callable[[Source, Function]
 
 
 def negation(source: Source, function: Function) -> Swaps:
-    yield from operators({ast.Is: ("is", "is not"), ast.IsNot: ("is not", "is"), ast.NotIn: ("not in", "in")})(source, function)
+    yield from operators({ast.Is: ("is", "is not"), ast.IsNot: ("is not", "is"), ast.NotIn: ("not in", "in")})(
+        source, function
+    )
     for node in body(function):
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             yield node, source.text(node)[4:]
@@ -116,7 +118,12 @@ def off_by_one(source: Source, function: Function) -> Swaps:
 def rounding(source: Source, function: Function) -> Swaps:
     yield from operators({ast.FloorDiv: ("//", "/"), ast.Div: ("/", "//")})(source, function)
     for node in body(function):
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "round" and len(node.args) == 1:
+        if (
+            isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Name)
+            and node.func.id == "round"
+            and len(node.args) == 1
+        ):
             yield node.func, "int"
 
 
@@ -141,11 +148,22 @@ def wrong_variable(source: Source, function: Function) -> Swaps:
 
 
 def wrong_field(source: Source, function: Function) -> Swaps:
-    owner = next((node for node in ast.walk(source.tree) if isinstance(node, ast.ClassDef) and function in node.body), None)
-    fields = [node for node in ast.walk(owner or function) if isinstance(node, ast.Attribute) and source.text(node.value) == "self"]
+    owner = next(
+        (node for node in ast.walk(source.tree) if isinstance(node, ast.ClassDef) and function in node.body), None
+    )
+    fields = [
+        node
+        for node in ast.walk(owner or function)
+        if isinstance(node, ast.Attribute) and source.text(node.value) == "self"
+    ]
     stored = sorted({node.attr for node in fields if isinstance(node.ctx, ast.Store)})
     for node in body(function):
-        if node in fields and isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load) and node.attr in stored:
+        if (
+            node in fields
+            and isinstance(node, ast.Attribute)
+            and isinstance(node.ctx, ast.Load)
+            and node.attr in stored
+        ):
             yield from ((node, f"self.{other}") for other in stored)
 
 
@@ -153,7 +171,9 @@ def wrong_key(source: Source, function: Function) -> Swaps:
     keys = []
     for node in body(function):
         match node:
-            case ast.Subscript(_, ast.Constant(str()) as key) | ast.Call(ast.Attribute(_, "get"), [ast.Constant(str()) as key, *_]):
+            case ast.Subscript(_, ast.Constant(str()) as key) | ast.Call(
+                ast.Attribute(_, "get"), [ast.Constant(str()) as key, *_]
+            ):
                 keys.append(key)
     for key in keys:
         yield from ((key, source.text(other)) for other in keys)
@@ -181,7 +201,8 @@ def missing_guard(source: Source, function: Function) -> Swaps:
     for node in body(function):
         match node:
             case ast.If(
-                ast.UnaryOp(ast.Not(), ast.Name()) | ast.Compare(ast.Name(), [ast.Is() | ast.Eq()], [ast.Constant(None | 0)]),
+                ast.UnaryOp(ast.Not(), ast.Name())
+                | ast.Compare(ast.Name(), [ast.Is() | ast.Eq()], [ast.Constant(None | 0)]),
                 [ast.Return() | ast.Continue()],
                 [],
             ):
@@ -203,7 +224,11 @@ def wrong_block(source: Source, function: Function) -> Swaps:
     for node in ast.walk(function):
         statements = getattr(node, "body", None)
         for first, second in itertools.pairwise(statements if isinstance(statements, list) else []):
-            if isinstance(first, ast.For | ast.While | ast.If) and not first.orelse and second.lineno == second.end_lineno:
+            if (
+                isinstance(first, ast.For | ast.While | ast.If)
+                and not first.orelse
+                and second.lineno == second.end_lineno
+            ):
                 yield second, "    " + source.text(second)
 
 
@@ -237,7 +262,9 @@ def possible(case: cases.Case, project: Path, kind: str) -> list[list[Slip]]:
             for node, text in KINDS[kind](source, function):
                 start, end = source.span(node)
                 if text != source.text(node):
-                    places.setdefault((file, start), []).append(Slip(case.id, kind, file, node.lineno, start, end, text))
+                    places.setdefault((file, start), []).append(
+                        Slip(case.id, kind, file, node.lineno, start, end, text)
+                    )
     return list(places.values())
 
 
@@ -246,7 +273,7 @@ def caught_by(case: cases.Case, project: Path, slip: Slip) -> str | None:
     path = project / slip.file
     good = path.read_bytes()
     path.write_bytes(slip.planted(good))
-    command = [project / ".venv/bin/python", "-m", "pytest", "-x", "-q", "--tb=no", "-rf", *case.test_args]
+    command = [str(project / ".venv/bin/python"), "-m", "pytest", "-x", "-q", "--tb=no", "-rf", *case.test_args]
     try:
         for stale in path.parent.glob(f"__pycache__/{path.stem}.*"):
             stale.unlink()
@@ -276,9 +303,11 @@ def plant(seed: int, count: int) -> list[Slip]:
                     case.copy(project, buggy=False)
                 places = possible(case, project, kind)
                 drawn = (draw.choice(place) for place in draw.sample(places, min(ATTEMPTS, len(places))))
-                tried = ((slip, caught_by(case, project, slip)) for slip in drawn if (slip.file, slip.start) not in used)
+                tried = (
+                    (slip, caught_by(case, project, slip)) for slip in drawn if (slip.file, slip.start) not in used
+                )
                 if found := next(((slip, target) for slip, target in tried if target), None):
-                    slips.append(Slip(**asdict(found[0]) | {"target": found[1]}))
+                    slips.append(replace(found[0], target=found[1]))
                     break
             kept.parent.mkdir(exist_ok=True)
             kept.write_text(json.dumps([asdict(slip) for slip in slips], indent=1))

@@ -87,7 +87,8 @@ def serve(items: list[pytest.Item], functions: Functions) -> None:
                 return
             *lines, unread = (unread + data).split(b"\n")
             for line in lines:
-                pipe, child = start(*json.loads(line), items=items, functions=functions)
+                number, request = json.loads(line)
+                pipe, child = start(number, request, items, functions)
                 children[pipe] = child
                 selector.register(pipe, selectors.EVENT_READ)
         now = time.monotonic()
@@ -105,7 +106,11 @@ def loaded() -> tuple[list[tuple[str, int]], list[str]]:
     """The patterns that this process has compiled, and the standard modules that it has imported."""
     patterns = [(it.pattern, it.flags) for it in getattr(re, "_cache", {}).values() if isinstance(it.pattern, str)]
     standard = getattr(sys, "stdlib_module_names", ())
-    paths = {name: getattr(module, "__file__", None) for name, module in sys.modules.items() if name.split(".")[0] in standard}
+    paths = {
+        name: getattr(module, "__file__", None)
+        for name, module in sys.modules.items()
+        if name.split(".")[0] in standard
+    }
     return patterns, [name for name, path in paths.items() if path and path.startswith(os.path.dirname(os.__file__))]
 
 

@@ -141,7 +141,7 @@ def outline(value: Any, depth: int) -> str:
         return repr(value)
     for base in (str, bytes):
         if issubclass(kind, base):
-            return ascii(base.__getitem__(value, slice(2000)))  # type: ignore[arg-type]
+            return ascii(base.__getitem__(value, slice(2000)))
     if depth == 0:
         return ascii(kind.__name__)
     containers: tuple[Any, ...] = (list, tuple, set, frozenset, dict)
