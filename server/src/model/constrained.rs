@@ -39,8 +39,10 @@ pub fn system(system: &str, tools: &[ToolSpec]) -> String {
         });
         _ = writeln!(text, "- {}({}): {}", tool.name, arguments.collect::<Vec<_>>().join(", "), tool.description);
     }
-    text + "\nAnswer with one JSON object and nothing else:\n"
-        + r#"{"thought": "one or two sentences", "call": {"name": "a tool", "arguments": {...}}}"#
+    // The shape holds no sample text, which a small model would copy.
+    text + "\nAnswer with one JSON object, "
+        + r#"{"thought": …, "call": {"name": …, "arguments": {…}}}"#
+        + ", whose thought says in a sentence what is wrong with the code."
 }
 
 /// The thought and the call of a reply that follows the schema.
