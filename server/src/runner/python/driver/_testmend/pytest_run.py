@@ -139,7 +139,15 @@ class Plugin:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Wrapper:
         path = self.session.tree.relative(_path_of(collector))
-        if self._loading or path is None or collector.parent is None:
+        if collector.parent is None:
+            # Before pytest 8, the session itself imports the `conftest.py` of each folder.
+            outcome = yield
+            if not outcome.excinfo and outcome.get_result().failed:
+                self.session.start_loading(self.session.home)
+                self._fail_collection(outcome.get_result())
+                self.session.finish_loading()
+            return
+        if self._loading or path is None:
             yield
             return
         self._loading = True
@@ -160,15 +168,7 @@ class Plugin:
             path = self.session.tree.relative(str(collection_path))
             return True if path and not path.endswith("__init__.py") and not self.session.may_need(path) else None
 
-    def pytest_collectreport(self, report: Any) -> None:
-        # Before pytest 8, the session itself imports the `conftest.py` of each folder.
-        if report.failed and report.nodeid in ("", ".") and not hasattr(report, "testmend_reported"):
-            self.session.start_loading(self.session.home)
-            self._fail_collection(report)
-            self.session.finish_loading()
-
     def _fail_collection(self, report: Any) -> None:
-        report.testmend_reported = True
         raised = getattr(getattr(report, "call", None), "excinfo", None)
         if raised:
             self._fail_to_load(raised.value)
