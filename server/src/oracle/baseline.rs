@@ -163,9 +163,12 @@ impl Baseline {
     async fn finish_what_matters(&self, patch: &Patch, related: &[TestId], with: &mut RunReport) -> Result<()> {
         let is_unreached = |id: &&TestId| !with.results.contains_key(id);
         let passed_before = |id: &&TestId| self.passed.get(id) == Some(&true);
+        let put_first = related.iter().flat_map(|first| with.listed.iter().filter(|id| first.covers(id)));
         let interrupted: Vec<TestId> = match self.fits_budget {
             true => self.passed.keys().filter(is_unreached).filter(passed_before).cloned().collect(),
-            false => with.listed.iter().find(is_unreached).filter(passed_before).cloned().into_iter().collect(),
+            false => {
+                put_first.chain(&with.listed).find(is_unreached).filter(passed_before).cloned().into_iter().collect()
+            }
         };
         let is_ordered = self.lab.runner(&self.suite).await?.orders_tests();
         let related: Vec<TestId> =
