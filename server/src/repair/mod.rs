@@ -43,6 +43,8 @@ pub struct Problem<'a> {
     pub survey: Option<&'a RunReport>,
     /// Only this file or folder may be edited.
     pub within: Option<&'a RelPath>,
+    /// Whether a patch, `base` included, may be offered at all.
+    pub allows: &'a (dyn Fn(&Patch) -> bool + Sync),
 }
 
 impl Problem<'_> {

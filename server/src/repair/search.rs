@@ -276,7 +276,8 @@ impl Search<'_> {
     }
 
     fn is_worth_vetting(&self, candidate: &Candidate) -> bool {
-        self.survivors.iter().all(|it| it.is_rivalled_by(candidate, candidate.odds)) && is_sensible(candidate)
+        self.survivors.iter().all(|it| it.is_rivalled_by(candidate, candidate.odds))
+            && candidate.patch(self.problem.lab.shadow(), self.problem.base).is_some_and(|it| (self.problem.allows)(&it)) && is_sensible(candidate)
     }
 
     /// Whether an edit that the failure asked for has let the test get further, to another crash in the source.

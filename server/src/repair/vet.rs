@@ -14,6 +14,7 @@ use crate::workspace::RelPath;
 
 /// How many passing tests a candidate meets here. Rivals meet more, and the oracle runs them all.
 const CHECKS: usize = 60;
+const FEWEST_CHECKS: usize = 16;
 const OTHER_FAILURES: usize = 12;
 /// An edit with less than this share of a survivor's score is no serious rival.
 const RIVAL: f64 = 0.2;
@@ -94,14 +95,20 @@ impl<'a> Vet<'a> {
                 found.push((changes.iter().any(on_line), id));
             }
         }
-        if passed && problem.covered().all(|(id, ..)| problem.failing.contains(id)) {
-            found.extend(problem.survey.iter().flat_map(|survey| survey.passed()).map(|id| (true, id)));
-        }
         found.retain(|(_, id)| trials.knows(id) && !self.unsound.contains(id) && !problem.failing.contains(id));
         // Neighbours in the suite tend to check the same thing.
         let scattered = |id: &TestId| xxhash_rust::xxh3::xxh3_64(id.name.as_bytes());
-        found.sort_by_key(|(on_line, id)| (!on_line, scattered(id)));
+        found.sort_by_cached_key(|(on_line, id)| (!on_line, scattered(id)));
         let mut found: Vec<_> = found.into_iter().map(|(_, id)| id).take(most).collect();
+        if passed {
+            // Code that runs once and is then remembered shows only in the coverage of the first test to need it, and
+            // some runners give no coverage at all.
+            let is_usable = |id: &&TestId| trials.knows(id) && !self.unsound.contains(id) && !found.contains(id);
+            let mut spare: Vec<_> = problem.survey.iter().flat_map(|survey| survey.passed()).filter(is_usable).collect();
+            let is_neighbour = |id: &TestId| problem.failing.iter().any(|target| target.file == id.file);
+            spare.sort_by_cached_key(|id| (!self.strict.contains(id), !is_neighbour(id), scattered(id)));
+            found.extend(spare.into_iter().take(FEWEST_CHECKS.saturating_sub(found.len())));
+        }
         found.sort_by_key(|id| (!self.strict.contains(id), &id.file));
         found
     }

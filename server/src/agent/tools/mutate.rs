@@ -9,6 +9,7 @@ use super::{Context, Found};
 use crate::evidence::{Case, gather};
 use crate::oracle::{run_all, verdicts};
 use crate::repair::{Problem, search};
+use crate::workspace::Patch;
 
 pub const DESCRIPTION: &str = "Search for small edits (operator, off by one, name, guard) that make the failing tests \
     pass. Lists them best first and applies none. Takes up to a minute.";
@@ -32,6 +33,10 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
         },
         None => None,
     };
+    let allows = |whole: &Patch| {
+        let is_free = whole.since(&patch).iter().all(|(path, change)| context.is_free(path, change));
+        is_free && !context.task.rejected.contains(whole)
+    };
     let mut problem = Problem {
         lab,
         suite,
@@ -41,6 +46,7 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
         evidence: context.evidence,
         survey: context.evidence.survey.as_ref(),
         within: within.as_ref(),
+        allows: &allows,
     };
     // After an edit, the lines and the failures are no longer those of the first run.
     let (report, failing, evidence);
