@@ -77,7 +77,12 @@ def attempt(name: str, project: Path, target: str, file: str, good: bytes) -> Ru
         cases.git(project, "checkout", "--quiet", ".")
     warned = bool(report["warnings"])
     print(f"{name}: {verdict}{', warned' if warned else ''}; {seconds:.1f} s, {tried} edits in {search_seconds} s")
-    details = [changed, *report["warnings"], report["summary"] if verdict == "silent" else ""]
+    details = [
+        *re.findall(r"score .*", listing)[:2],
+        changed,
+        *report["warnings"],
+        report["summary"] if verdict == "silent" else "",
+    ]
     print("".join(f"    {line}\n" for text in details for line in text.splitlines()), end="", flush=True)
     return Run(verdict, warned, seconds, tried, search_seconds, cold_seconds)
 

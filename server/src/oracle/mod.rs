@@ -99,16 +99,11 @@ impl Oracle {
     }
 
     fn is_rejected(&self, patch: &Patch) -> Option<String> {
-        // The user may have typed elsewhere since, so it is the changed lines that are compared.
-        let gist = |patch: &Patch| -> Vec<_> {
-            let bare = |text: String| text.split_whitespace().collect::<String>();
-            patch.hunks().into_iter().map(|hunk| (patch.hunk_texts(&hunk).map(bare), hunk.path)).collect()
-        };
-        let own = gist(patch);
+        let own = patch.gist();
         self.rules
             .rejected
             .iter()
-            .any(|rejected| gist(rejected) == own)
+            .any(|rejected| rejected.gist() == own)
             .then(|| "the user has turned down this very change; find a different one".to_owned())
     }
 }

@@ -39,6 +39,8 @@ pub struct Fix {
     pub patch: Patch,
     pub warnings: Vec<String>,
     title: String,
+    /// The score, and what the tests add to it.
+    grounds: String,
     calls: Vec<Replacement>,
 }
 
@@ -66,6 +68,11 @@ impl Findings {
                 patch: candidate.patch(problem.lab.shadow(), problem.base)?.since(problem.base),
                 warnings: doubts(survivor, survivors),
                 title: titles.join(", and "),
+                grounds: format!(
+                    "score {:.3}; it also mends {}",
+                    survivor.score(),
+                    count(survivor.mends, "other failing test")
+                ),
                 calls: replacements(candidate),
             })
         };
@@ -85,7 +92,9 @@ impl Findings {
 
 /// Whether the best survivor is so far ahead that a longer look would hardly change the answer.
 pub(super) fn is_clear(survivors: &[Survivor]) -> bool {
-    survivors.first().is_some_and(|best| best.score() >= CLEAR && best.leaves == 0 && rivals(best, survivors).count() == 0)
+    survivors
+        .first()
+        .is_some_and(|best| best.score() >= CLEAR && best.leaves == 0 && rivals(best, survivors).count() == 0)
 }
 
 fn rivals<'a>(one: &'a Survivor, all: &'a [Survivor]) -> impl Iterator<Item = &'a Survivor> {
@@ -168,7 +177,7 @@ impl fmt::Display for Findings {
             write!(out, " Most suspect: {}.", self.suspects.join(", "))?;
         }
         for (fix, number) in self.fixes.iter().zip(1..) {
-            write!(out, "\n{number}. {}", one_line(&fix.title, 400))?;
+            write!(out, "\n{number}. {}\n   {}", one_line(&fix.title, 400), fix.grounds)?;
             for call in &fix.calls {
                 write!(out, "\n{CALL}{}", serde_json::to_string(call).map_err(|_| fmt::Error)?)?;
             }

@@ -13,6 +13,7 @@ mod plan;
 mod search;
 mod sense;
 mod shapes;
+mod survey;
 mod trial;
 mod vet;
 mod words;

@@ -12,11 +12,12 @@ use super::edit::Family;
 use super::findings::{Findings, is_clear};
 use super::plan::{Plan, Planner};
 use super::sense::is_sensible;
+use super::survey;
 use super::trial::{Job, Outcome, Trials};
 use super::vet::{Survivor, Vet, Vetted};
 use super::{Problem, TIME_LIMIT};
 use crate::display::count;
-use crate::runner::{End, Failure, Lines, Request, RunReport, Selection, TestId};
+use crate::runner::{End, Failure, Lines, TestId};
 use crate::workspace::{RelPath, blocking};
 
 /// Of the time limit, this much is kept for comparing the survivors.
@@ -24,17 +25,16 @@ const COMPARING: Duration = Duration::from_secs(8);
 /// How long to go on for rivals once there is a survivor, in forks and in fresh processes.
 const RIVALS_WARM: Duration = Duration::from_secs(3);
 const RIVALS_COLD: Duration = Duration::from_secs(8);
-/// Where the first pass gives up on a part of the suite, and the time for tracing the rest.
+/// Where the first pass gives up on a part of the suite.
 const QUICK_TRIES: usize = 300;
 const QUICK_TIME: Duration = Duration::from_secs(5);
-const TRACING: Duration = Duration::from_secs(10);
 const BATCH: usize = 24;
 /// How many trials in forks take as long as one in a fresh process.
 const FRESH_COST: f64 = 25.0;
 /// An edit with lower odds would not be believed if it passed.
 const LEAST_ODDS: f64 = 0.003;
-/// By then an edit that passes is an accident more often than not.
-const MOST_TRIED: usize = 3000;
+/// In trials in forks. By then an edit that passes is an accident more often than not.
+const MOST_EFFORT: f64 = 1500.0;
 const MOST_CHANGES: usize = 4;
 /// How many half-way candidates of each length are taken further.
 const MOST_STEPS: usize = 3;
@@ -57,6 +57,7 @@ struct Search<'a> {
 struct Tally {
     started: Instant,
     tried: usize,
+    effort: f64,
     /// The candidates that failed their first test.
     failed: HashSet<u64>,
     ran_out: bool,
@@ -64,7 +65,9 @@ struct Tally {
 
 /// `progress` gets a line now and then. Dropping the future ends every process of the search.
 pub async fn search(problem: &Problem<'_>, progress: &(dyn Fn(String) + Sync)) -> Result<Findings> {
-    let mut tally = Tally { started: Instant::now(), tried: 0, failed: HashSet::new(), ran_out: false };
+    let mut tally = Tally { started: Instant::now(), tried: 0, effort: 0.0, failed: HashSet::new(), ran_out: false };
+    let apart = survey::with_targets_apart(problem).await?;
+    let problem = &Problem { survey: apart.as_ref().or(problem.survey), ..*problem };
     let is_traced = problem.covered().any(|(.., passed)| passed);
     let partial = problem.survey.filter(|survey| is_traced && survey.end == End::OutOfBudget);
     let mut survivors = pass(problem, &mut tally, partial.is_some(), progress).await?;
@@ -72,26 +75,19 @@ pub async fn search(problem: &Problem<'_>, progress: &(dyn Fn(String) + Sync)) -
     // rules out more accidents.
     if let Some(partial) = partial.filter(|_| !is_clear(&survivors) && tally.started.elapsed() < TIME_LIMIT / 2) {
         progress("tracing the rest of the suite".to_owned());
-        let survey = completed(problem, partial).await;
+        let survey = survey::completed(problem, partial).await;
         survivors = pass(&Problem { survey: Some(&survey), ..*problem }, &mut tally, false, progress).await?;
     }
     Ok(Findings::new(problem, &survivors, tally.tried, tally.started.elapsed(), tally.ran_out))
 }
 
-async fn completed(problem: &Problem<'_>, partial: &RunReport) -> RunReport {
-    let selection = Selection::Suite { first: Vec::new(), skip: partial.results.keys().cloned().collect() };
-    let request = Request { selection, budget: Some(TRACING), coverage: true };
-    let mut survey = partial.clone();
-    if let Ok(Ok(rest)) = timeout(TRACING * 3 / 2, problem.lab.run(problem.suite, problem.base, &request)).await {
-        survey.results.extend(rest.results);
-        let coverage = survey.coverage.get_or_insert_default();
-        coverage.by_test.extend(rest.coverage.into_iter().flat_map(|rest| rest.by_test));
-    }
-    survey
-}
-
 /// The survivors, ranked.
-async fn pass(problem: &Problem<'_>, tally: &mut Tally, is_quick: bool, progress: &(dyn Fn(String) + Sync)) -> Result<Vec<Survivor>> {
+async fn pass(
+    problem: &Problem<'_>,
+    tally: &mut Tally,
+    is_quick: bool,
+    progress: &(dyn Fn(String) + Sync),
+) -> Result<Vec<Survivor>> {
     let mut search = Search {
         problem,
         planner: Planner::new(problem),
@@ -121,9 +117,13 @@ impl Search<'_> {
         self.queue.retain(|candidate| !tally.failed.contains(&candidate.fingerprint()));
         let (begun, mut reported) = (Instant::now(), Instant::now());
         // Stopping between batches, well before the limit, keeps the worker for the comparison.
-        while tally.tried < MOST_TRIED {
+        while tally.effort < MOST_EFFORT {
             let is_hopeful = self.survivors.is_empty() && tally.tried < QUICK_TRIES && begun.elapsed() < QUICK_TIME;
-            if is_quick && self.trials.is_warm() && !is_hopeful && !self.survivors.iter().any(|it| is_clear(std::slice::from_ref(it))) {
+            if is_quick
+                && self.trials.is_warm()
+                && !is_hopeful
+                && !self.survivors.iter().any(|it| is_clear(std::slice::from_ref(it)))
+            {
                 break;
             }
             let batch = self.next_batch();
@@ -135,7 +135,9 @@ impl Search<'_> {
             let outcomes = self.trials.run(&jobs).await?;
             for (candidate, outcome) in batch.into_iter().zip(outcomes) {
                 tally.tried += usize::from(!outcome.needs_import);
-                let is_dead_end = outcome.failure(&candidate.test).is_none_or(|it| !self.moves_the_crash(&candidate, it));
+                tally.effort += if self.trials.is_warm() && candidate.needs_import { FRESH_COST } else { 1.0 };
+                let is_dead_end =
+                    outcome.failure(&candidate.test).is_none_or(|it| !self.moves_the_crash(&candidate, it));
                 if is_dead_end && !outcome.needs_import && !outcome.passed(&candidate.test) {
                     tally.failed.insert(candidate.fingerprint());
                 }
@@ -206,8 +208,10 @@ impl Search<'_> {
             let on_import = has_line(survey.map(|it| &it.outside), &change);
             let in_test = has_line(survey.and_then(|it| it.by_test.get(test)), &change);
             // A file that the test does not seem to run may run in a process that the test starts.
-            let is_remote = survey.and_then(|it| it.by_test.get(test)).is_some_and(|ran| !ran.contains_key(&change.file.path));
-            let needs_import = prefix.needs_import || is_remote || (on_import && !in_test) || change.function().is_none();
+            let is_remote =
+                survey.and_then(|it| it.by_test.get(test)).is_some_and(|ran| !ran.contains_key(&change.file.path));
+            let needs_import =
+                prefix.needs_import || is_remote || (on_import && !in_test) || change.function().is_none();
             let changes = prefix.changes.iter().cloned().chain([change]).collect();
             let candidate = Candidate { changes, odds, test: test.clone(), needs_import };
             if on_import && !needs_import && self.trials.is_warm() {
@@ -228,12 +232,17 @@ impl Search<'_> {
     fn next_batch(&mut self) -> Vec<Candidate> {
         if let Some(best) = self.survivors.iter().max_by(|left, right| left.score().total_cmp(&right.score())) {
             let is_warm = self.trials.is_warm();
-            if best.leaves == 0 && self.first_found.is_some_and(|at| at.elapsed() > if is_warm { RIVALS_WARM } else { RIVALS_COLD }) {
+            if best.leaves == 0
+                && self.first_found.is_some_and(|at| at.elapsed() > if is_warm { RIVALS_WARM } else { RIVALS_COLD })
+            {
                 // What is left of the time goes only to its own line, and to candidates that would be the new best.
-                self.queue.retain(|candidate| candidate.odds > best.score() * 2.0 || (is_warm && best.shares_lines_with(candidate)));
+                self.queue.retain(|candidate| {
+                    candidate.odds > best.score() * 2.0 || (is_warm && best.shares_lines_with(candidate))
+                });
             }
             // Beside forks, a fresh process is too dear to spend on a mere rival.
-            self.queue.retain(|it| best.is_rivalled_by(it, if is_warm && it.needs_import { it.odds / 8.0 } else { it.odds }));
+            self.queue
+                .retain(|it| best.is_rivalled_by(it, if is_warm && it.needs_import { it.odds / 8.0 } else { it.odds }));
         }
         let mut batch = Vec::new();
         while let Some(candidate) = self.queue.pop() {
@@ -277,7 +286,10 @@ impl Search<'_> {
 
     fn is_worth_vetting(&self, candidate: &Candidate) -> bool {
         self.survivors.iter().all(|it| it.is_rivalled_by(candidate, candidate.odds))
-            && candidate.patch(self.problem.lab.shadow(), self.problem.base).is_some_and(|it| (self.problem.allows)(&it)) && is_sensible(candidate)
+            && candidate
+                .patch(self.problem.lab.shadow(), self.problem.base)
+                .is_some_and(|it| (self.problem.allows)(&it))
+            && is_sensible(candidate)
     }
 
     /// Whether an edit that the failure asked for has let the test get further, to another crash in the source.

@@ -159,6 +159,12 @@ impl Patch {
             .map(|lines| String::from_utf8_lossy(&lines.unwrap_or_default().concat()).into_owned())
     }
 
+    /// The changed lines alone, by which a change is known again after the user has typed elsewhere.
+    pub fn gist(&self) -> Vec<([String; 2], RelPath)> {
+        let bare = |text: String| text.split_whitespace().collect::<String>();
+        self.hunks().into_iter().map(|hunk| (self.hunk_texts(&hunk).map(bare), hunk.path)).collect()
+    }
+
     /// The patch made of some of this one's hunks, given in order.
     pub fn only(&self, hunks: &[Hunk]) -> Self {
         let mut kept = Self::default();

@@ -35,7 +35,7 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     };
     let allows = |whole: &Patch| {
         let is_free = whole.since(&patch).iter().all(|(path, change)| context.is_free(path, change));
-        is_free && !context.task.rejected.contains(whole)
+        is_free && context.task.rejected.iter().all(|rejected| rejected.gist() != whole.gist())
     };
     let mut problem = Problem {
         lab,
@@ -63,7 +63,13 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
             &context.task.config.dirs.project_data(&context.task.root),
         )
         .await;
-        problem = Problem { failing: &failing, report: &report, evidence: &evidence, survey: evidence.survey.as_ref(), ..problem };
+        problem = Problem {
+            failing: &failing,
+            report: &report,
+            evidence: &evidence,
+            survey: evidence.survey.as_ref(),
+            ..problem
+        };
     }
     let findings = search(&problem, &|text| context.progress(text)).await?;
     let found = findings.fixes.iter().map(|fix| Found { edit: fix.patch.clone(), warnings: fix.warnings.clone() });

@@ -81,6 +81,10 @@ fn variable<'a>(site: &mut Site<'a>, node: Node<'a>) {
     let used_as = node.parent().and_then(member).map(|(_, field)| site.text(field));
     // A variable that nothing reads is the mark that such a slip leaves; an edit that leaves one is suspect.
     let orphans = current.is_some_and(|current| current.reads == 1) && is_read(node);
+    if orphans && site.language == Language::Go && current.is_some_and(|current| !current.is_parameter) {
+        // Go would not compile it.
+        return;
+    }
     for other in site.in_scope(node).filter(|_| current.is_some() || is_constant) {
         let mut weight = weight(name, other.name) * if other.reads == 0 { 8.0 } else { 1.0 };
         if let Some((ours, theirs)) = current.and_then(|current| current.kind).zip(other.kind) {
@@ -131,12 +135,19 @@ fn field<'a>(site: &mut Site<'a>, node: Node<'a>, owner: Node<'a>, name: Node<'a
     let of_owner = words.members.get(site.text(owner));
     let class = ancestors(node).find(|around| matches!(around.kind(), "class_definition" | "class_declaration"));
     let surroundings = class.map_or(site.source, |class| site.text(class));
-    let next = site.source.get(node.end_byte()..=node.end_byte()).filter(|next| "[.(".contains(next)).unwrap_or_default();
+    let next =
+        site.source.get(node.end_byte()..=node.end_byte()).filter(|next| "[.(".contains(next)).unwrap_or_default();
     for &other in of_owner.into_iter().flatten().chain(&words.fields) {
         if words.called.contains(other) == called {
             let path = format!("{}.{other}", site.text(owner));
             // The same word stands for other objects in other classes.
-            let nearness = if !surroundings.contains(&path) { 0.2 } else if surroundings.contains(&(path + next)) { 3.0 } else { 1.0 };
+            let nearness = if !surroundings.contains(&path) {
+                0.2
+            } else if surroundings.contains(&(path + next)) {
+                3.0
+            } else {
+                1.0
+            };
             choices.add(other, weight(said, other) * nearness);
         }
     }
@@ -179,7 +190,8 @@ fn keys<'a>(site: &mut Site<'a>, owner: Node<'a>, key: Node<'a>) {
     let of_owner = site.words.keys.get(site.text(owner)).cloned().unwrap_or_default();
     let mut choices = Choices::default();
     let around = key.start_byte().saturating_sub(150)..key.end_byte() + 150;
-    let nearby = &site.source[site.source.floor_char_boundary(around.start)..site.source.floor_char_boundary(around.end)];
+    let nearby =
+        &site.source[site.source.floor_char_boundary(around.start)..site.source.floor_char_boundary(around.end)];
     for &other in site.words.keys.values().flatten() {
         let nearness = if nearby.contains(other) { 4.0 } else { 1.0 };
         choices.add(other, weight(said, other) * nearness * if of_owner.contains(other) { 2.0 } else { 0.5 });
