@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::future::pending;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -163,7 +163,6 @@ impl Command {
     }
 
     async fn run_with(&self, mut on_stdout: impl FnMut(&[u8]), stop: impl Future<Output = ()>) -> Result<Finished> {
-        let started = Instant::now();
         let mut child = self.start(if self.input.is_some() { Stdio::piped() } else { Stdio::null() })?;
         let (mut stdout, mut stderr) = (Capture::new(self.output_limit), Capture::new(self.output_limit));
         let (input, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
@@ -190,7 +189,7 @@ impl Command {
                 }
             }
         }?;
-        Ok(Finished { exit, stdout: stdout.take(), stderr: stderr.take(), elapsed: started.elapsed() })
+        Ok(Finished { exit, stdout: stdout.take(), stderr: stderr.take() })
     }
 
     async fn wait(&self, child: &mut Child, stop: impl Future<Output = ()>) -> std::io::Result<Exit> {

@@ -11,7 +11,6 @@ mod system;
 use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 pub use child::{Child, end_all};
 pub use command::Command;
@@ -50,7 +49,6 @@ pub struct Finished {
     pub exit: Exit,
     pub stdout: String,
     pub stderr: String,
-    pub elapsed: Duration,
 }
 
 impl Finished {

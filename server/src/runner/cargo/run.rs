@@ -154,25 +154,25 @@ impl Run<'_> {
             let by_item = named.iter().filter_map(|id| Some((id, item(id)?)));
             let filters = by_item.map(|(id, item)| if item.is_empty() { id.file.name().to_owned() } else { item });
             let filters = if scopes.is_empty() { filters.collect() } else { Vec::new() };
-            return self.to_the_end(unit, filters).await;
+            return self.run_through(unit, filters).await;
         }
         if asks_for(&scopes, &unit.modules.root) {
             let skipped = skip.iter().take(2000).flat_map(paths).map(|path| format!("--skip={path}"));
-            return self.to_the_end(unit, skipped.chain(["--exact".to_owned()]).collect()).await;
+            return self.run_through(unit, skipped.chain(["--exact".to_owned()]).collect()).await;
         }
         let exact: Vec<_> = named.iter().filter(|id| files.contains(&id.file)).flat_map(paths).collect();
         if !exact.is_empty() {
-            self.to_the_end(unit, [exact, vec!["--exact".to_owned()]].concat()).await?;
+            self.run_through(unit, [exact, vec!["--exact".to_owned()]].concat()).await?;
         }
         // A name that is no test may be a module, or a function with cases.
         let is_reported = |id: &TestId| self.report.results.keys().any(|known| known.covers(id));
         let groups = named.iter().filter(|id| !is_reported(id)).flat_map(paths).map(|path| path + "::");
         let whole = files.iter().filter(|file| asks_for(&scopes, file)).flat_map(|file| unit.modules.prefixes(file));
         let loose: Vec<_> = groups.chain(whole.map(str::to_owned)).collect();
-        if loose.is_empty() { Ok(()) } else { self.to_the_end(unit, loose).await }
+        if loose.is_empty() { Ok(()) } else { self.run_through(unit, loose).await }
     }
 
-    async fn to_the_end(&mut self, unit: &Unit, mut filters: Vec<String>) -> Result<()> {
+    async fn run_through(&mut self, unit: &Unit, mut filters: Vec<String>) -> Result<()> {
         for _ in 0..RESTART_LIMIT {
             if self.report.end == End::OutOfBudget {
                 return Ok(());

@@ -97,7 +97,7 @@ impl Runner for NodeTest {
                 }
                 end => report.end = end,
             }
-            self.fail_silent_files(&mut events, &named);
+            self.fail_silent_files(&mut events, &wanted);
             report.results.append(&mut events.report.results);
             lines.append(&mut events.lines);
             if events.is_complete || report.end != End::Complete || running.is_empty() {
@@ -129,13 +129,14 @@ impl NodeTest {
         self.hung.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `node --test` passes a file that exits with status 0 before its tests have been reported.
-    fn fail_silent_files(&self, events: &mut Events<'_>, named: &[Named]) {
+    /// `node --test` passes a file that exits with status 0 before its tests have been reported. So it does one
+    /// that defines its tests only under some condition, which is why only a file that was asked for fails.
+    fn fail_silent_files(&self, events: &mut Events<'_>, wanted: &[TestId]) {
         for file in events.ended.iter().filter(|_| self.launch.runner == Node::Builtin) {
             if events.report.results.keys().any(|id| id.file == *file) {
                 continue;
             }
-            let is_asked = |test: &TestId| named.is_empty() || named.iter().any(|named| named.id.covers(test));
+            let is_asked = |test: &TestId| wanted.iter().any(|id| id.file == *file && id.covers(test));
             if reading::discovered(&Node::Builtin, &self.stage.shadow, file).iter().any(is_asked) {
                 let verdict = events.failed("did not run: the process exited before it reported any test");
                 events.report.results.insert(TestId::all_in(file.clone()), verdict);
