@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from runners.toolchains import NODE_MODULES, SAMPLES, Sample, change, equip
+from runners.toolchains import NODE_MODULES, PYTEST, SAMPLES, Sample, change, equip
 from support import Project, reply
 
 ROUNDS = 5
@@ -43,12 +43,14 @@ def timed(work: Callable[[], object]) -> tuple[float, float]:
     return after[0] - before[0], after[1] - before[1]
 
 
-def measure(sample: Sample, folder: Path) -> str:
+def measure(sample: Sample, folder: Path, test_command: str | None = None) -> str:
     project = Project(folder)
     project.copy_fixture(f"runners/{sample.runner}")
     manifest = project.root / "package.json"
     if manifest.exists():
         manifest.write_text(manifest.read_text().replace(" --watchAll", "").replace(" --watch", ""))
+    if test_command:
+        project.write({"testmend.toml": f'test_command = "{test_command}"'})
     project.commit()
     equip(project, sample.runner)
     path = f"{project.env['PATH']}:{NODE_MODULES / '.bin'}"
@@ -67,7 +69,7 @@ def measure(sample: Sample, folder: Path) -> str:
     own, ours, written = [], [], "a - b"
     # Each version of the code is new, so no build cache has seen it. The first round fills the shadow.
     for _ in range(ROUNDS + 1):
-        right, wrong, mended = (f"a {sign} b + 0 * {random.randrange(10**9)}" for sign in "+-+")
+        right, wrong, mended = (f"a {sign} b % {random.randrange(9, 10**9)}" for sign in "+-+")
         change(project, sample.source, written, right)
         own.append(timed(run_own))
         change(project, sample.source, right, written := wrong)
@@ -76,14 +78,17 @@ def measure(sample: Sample, folder: Path) -> str:
         [statistics.median(column) for column in zip(*rounds[1:], strict=True)] for rounds in (own, ours)
     )
     figures = f"{own_clock:.2f} s | {clock:.2f} s | {clock / own_clock:.1f} | {processor / own_processor:.1f}"
-    return f"| {sample.runner} | `{OWN_COMMANDS[sample.runner]}` | {figures} |"
+    return f"| {'command' if test_command else sample.runner} | `{OWN_COMMANDS[sample.runner]}` | {figures} |"
 
 
 if __name__ == "__main__":
     print(
         "| Runner | Own command | Own cycle | testmend | Ratio | Ratio of processor time |\n|---|---|---|---|---|---|"
     )
-    for chosen in SAMPLES:
-        if chosen.runner in (sys.argv[1:] or OWN_COMMANDS):
+    for chosen, command in [
+        *((sample, None) for sample in SAMPLES),
+        (PYTEST, "python -m pytest -q --junitxml={junit}"),
+    ]:
+        if ("command" if command else chosen.runner) in (sys.argv[1:] or OWN_COMMANDS):
             with tempfile.TemporaryDirectory() as scratch:
-                print(measure(chosen, Path(scratch)), flush=True)
+                print(measure(chosen, Path(scratch), command), flush=True)

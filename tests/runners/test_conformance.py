@@ -97,6 +97,7 @@ def test_the_lightbulb_runs_a_test_and_marks_its_failure(project, sample):
     editor.done(editor.command("run", sample.tests))
     editor.until(lambda: editor.diagnostics(sample.tests))
     assert [title.split(":")[0] for title in editor.actions(sample.tests, line + 1)] == ["Fix failing test"]
+    assert editor.quit() == 0
 
 
 def test_a_missing_toolchain_says_what_to_install(project, sample):

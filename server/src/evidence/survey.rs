@@ -119,7 +119,9 @@ pub(super) async fn run(case: &Case<'_>, plan: Plan) -> Survey {
         case.lab.run(case.suite, case.base, &request).await.ok()
     };
 
-    if !runner.orders_tests() {
+    // With one test file, a run for the targets alone would cost as much as the suite's and show little more.
+    let is_one_file = plan.is_whole_suite && plan.files.len() == 1;
+    if !runner.orders_tests() && !is_one_file {
         if case.report.coverage.is_none() {
             survey.targets = covered(Selection::Only(first.clone()), budget).await;
             let spent = survey.targets.as_ref().filter(|run| run.coverage.is_some()).map(|run| run.elapsed);

@@ -128,7 +128,11 @@ pub fn coverage_of_failures(report: &RunReport, mut lines: Lines) -> Option<Cove
     (!lines.is_empty()).then(|| Coverage { by_test, outside: Lines::new() })
 }
 
-/// For the same reason, coverage of a whole file or suite would say nothing, and is not worth its time.
+/// For the same reason, coverage is worth its time only in a run that is made for the sake of named tests.
 pub fn wants_coverage(request: &Request) -> bool {
-    request.coverage && matches!(&request.selection, Selection::Only(ids) if !ids.iter().any(TestId::is_scope))
+    request.coverage
+        && match &request.selection {
+            Selection::Only(ids) => !ids.iter().any(TestId::is_scope),
+            Selection::Suite { first, .. } => !first.iter().all(TestId::is_scope),
+        }
 }

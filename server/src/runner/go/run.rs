@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use anyhow::Result;
 use async_trait::async_trait;
 use regex::Regex;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Go;
 use super::events::{Log, PackageLog, State};
@@ -130,6 +131,11 @@ impl GoTest {
             let skip = Some(exactly(&job.skip)).filter(|skip| (1..PATTERN_LIMIT).contains(&skip.len()));
             flags.extend(skip.map(|skip| format!("-skip={skip}")));
             flags.push("-fullpath".into());
+        }
+        if let [package] = job.packages[..] {
+            // Linking takes most of a run, and Go skips it when the binary at `-o` is up to date.
+            let name = xxh3_64(format!("{}{}", package.folder, profile.is_some()).as_bytes());
+            flags.push(format!("-o={}", self.stage.shadow.build().join(format!("go-{name:x}.test")).display()));
         }
         flags.extend(overlay.map(|file| format!("-overlay={}", file.display())));
         flags.extend(
