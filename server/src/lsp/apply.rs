@@ -14,7 +14,7 @@ use tower_lsp::lsp_types::request::ApplyWorkspaceEdit;
 use tower_lsp::lsp_types::*;
 
 use super::edits;
-use super::extensions::ChangeKind;
+use super::peer::SILENCE;
 use super::pending::{Pending, Stage};
 use super::progress::Progress;
 use super::state::{Server, State};
@@ -81,7 +81,7 @@ impl Server {
         for _ in 0..VERIFICATIONS {
             let ready = self.state().send_if_verified(run)?;
             if let Some((answer, sent)) = ready {
-                return Ok((answer.await, sent));
+                return Ok((timeout(SILENCE, answer).await.ok().context("the editor did not answer")?, sent));
             }
             let (task, fix, progress) = {
                 let state = self.state();
@@ -138,7 +138,7 @@ impl State {
             ensure!(content.text().is_some(), "an editor cannot change the binary file {file}");
             let was_executable = change.before.as_ref().is_some_and(|before| before.executable);
             ensure!(content.executable == was_executable, "an editor cannot change the mode of {file}");
-            if ChangeKind::of(change) == ChangeKind::Create {
+            if change.before.is_none() {
                 let create = CreateFile { uri: uri.clone(), options: None, annotation_id: None };
                 operations.push(DocumentChangeOperation::Op(ResourceOp::Create(create)));
             }

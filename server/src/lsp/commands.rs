@@ -1,6 +1,6 @@
 //! Reads the arguments of each command. A command starts its work and returns a run's id at once.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
@@ -51,6 +51,11 @@ fn read<T: DeserializeOwned + Default>(argument: &Value, command: &str, shape: &
     Ok(read.unwrap_or_default())
 }
 
+/// An input box that was left empty sends an empty string.
+fn unless_blank(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.trim().is_empty())
+}
+
 impl Server {
     pub fn execute(&self, command: &str, argument: &Value) -> Result<String> {
         let on_tests = |purpose| self.start_on(read(argument, command, "{uri?, test?, line?, hint?}")?, purpose);
@@ -70,7 +75,7 @@ impl Server {
 
     fn start_on(&self, asked: OnTests, purpose: Purpose) -> Result<String> {
         let mut state = self.state();
-        let test = asked.test.filter(|test| !test.trim().is_empty());
+        let (test, hint) = (unless_blank(asked.test), unless_blank(asked.hint));
         let places = match &asked.uri {
             Some(uri) => {
                 let place = state.spellings.learn(uri).and_then(|path| state.locate(&path));
@@ -85,24 +90,20 @@ impl Server {
                 (None, Some(line)) => state.on_line(&place, line).into_iter().map(Target::Test).collect(),
                 (None, None) => vec![Target::Test(place.test(""))],
             };
-            let hint = asked.hint.clone().filter(|hint| !hint.trim().is_empty());
-            runs.push(self.start(&mut state, Order { hint, ..Order::new(purpose, &place.root, targets) }));
+            runs.push(
+                self.start(&mut state, Order { hint: hint.clone(), ..Order::new(purpose, &place.root, targets) }),
+            );
         }
         runs.into_iter()
             .next()
             .context("No folder is open. Open the project's folder, or give the `uri` of a test file")
     }
 
-    fn retry_order(state: &State, run: Option<&str>) -> Result<Order> {
-        let latest_fix = state.pending.last().map(|fix| fix.run.as_str());
-        let earlier = state.stored_run(run.or(latest_fix))?;
-        ensure!(!earlier.is_running(), "Run {} has not ended yet; cancel it first", earlier.id);
-        Ok(Order { continues: Some(earlier.id.clone()), hint: None, ..earlier.order.clone() })
-    }
-
     pub fn retry(&self, run: Option<&str>, hint: Option<String>) -> Result<String> {
         let mut state = self.state();
-        let order = Order { hint: hint.filter(|hint| !hint.trim().is_empty()), ..Self::retry_order(&state, run)? };
+        let earlier = state.stored_run(run.or(state.pending.last().map(|fix| fix.run.as_str())))?;
+        ensure!(!earlier.is_running(), "Run {} has not ended yet; cancel it first", earlier.id);
+        let order = Order { continues: Some(earlier.id.clone()), hint: unless_blank(hint), ..earlier.order.clone() };
         // A run that found no fix has none to discard.
         state.discard(order.continues.as_deref()).ok();
         Ok(self.start(&mut state, order))
@@ -135,8 +136,7 @@ impl State {
     fn default_places(&self) -> Vec<Place> {
         let mut places: Vec<Place> = self.folders.iter().filter_map(|folder| self.locate(folder)).collect();
         if places.is_empty() {
-            let roots = self.projects.keys().map(PathBuf::as_path);
-            places = roots.map(|root: &Path| Place::new(root, &RelPath::default())).collect();
+            places = self.projects.keys().map(|root| Place::new(root, &RelPath::default())).collect();
         }
         let is_failing = |place: &Place| {
             let files = self.projects.get(&place.root).map(|project| project.verdicts.failing_files());

@@ -1,5 +1,7 @@
 //! Everything that the server sends unasked. Messages leave in the order of the calls, and no call blocks.
 
+use std::time::Duration;
+
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
@@ -9,6 +11,9 @@ use tower_lsp::lsp_types::{MessageActionItem, MessageType, ShowMessageParams, Sh
 use tower_lsp::{Client, jsonrpc};
 
 use crate::display;
+
+/// Some editors never answer a request whose prompt was dismissed.
+pub const SILENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub struct Peer {

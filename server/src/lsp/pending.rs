@@ -203,7 +203,7 @@ impl State {
 }
 
 impl ChangeKind {
-    pub fn of(change: &Change) -> Self {
+    fn of(change: &Change) -> Self {
         match (&change.before, &change.after) {
             (None, _) => Self::Create,
             (_, None) => Self::Delete,

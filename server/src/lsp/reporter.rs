@@ -6,12 +6,14 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use serde_json::json;
+use tokio::time::timeout;
 use tower_lsp::lsp_types::notification::LogMessage;
 use tower_lsp::lsp_types::{LogMessageParams, MessageType};
 
 use super::capabilities::Abilities;
 use super::extensions::{Permission, Standing, Status, TestResult, TraceText};
 use super::failures::Owners;
+use super::peer::SILENCE;
 use super::progress::Progress;
 use super::projects::Place;
 use super::runs::Order;
@@ -166,7 +168,8 @@ impl Frontend for Reporter {
             let rules = request.rules.iter().map(ToString::to_string).collect();
             peer.request::<Permission>(Permission { run, kind, subject, rules, question }).await
         } else {
-            peer.ask(MessageType::WARNING, &question, &ANSWERS.map(|(title, _)| title)).await
+            let buttons = ANSWERS.map(|(title, _)| title);
+            timeout(SILENCE, peer.ask(MessageType::WARNING, &question, &buttons)).await.unwrap_or(Ok(None))
         };
         let chosen = chosen.unwrap_or_else(|_| {
             let rules = json!(request.rules);
