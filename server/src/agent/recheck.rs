@@ -39,7 +39,7 @@ pub async fn bring_up_to_date(task: &Task, fix: &Fix, frontend: Arc<dyn Frontend
         let rules =
             Rules { goal: fix.goal, base: Patch::default(), targets: tests, held: Vec::new(), rejected: Vec::new() };
         let mut oracle = Oracle::new(lab.clone(), suite, rules, None);
-        match oracle.judge(&patch, &fix.allowed, &[]).await? {
+        match oracle.judge_whole(&patch, &fix.allowed, &[]).await? {
             Judgement::Fixed(verified) => proof = verified.proof().sentence(fix.tests.len()),
             Judgement::NotFixed(objection) => bail!(
                 "merged with your changes since, the fix no longer holds: {}. Nothing was written; run the fix again",

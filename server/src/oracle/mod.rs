@@ -70,21 +70,29 @@ impl Oracle {
 
     /// `allowed` are the protected files that the user let it change; `related` are the tests to check first.
     pub async fn judge(&mut self, patch: &Patch, allowed: &[RelPath], related: &[TestId]) -> Result<Judgement> {
-        if let Some(summary) = self.breach(patch, allowed).or_else(|| self.is_rejected(patch)) {
-            return Ok(Judgement::NotFixed(Objection { summary, ..Objection::default() }));
+        let verified = match self.judge_whole(patch, allowed, related).await? {
+            Judgement::Fixed(whole) => self.trim(whole, allowed, related).await?,
+            not_fixed => return Ok(not_fixed),
+        };
+        Ok(self.refusal(&verified.patch, allowed).map_or(Judgement::Fixed(verified), Judgement::NotFixed))
+    }
+
+    /// Drops no hunk, as for a patch that the user has already accepted.
+    pub async fn judge_whole(&mut self, patch: &Patch, allowed: &[RelPath], related: &[TestId]) -> Result<Judgement> {
+        if let Some(objection) = self.refusal(patch, allowed) {
+            return Ok(Judgement::NotFixed(objection));
         }
         self.baselines[0].settle().await?;
         Ok(match self.prove(patch, related).await? {
+            Ok(proof) => Judgement::Fixed(Verified { patch: patch.clone(), proof, dropped: Vec::new() }),
             Err(objection) => Judgement::NotFixed(objection),
-            Ok(proof) => {
-                let verified =
-                    self.trim(Verified { patch: patch.clone(), proof, dropped: Vec::new() }, allowed, related).await?;
-                match self.breach(&verified.patch, allowed).or_else(|| self.is_rejected(&verified.patch)) {
-                    Some(summary) => Judgement::NotFixed(Objection { summary, ..Objection::default() }),
-                    None => Judgement::Fixed(verified),
-                }
-            }
         })
+    }
+
+    /// What can be held against a patch without running it.
+    fn refusal(&self, patch: &Patch, allowed: &[RelPath]) -> Option<Objection> {
+        let summary = self.breach(patch, allowed).or_else(|| self.is_rejected(patch))?;
+        Some(Objection { summary, ..Objection::default() })
     }
 
     /// Rule 3.
