@@ -71,7 +71,8 @@ impl Piece {
                 // Coverage cannot point at missing code, which often belongs at the end.
                 _ if item.kind == Kind::Function && line == *item.lines.end() => 1.0,
                 (Some(weight), _) => LEAST_SHARE + (1.0 - LEAST_SHARE) * weight / heaviest,
-                (None, _) => NOT_RUN,
+                // The branches not taken by a prime suspect often need the same fix.
+                (None, _) => NOT_RUN + (LEAST_SHARE - NOT_RUN) * self.score.powi(4),
             };
             (claim * share, line)
         })

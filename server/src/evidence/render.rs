@@ -6,7 +6,7 @@ use super::Evidence;
 use super::changes::Since;
 use super::excerpt::{Margins, Piece, Sheet};
 use super::outline::Item;
-use crate::display::{clip, list, one_line, strip_colours};
+use crate::display::{clip, count, list, one_line, strip_colours};
 use crate::runner::{Failure, Frame};
 
 const MOST_FAILURES: usize = 3;
@@ -80,7 +80,9 @@ impl Evidence {
         sheet.fill(&pieces, room, Margins::With);
 
         let named = pieces.iter().filter(|piece| !piece.item.name.is_empty() && sheet.shows(piece)).take(5);
-        let names: Vec<String> = named.map(|piece| one_line(&piece.item.full_name(), 50)).collect();
+        let names: Vec<String> = named
+            .map(|piece| format!("{}:{}", one_line(&piece.item.full_name(), 50), piece.item.head.start()))
+            .collect();
         let order = if names.len() > 1 { format!(" (likeliest first: {})", names.join(", ")) } else { String::new() };
         format!("\n# Suspect code{order}{}", sheet.print(&self.ran))
     }
@@ -124,8 +126,8 @@ pub(super) fn describe(failure: &Failure, budget: usize) -> String {
     let detail = strip_colours(&failure.detail);
     // The account often repeats the message, with no more than the exception's type before it.
     let said: Vec<&str> = message.lines().map(str::trim).collect();
-    let repeats =
-        |line: &str| said.contains(&line) || line.split_once(": ").is_some_and(|(_, rest)| said.contains(&rest));
+    let is_type = |prefix: &str| !prefix.trim_end().contains(' ');
+    let repeats = |line: &str| said.iter().any(|said| !said.is_empty() && line.strip_suffix(said).is_some_and(is_type));
     let news: Vec<&str> = detail.lines().filter(|line| !line.trim().is_empty() && !repeats(line.trim())).collect();
     let room = budget.saturating_sub(text.len() + frames.len());
     if !news.is_empty() && room > 100 {
@@ -159,7 +161,7 @@ fn traceback(frames: &[Frame], budget: usize) -> String {
         }
         room = room.saturating_sub(line.len());
         if index == 0 && inner > 1 {
-            lines.push(format!("… {} more frames\n", inner - 1));
+            lines.push(format!("… {}\n", count(inner - 1, "more frame")));
         }
         lines.push(line + "\n");
     }
