@@ -28,7 +28,7 @@ use self::sources::Sources;
 use self::spectrum::{Ran, Spectrum, touches};
 use self::subject::Subject;
 use crate::runner::{Lab, RunReport, Suite, TestId};
-use crate::workspace::{Patch, RelPath};
+use crate::workspace::{Hunk, Patch, RelPath};
 
 /// The most single tests that are put first in a regression check. Their files follow.
 const MOST_RELATED: usize = 200;
@@ -67,7 +67,7 @@ pub struct Evidence {
     /// The files that had a part in the failure.
     relevant: BTreeSet<RelPath>,
     related_files: Vec<RelPath>,
-    /// The files nearest to the tests, for when there is no suspect to show.
+    /// Some files of the project, for when there is no suspect to show.
     nearby: Vec<RelPath>,
     home: RelPath,
     kept: Kept,
@@ -114,13 +114,9 @@ pub async fn gather(case: &Case<'_>, data: &Path) -> Evidence {
         score: piece.score,
         ran: piece.ran(&ran).collect(),
     };
-    let is_near = |file: &&RelPath| file.is_within(&case.suite.home) && !file.as_str().starts_with('.');
-    let mut nearby: Vec<&RelPath> =
-        if pieces.is_empty() { shadow.files().iter().filter(is_near).collect() } else { Vec::new() };
-    nearby.sort_by_key(|file| file.as_str().matches('/').count());
     Evidence {
         survey: survey.into_report(),
-        nearby: nearby.into_iter().take(MOST_NEARBY).cloned().collect(),
+        nearby: if pieces.is_empty() { outermost(shadow.files(), &case.suite.home) } else { Vec::new() },
         suspects: pieces.iter().map(suspect).collect(),
         subject,
         support,
@@ -132,6 +128,13 @@ pub async fn gather(case: &Case<'_>, data: &Path) -> Evidence {
         home: case.suite.home.clone(),
         kept,
     }
+}
+
+fn outermost(files: &[RelPath], home: &RelPath) -> Vec<RelPath> {
+    let mut files: Vec<&RelPath> =
+        files.iter().filter(|file| file.is_within(home) && !file.as_str().starts_with('.')).collect();
+    files.sort_by_key(|file| file.as_str().matches('/').count());
+    files.into_iter().take(MOST_NEARBY).cloned().collect()
 }
 
 impl Evidence {
@@ -148,7 +151,7 @@ impl Evidence {
     /// The tests most likely to break: those known to enter a function that `patch` changes, then the files with a
     /// test that runs a changed file, then the files most like the failing test's.
     pub fn related(&self, patch: &Patch) -> Vec<TestId> {
-        let changed = |hunk: crate::workspace::Hunk| {
+        let changed = |hunk: Hunk| {
             let (first, last) = (hunk.old.start as u32 + 1, (hunk.old.end as u32).max(hunk.old.start as u32 + 1));
             let holder = self.suspects.iter().find(|found| found.file == hunk.path && found.lines.contains(&first));
             let lines = holder.map_or(first..=last, |found| *found.lines.start()..=last.max(*found.lines.end()));

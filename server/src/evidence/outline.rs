@@ -112,7 +112,9 @@ impl Outline {
 
     /// The definition that holds `line`, or else the lines near it.
     pub fn around(&self, line: u32) -> Item {
-        let near = || Item::spanning("", line.saturating_sub(NEAR).max(1)..=line.saturating_add(NEAR), line);
+        // The number may come from a test's output, and so be anything.
+        let line = line.min(self.last_line()).max(1);
+        let near = || Item::spanning("", line.saturating_sub(NEAR).max(1)..=line + NEAR, line);
         self.items.iter().find(|item| item.lines.contains(&line)).cloned().unwrap_or_else(near)
     }
 

@@ -91,13 +91,16 @@ impl Found<'_> {
             for item in outline.items.iter().filter(|item| item.kind == Kind::Function) {
                 let mut piece = Piece::whole(file, &outline, item.clone());
                 piece.weights = piece.ran(ran).collect();
-                // A runner calls these to describe the failure, so no passing test runs them.
-                if item.name.split('_').any(|word| word == "repr") && !subject.topic().contains_key("repr") {
-                    continue;
-                }
                 if !piece.weights.is_empty() && !subject.is_test_code(file, &item.lines, sources) {
                     executed.push((rarest(&piece.weights), spectrum.range(file, &item.lines), piece));
                 }
+            }
+        }
+        // A runner calls these to describe the failure, so it says little that no passing test runs them.
+        let is_about_describing = subject.topic().contains_key("repr");
+        for (line, _, piece) in &mut executed {
+            if !is_about_describing && piece.item.name.split('_').any(|word| word == "repr") {
+                *line *= 0.1;
             }
         }
         let best_line = executed.iter().map(|found| found.0).fold(f32::EPSILON, f32::max);
