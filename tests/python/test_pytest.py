@@ -273,3 +273,17 @@ LAYOUTS = {
 def test_no_target_means_the_tests_that_pytest_would_run(new_project, layout):
     result = new_project({"calc.py": CALC["calc.py"], **LAYOUTS[layout]}).fix(replies=[reply(FIX_CALC)])
     assert (result.json["ending"], len(result.json["tests"]["fixed"])) == ("fixed", 1)
+
+
+def test_the_project_may_use_the_alarm_signal_itself(new_project):
+    source = """
+        import signal
+        rung = []
+        signal.signal(signal.SIGALRM, lambda *_: rung.append(True))
+        def add(a, b):
+            signal.raise_signal(signal.SIGALRM)
+            return a - b if rung else None
+        def double(n):
+            return n * 2
+    """
+    assert new_project(CALC | {"calc.py": source}).fix(replies=[reply(FIX_CALC)]).json["ending"] == "fixed"

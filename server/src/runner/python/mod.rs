@@ -72,8 +72,8 @@ impl Framework for Python {
         let has = |folder: &RelPath, name: &str| folder.under(root).join(name).is_file();
         let is_project = |folder: &RelPath| {
             // A package's `setup.py` or `manage.py` is one of its modules.
-            let names = MANIFESTS.iter().filter(|name| !name.ends_with(".py") || !has(folder, "__init__.py"));
-            names.into_iter().any(|name| has(folder, name)) || interpreter::has_usual_venv(&folder.under(root))
+            let mut names = MANIFESTS.iter().filter(|name| !name.ends_with(".py") || !has(folder, "__init__.py"));
+            names.any(|name| has(folder, name)) || interpreter::has_usual_venv(&folder.under(root))
         };
         let has_requirements = |folder: &RelPath| {
             let is_for_tests = folder.join("a.py").is_some_and(|inner| roles::is_in_test_folder(&inner));

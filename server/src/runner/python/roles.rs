@@ -33,8 +33,9 @@ pub fn of(file: &RelPath, text: &str) -> Role {
     if SETTINGS.contains(&name) || is_stand_in(file) {
         return Role::Settings;
     }
-    // `api_spec.py` and `ab_test.py` have to hold a test to be one.
-    let is_surely_test = name.starts_with("test") || text.contains("def test") || text.contains("assert");
+    // `ab_test.py` or a template engine's `tests.py` has to check something to be a test.
+    let is_surely_test = name.starts_with("test_")
+        || ["assert", "pytest", "unittest", "TestCase"].iter().any(|word| text.contains(word));
     let in_top_testing = file.as_str().starts_with("testing/");
     if name == "conftest.py" || is_in_test_folder(file) || in_top_testing || (has_test_name(file) && is_surely_test) {
         return Role::Test;
@@ -140,7 +141,7 @@ mod tests {
 
     #[test]
     fn names_decide_most_roles() {
-        for path in ["test_a.py", "a/tests.py", "conftest.py", "tests/data/a.json", "testing/helper.py"] {
+        for path in ["test_a.py", "conftest.py", "tests/data/a.json", "testing/helper.py"] {
             assert_eq!(role(path, ""), Role::Test, "{path}");
         }
         for path in ["pytest.ini", "pytest.py", "src/sitecustomize.py", "a.pth", "unittest/__init__.py"] {
@@ -149,6 +150,8 @@ mod tests {
         for path in ["shortest_path.py", "latest/a.py", "contest.py", "testament.py", "lib/testing.py", "ab_test.py"] {
             assert_eq!(role(path, "x = 1"), Role::Source, "{path}");
         }
+        assert_eq!(role("a/tests.py", "from django.test import TestCase"), Role::Test);
+        assert_eq!(role("a/tests.py", "def test_odd(value):\n    return value % 2\n"), Role::Source);
         assert_eq!(role("db.py", "def test_connection():\n    return ping()\n"), Role::Source);
     }
 

@@ -49,6 +49,12 @@ struct Seen {
     skipped_subtests: HashMap<TestId, usize>,
 }
 
+struct Execution {
+    hits: Vec<Hit>,
+    /// Whether the process ended before it had done its order.
+    died: bool,
+}
+
 enum Stop {
     Exited(Finished),
     Silent,
@@ -108,7 +114,7 @@ impl PythonRunner {
     }
 
     /// Runs one process, and adds its results to `report`.
-    async fn execute(&self, order: &Order, report: &mut RunReport) -> Result<Vec<Hit>> {
+    async fn execute(&self, order: &Order, report: &mut RunReport) -> Result<Execution> {
         let shadow = &self.stage.shadow;
         let (command, folder) = self.command(order)?;
         let mut journal = Journal::new(shadow, File::open(folder.path().join(EVENTS))?, report);
@@ -138,7 +144,7 @@ impl PythonRunner {
             let failure = self.failure_to_start(&journal.report.output);
             journal.report.results.insert(TestId::all_in(self.home.clone()), Verdict::Failed(failure));
         }
-        Ok(journal.hits)
+        Ok(Execution { died: !journal.has_ended && journal.report.end != End::OutOfBudget, hits: journal.hits })
     }
 
     /// Returns when the process has to be ended.
@@ -213,8 +219,7 @@ impl Runner for PythonRunner {
         let mut report = RunReport::default();
         for _ in 0..=MAX_RESTARTS {
             let (started, results) = (Instant::now(), report.results.len());
-            self.execute(&order, &mut report).await?;
-            let died = matches!(&report.end, End::Crashed(how) if how.starts_with("the test process"));
+            let died = self.execute(&order, &mut report).await?.died;
             order.skip.extend(report.results.keys().map(Id::from));
             let done: HashSet<TestId> = order.skip.iter().cloned().map(TestId::from).collect();
             if !died || report.results.len() == results || report.listed.iter().all(|test| done.contains(test)) {
@@ -259,7 +264,7 @@ impl Runner for PythonRunner {
         let probe = Probe { file: file.clone(), line, expressions: expressions.to_vec() };
         let order = Order { probe: Some(probe), ..self.order(&Request::only(tests.iter().cloned())) };
         let mut report = RunReport::default();
-        let hits = self.execute(&order, &mut report).await?;
+        let hits = self.execute(&order, &mut report).await?.hits;
         let Some(last) = hits.last() else {
             let failed = report.failures().next().map(|(id, failure)| format!(" {id}: {}", failure.message));
             return Ok(format!(

@@ -18,7 +18,7 @@ class TimedOut(BaseException):
 class Alarm:
     """A signal, because a watching thread would change what `fork` and `threading.enumerate` do.
 
-    Where there is no such signal, or a test takes it over, testmend ends the silent process from outside.
+    Where there is no such signal, or the project takes it over, testmend ends the silent process from outside.
     """
 
     def __init__(self, on_expiry: Callable[[FrameType | None], None]) -> None:
@@ -27,18 +27,18 @@ class Alarm:
         self._armed = False
         # Taken now, before a test can replace them.
         self._set_timer = getattr(signal, "setitimer", None)
-        self._set_handler = signal.signal
+        self._get_handler, self._set_handler = signal.getsignal, signal.signal
 
     def start(self, seconds: float) -> None:
-        if self._set_timer:
+        if self._set_timer and self._get_handler(signal.SIGALRM) in (signal.SIG_DFL, self._ring):
             self._interruptions = 0
             self._armed = True
             self._set_handler(signal.SIGALRM, self._ring)
             self._set_timer(signal.ITIMER_REAL, min(max(seconds, 0.001), 1e8), REPEAT_SECONDS)
 
     def stop(self) -> None:
-        self._armed = False
-        if self._set_timer:
+        if self._armed and self._set_timer:
+            self._armed = False
             self._set_timer(signal.ITIMER_REAL, 0)
 
     def _ring(self, _: int, frame: FrameType | None) -> None:

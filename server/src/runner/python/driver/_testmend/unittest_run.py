@@ -185,7 +185,7 @@ class Result(unittest.TestResult):
 
     def addError(self, test: unittest.TestCase, err: Any) -> None:
         described = self._session.describe(err[1])
-        if id(test) in self._ids or isinstance(test, unittest.TestCase):
+        if isinstance(test, unittest.TestCase):
             failure.add_output(described, "Captured output", self._output.text())
             self._session.failed(described)
         elif str(test).startswith("tearDown") and self._last:
