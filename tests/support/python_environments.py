@@ -47,5 +47,5 @@ def run(project: Project, *command: str | Path, env: Mapping[str, str] = {}, che
 
 def install(project: Project, python: Path, *arguments: str | Path, env: Mapping[str, str] = {}) -> None:
     backends = {"PYTHONPATH": str(site_packages(tool("packaging", "python").parents[1]))}
-    command = [tool("packaging", "uv"), "pip", "install", "--no-build-isolation", "--python", python]
+    command: list[str | Path] = [tool("packaging", "uv"), "pip", "install", "--no-build-isolation", "--python", python]
     run(project, *command, *arguments, env=backends | dict(env))
