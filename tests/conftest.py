@@ -1,11 +1,14 @@
 """Fixtures for every end-to-end test."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 
+# Tests fork only to start a program, and gRPC's fork handlers would write to that program's terminal.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 pytest.register_assert_rewrite("support")
 
 from support.project import CALC, Files, Project  # noqa: E402

@@ -5,6 +5,7 @@
 mod agent;
 mod cli;
 mod config;
+mod data_file;
 mod display;
 mod evidence;
 mod history;

@@ -87,12 +87,13 @@ fn project_root() -> Result<PathBuf> {
 
 /// Cancelled by the first signal to stop. The second ends the process, whatever it is still waiting for.
 fn interruption() -> Result<CancellationToken> {
-    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-    let mut signals = kinds.into_iter().filter(|kind| !is_ignored(*kind)).map(signal).collect::<Result<Vec<_>, _>>()?;
+    let hangup = (!ignores_hangup()).then(SignalKind::hangup);
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
+    let mut signals = kinds.map(signal).collect::<Result<Vec<_>, _>>()?;
     let cancel = CancellationToken::new();
     let interrupted = cancel.clone();
     tokio::spawn(async move {
-        while !signals.is_empty() {
+        loop {
             futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
             if interrupted.is_cancelled() {
                 end_all();
@@ -105,12 +106,11 @@ fn interruption() -> Result<CancellationToken> {
 }
 
 /// `nohup` asks that a closed terminal be ignored.
-fn is_ignored(kind: SignalKind) -> bool {
+fn ignores_hangup() -> bool {
     // SAFETY: all zeroes are a valid `sigaction`, and with no new action the call only fills it in.
-    kind == SignalKind::hangup()
-        && unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(kind.as_raw_value(), std::ptr::null(), &raw mut action);
-            action.sa_sigaction == libc::SIG_IGN
-        }
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
 }

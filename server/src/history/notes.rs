@@ -1,11 +1,11 @@
 //! The facts that a model chose to keep about a project, in one small text file that the user may edit.
 
-use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::data_file;
 use crate::display::{clip, one_line};
 
 /// Every request carries the notes, so they must stay small.
@@ -47,19 +47,13 @@ impl Notes {
     }
 
     fn append(&self, line: &[u8]) -> Result<()> {
-        let folder = self.path.parent().context("it has no folder")?;
-        std::fs::create_dir_all(folder)?;
-        // Another run may be adding a note at this moment.
-        let lock = File::create(self.path.with_extension("lock"))?;
-        lock.lock()?;
+        let _lock = data_file::lock(&self.path)?;
         let held = match std::fs::read(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             held => held?,
         };
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&with_line(&held, line).context("the user's own text fills the file")?)?;
-        file.persist(&self.path)?;
-        Ok(())
+        let bytes = with_line(&held, line).context("the user's own text fills the file")?;
+        Ok(data_file::replace(&self.path, &bytes)?)
     }
 }
 

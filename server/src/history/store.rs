@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::conceal::{conceal, reveal};
 use crate::agent::{Event, Fix, Outcome, Report};
 use crate::config::Dirs;
+use crate::data_file;
 use crate::display::{list, one_line};
 use crate::runner::Target;
 use crate::workspace::{Content, RelPath};
@@ -300,11 +301,7 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
 }
 
 fn write<T: Serialize>(path: &Path, content: &T) -> Result<()> {
-    let replace = || -> Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it has no folder")?)?;
-        writeln!(file, "{}", serde_json::to_string_pretty(&Versioned { format: FORMAT, content })?)?;
-        file.persist(path)?;
-        Ok(())
-    };
-    replace().with_context(|| format!("cannot write {}", path.display()))
+    let failed = || format!("cannot write {}", path.display());
+    let text = serde_json::to_string_pretty(&Versioned { format: FORMAT, content }).with_context(failed)? + "\n";
+    data_file::replace(path, text.as_bytes()).with_context(failed)
 }

@@ -99,14 +99,14 @@ pub async fn start(job: Job, frontend: Arc<dyn Frontend>, cancel: &CancellationT
         goal: job.goal,
         ..Task::default()
     };
-    let earlier = prepare(&job, &mut task);
+    let earlier = configure(&job, &mut task);
     let continues = earlier.as_ref().ok().and_then(|run| Some(run.as_ref()?.record.run.clone()));
     let readers = Readers::open(&task, continues, frontend);
     if task.hint.is_some() && is_builtin(&task) {
         readers.event(&Event::Notice { text: "`builtin` cannot read a hint; a language model can.".to_owned() });
     }
 
-    let ready = async { brief(earlier?, &job, &mut task).await };
+    let ready = async { get_ready(earlier?, &job, &mut task).await };
     let outcome = match cancel.run_until_cancelled(ready).await {
         Some(Ok(model)) => agent::run(&task, &*model, readers.clone(), cancel).await,
         Some(Err(error)) => never_started(&task, &*readers, Ending::Error, format!("{error:#}")),
@@ -117,7 +117,7 @@ pub async fn start(job: Job, frontend: Arc<dyn Frontend>, cancel: &CancellationT
 }
 
 /// Reads the settings, and finds the run to go on from, which may supply the targets, the model and the goal.
-fn prepare(job: &Job, task: &mut Task) -> Result<Option<Run>> {
+fn configure(job: &Job, task: &mut Task) -> Result<Option<Run>> {
     // A run that fails on its settings is stored too, but must not delete older ones by a limit that nobody chose.
     task.config.settings.history_limit_mb = u64::MAX;
     task.config.dirs = config::Dirs::locate()?;
@@ -139,7 +139,7 @@ fn prepare(job: &Job, task: &mut Task) -> Result<Option<Run>> {
 }
 
 /// Opens the model, and gives the task all that is known from before.
-async fn brief(mut earlier: Option<Run>, job: &Job, task: &mut Task) -> Result<Arc<dyn Model>> {
+async fn get_ready(mut earlier: Option<Run>, job: &Job, task: &mut Task) -> Result<Arc<dyn Model>> {
     ensure!(
         task.goal != Goal::UpdateTest || !is_builtin(task),
         "`builtin` only searches the source, and cannot update a test; choose a language model with --model or the \
