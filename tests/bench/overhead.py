@@ -141,9 +141,7 @@ def print_overhead() -> None:
 
 def print_scale() -> None:
     sizes = {
-        "3 tests, 200,000 files": {"files": 200_000},
-        "1,000 tests": {"tests": 1000},
-        "10,000 tests": {"tests": 10_000},
+        "1,000 tests, 20,000 files": {"files": 20_000, "tests": 1000},
         "10,000 tests, 200,000 files": {"files": 200_000, "tests": 10_000},
     }
     print_table(sizes, rounds=3)
