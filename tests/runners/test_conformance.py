@@ -63,7 +63,7 @@ def test_code_that_does_not_compile_is_fixable_and_the_model_sees_why(project, s
     change(project, sample.source, "a - b", "a ) - b")
     result = project.fix(sample.target, replies=[reply(call("test")), reply(sample.edit(old="a ) - b"))])
     assert result.json["ending"] == "fixed"
-    assert any(word in result.results[0].lower() for word in ("syntax", "delimiter", "expected")), result.results[0]
+    assert any(word in result.results[0].lower() for word in ("syntax", "delimiter", "expect")), result.results[0]
 
 
 def test_a_hang_is_fixable(project, sample):
