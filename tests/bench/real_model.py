@@ -26,14 +26,14 @@ BUGS = ["paging", "shipping", "reports", "tracking", "stock"]
 CONVERTER = ["gguf==0.19.0", "huggingface_hub==2.8.0", "ml_dtypes==0.7.0", "numpy==2.4.6", "safetensors==0.8.0"]
 
 
-def convert(name: str, kind: str) -> Path:
-    weights = TOOLS / "models" / f"{name}-{kind}.gguf"
+def convert(name: str) -> Path:
+    weights = TOOLS / "models" / f"{name}-Q8_0.gguf"
     if not weights.exists():
         weights.parent.mkdir(parents=True, exist_ok=True)
         partial = weights.with_suffix(".partial")
         subprocess.run([REPO / "tests/venv", "gguf", *CONVERTER], check=True)
         converter = [TOOLS / "gguf/bin/python", REPO / "tests/bench/make_gguf.py"]
-        subprocess.run([*converter, f"HuggingFaceTB/{name}", partial, kind], check=True)
+        subprocess.run([*converter, f"HuggingFaceTB/{name}", partial], check=True)
         partial.rename(weights)
     return weights
 
@@ -73,12 +73,10 @@ def serving(command: list[str], env: dict[str, str], health: str, log: Path) -> 
 @contextlib.contextmanager
 def llama_server(name: str, options: argparse.Namespace, scratch: Path) -> Iterator[str]:
     programs, port = install("llama", "llama.cpp=*=cpu*"), free_port()
-    # conda-forge's build has no vector instructions past SSE3, which leave it slow at anything but plain floats.
-    floats = "--flash-attn off --cache-type-k f32 --cache-type-v f32"
-    flags = f"--port {port} --ctx-size {options.window} --parallel 1 --threads {options.threads} --temp 0 {floats}"
-    command = [str(programs / "llama-server"), "--model", str(convert(name, "F32")), "--alias", name, *flags.split()]
+    flags = f"--port {port} --ctx-size {options.window} --parallel 1 --threads {options.threads} --temp 0"
+    command = [str(programs / "llama-server"), "--model", str(convert(name)), "--alias", name, *flags.split()]
     url = f"http://127.0.0.1:{port}"
-    with serving(command, {"OMP_WAIT_POLICY": "passive"}, f"{url}/health", scratch / "server.log"):
+    with serving(command, {}, f"{url}/health", scratch / "server.log"):
         yield url
 
 
@@ -92,7 +90,7 @@ def ollama(name: str, options: argparse.Namespace, scratch: Path) -> Iterator[st
         "OLLAMA_CONTEXT_LENGTH": str(options.window),
     }
     modelfile = scratch / "Modelfile"
-    modelfile.write_text(f'FROM "{convert(name, "Q8_0")}"\nPARAMETER num_thread {options.threads}\n')
+    modelfile.write_text(f'FROM "{convert(name)}"\nPARAMETER num_thread {options.threads}\n')
     with serving([program, "serve"], env, url, scratch / "server.log"):
         subprocess.run(
             [program, "create", name, "-f", modelfile], env=os.environ | env, check=True, capture_output=True

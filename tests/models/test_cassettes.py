@@ -1,6 +1,7 @@
 """Playing and recording cassettes, and `testmend step`."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -76,3 +77,11 @@ def test_recording_keeps_the_old_file_until_a_reply_comes_and_refuses_a_bad_path
         result = user.run("step", "--record", "no/such/folder.json", env=model.env)
     assert user.read("old.json") == TEXT
     assert "cannot record to no/such/folder.json" in result.stderr and len(model.requests) == 1
+
+
+def test_a_run_recorded_from_a_real_model_replays(shop):
+    """SmolLM2-1.7B-Instruct, recorded by tests/bench/real_model.py. It finds the fix and never applies it."""
+    with shop.unchanged():
+        result = shop.fix("tests/test_paging.py", "--model", f"replay/{Path(__file__).parent}/recorded/paging.json")
+    assert (result.json["ending"], result.json["diff"], result.json["usage"]["total_tokens"]) == ("stuck", "", 4294)
+    assert "(total + per_page - 1) // per_page" in result.results[0]
