@@ -97,6 +97,11 @@ def test_a_model_that_does_not_reason_is_not_asked_for_its_reasoning(step):
     assert [request["include"] for request in model.requests] == [["reasoning.encrypted_content"], []]
 
 
+def test_keys_that_a_server_quotes_are_masked(user):
+    with MockModel("chat", [Error(401, message=f"Neither own-key-0123 nor {KEY}")], key="own-key-0123") as model:
+        assert "Neither [key] nor [key]" in user.run("step", env=model.env).stderr
+
+
 def test_a_redirect_is_not_followed(user):
     with MockModel("messages", [HELLO]) as other:
         with MockModel("messages", [Http(307, "", {"location": f"{other.url}/v1/messages"})]) as model:

@@ -85,6 +85,7 @@ QWEN = "<function=read>\n<parameter=path>\n12\n</parameter>\n<parameter=start_li
         (f"<tool_call>\n{QWEN}\n</tool_call>", [("read", {"path": "12", "start_line": 3})]),
         (f"[TOOL_REQUEST]{CALL}[END_TOOL_REQUEST]", [("read", A)]),
         (CALL, [("read", A)]),
+        (f"<tool_call>{CALL.replace('read', 'Read')}</tool_call>", [("read", A)]),
         (f"```json\n{CALL}\n```", [("read", A)]),
         (f"[TOOL_CALLS][{CALL}]", [("read", A)]),
     ],

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import FIX_CALC, call, reply
-from support.mock_models import Error, Http, MockModel, tokens
+from support.mock_models import Error, Http, MockModel, Step, tokens
 
 LONG = {"table.py": "".join(f"ROW_{n} = {list(range(n, n + 12))}\n" for n in range(3000))}
 READS = [reply(f"Page {n}.", call("read", path="table.py", start_line=n * 100 + 1)) for n in range(8)]
@@ -51,6 +51,20 @@ def test_the_real_window_is_asked_for(user, provider, named):
         result = user.run("step", env={"OPENROUTER_API_KEY": "any"})
     assert result.status == 0 and "window is 6,000 tokens" in result.stderr
     assert model.requests[0]["max_tokens"] == 1500
+
+
+def test_a_server_that_is_still_loading_is_asked_again(calc):
+    routes: dict[str, object] = {}
+
+    def loading(body):
+        routes.update(llama_server(6000))
+        return Error(503, "unavailable_error", "Loading model")
+
+    script: list[Step] = [loading, reply(call("read", path="calc.py")), reply(FIX_CALC)]
+    with MockModel("chat", script, key=None, routes=routes) as model:
+        choose(calc, "llamacpp", model)
+        assert calc.fix("--model", "llamacpp//models/tiny.gguf").json["ending"] == "fixed"
+    assert (model.requests[-1]["model"], model.requests[-1]["max_tokens"]) == ("/models/tiny.gguf", 1500)
 
 
 def test_an_unknown_anthropic_model_is_asked_for_its_window(step):

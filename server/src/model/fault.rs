@@ -55,16 +55,15 @@ const EMPTY_ACCOUNT: [&str; 9] = [
     "insufficient credits",
 ];
 
-const OVERFLOW: [&str; 11] = [
+const OVERFLOW: [&str; 10] = [
     "context_length_exceeded",
     "exceed_context_size_error",
     "request_too_large",
     "prompt is too long",
     "exceed context",
-    "maximum context length",
+    "context length",
     "exceeds the context",
     "context window",
-    "context length of only",
     "exceeds the available context",
     "exceeds the maximum number of tokens",
 ];

@@ -19,10 +19,11 @@ mod wire;
 use std::fmt;
 use std::ops::AddAssign;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -32,6 +33,7 @@ pub use self::presets::key_variables;
 pub use self::probe::{LocalServer, local_servers};
 use self::remote::Remote;
 use crate::config::Settings;
+use crate::display::pattern;
 
 /// The model that `settings` names. Nothing is sent yet. A relative cassette is looked for in `folder`, and with
 /// `record` every reply is also written to that file.
@@ -220,7 +222,10 @@ impl fmt::Display for ModelError {
 
 impl std::error::Error for ModelError {}
 
-/// A short key is a stand-in such as `none` or `ollama`, and masking it would only damage the text.
+/// Masks the key in use, and any of Meta's, which a proxy may have put in its place.
 fn without_key(text: &str, key: &str) -> String {
-    if key.len() < 8 { text.to_owned() } else { text.replace(key, "[key]") }
+    static META_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"LLM\|\d+\|[\w-]{8,}"));
+    // A short key is a stand-in such as `none` or `ollama`, and masking it would only damage the text.
+    let text = if key.len() < 8 { text.to_owned() } else { text.replace(key, "[key]") };
+    META_KEY.replace_all(&text, "[key]").into_owned()
 }

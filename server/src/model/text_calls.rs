@@ -40,7 +40,7 @@ pub fn recover(text: &str, tools: &[ToolSpec], ids: &mut Ids) -> Option<(String,
 }
 
 fn find<'a>(tools: &'a [ToolSpec], name: &str) -> Option<&'a ToolSpec> {
-    tools.iter().find(|tool| tool.name == name)
+    tools.iter().find(|tool| tool.name.eq_ignore_ascii_case(name))
 }
 
 /// `{"name": …, "arguments": …}`, bare or in any wrapping.
