@@ -74,3 +74,15 @@ def test_a_fix_on_the_last_step_counts(calc):
 def test_with_one_tool_per_turn_only_the_first_call_runs(calc):
     result = calc.fix(replies=[reply(READ, FIX_CALC), reply(finish())], env={"TESTMEND_ONE_TOOL_PER_TURN": "true"})
     assert result.json["ending"] == "gave_up" and "not run" in result.results[1]
+
+
+def test_secrets_behind_a_link_are_masked_but_a_name_in_a_path_is_not(new_project):
+    source = 'import os\nURL = "hunter2hunter2"\nprint(open(".env").read())\nTOTAL = 1\n'
+    test = "def test_it():\n    from inventory import stock\n    assert stock.TOTAL == 2\n"
+    project = new_project({"inventory/stock.py": source, "test_it.py": test})
+    project.write({"../shared.env": "DB=inventory\nA=hunter2hunter2\nB=swordfish99\n"})
+    (project.root / ".env").symlink_to("../shared.env")
+    smuggle = call("edit", path="inventory/stock.py", old='"[masked secret 1]"', new='"[masked secret 2]"')
+    result = project.fix(replies=[reply(call("test"), smuggle), reply(finish())])
+    assert "DB=inventory" in result.results[0] and "mask of a secret" in result.results[1]
+    assert "swordfish99" not in result.stdout + result.stderr

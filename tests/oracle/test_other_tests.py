@@ -166,3 +166,27 @@ def test_a_group_that_an_earlier_fix_mends_takes_no_turn(new_project):
     more = {"test_more.py": "from calc import add\n\ndef test_more():\n    assert add(1, 1) == 2\n"}
     result = new_project(CALC | more).fix(replies=[reply(FIX_CALC)])
     assert (result.json["ending"], result.json["tests"]["fixed"]) == ("fixed", [TARGET, "test_more.py::test_more"])
+
+
+def test_the_tests_of_the_project_around_a_package_are_checked(new_project):
+    outer = "from core.calc import add\n\ndef test_minus():\n    assert add(1, 1) == 0\n"
+    files = {f"core/{name}": text for name, text in CALC.items()} | {"core/pytest.ini": "", "tests/test_app.py": outer}
+    project = new_project(files | {"pytest.ini": "[pytest]\ntestpaths = tests\npythonpath = .\n"})
+    mend = call("edit", path="core/calc.py", old="a - b", new="a + b")
+    result = project.fix(f"core/{TARGET}", replies=[reply(mend), reply(finish())])
+    assert "broke: tests/test_app.py::test_minus" in result.results[0]
+
+
+@pytest.mark.parametrize("files", [1, 70])
+def test_tests_that_the_users_own_run_leaves_out_are_never_run(new_project, files):
+    project = new_project({f"unit/{name}": text for name, text in CALC.items()})
+    project.write({"pytest.ini": "[pytest]\ntestpaths = unit\n"} | {f"unit/test_{n}.py": "" for n in range(files)})
+    project.write({"live/test_add_live.py": f"# calc.add\nopen({str(project.base / 'ran')!r}, 'w')\n"})
+    mend = call("edit", path="unit/calc.py", old="a - b", new="a + b")
+    result = project.fix(f"unit/{TARGET}", replies=[reply(mend)], env=UNCONFINED)
+    assert result.json["ending"] == "fixed" and not (project.base / "ran").exists()
+
+
+def test_a_check_that_cannot_be_started_is_a_warning(new_project):
+    result = new_project(CALC | {"testmend.toml": 'check = ["no-such-linter"]'}).fix(replies=[reply(FIX_CALC)])
+    assert "`no-such-linter` cannot be started" in result.json["warnings"][0]

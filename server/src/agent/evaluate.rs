@@ -99,7 +99,7 @@ impl<'a> Evaluator<'a> {
 
         let mut edits = context.evidence.changes().iter().filter(|_| context.task.goal == Goal::FixCode);
         if let Some(place) = edits.find_map(|edit| undoes(&own, &edit.file, &edit.before, &edit.after)) {
-            warnings.push(format!("{place}: the patch undoes your own uncommitted change. If you meant that change, update the test instead (`--update-test`)."));
+            warnings.push(format!("{place}: the patch undoes your own uncommitted change. If you meant that change, update the test instead."));
             ledger.offer_update = true;
         }
 

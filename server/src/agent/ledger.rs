@@ -96,7 +96,8 @@ impl Ledger {
 
     pub fn close(self, task: &Task, journal: &Journal) -> Outcome {
         let (patch, fixed) = (self.patch(), self.fixed());
-        let mut proof = self.entries.last().map(|entry| entry.verified.proof().clone()).unwrap_or_default();
+        let mut proof = Proof::default();
+        self.entries.iter().for_each(|entry| proof.add(entry.verified.proof()));
         for others in [&mut proof.checked, &mut proof.unchecked] {
             others.retain(|id| !fixed.iter().any(|target| target.covers(id)));
         }

@@ -37,7 +37,7 @@ pub use crate::oracle::Goal;
 use crate::permission::is_secret_file;
 use crate::process::sandbox_available;
 use crate::runner::{Lab, Stage, Target};
-use crate::workspace::{Shadow, blocking};
+use crate::workspace::{RelPath, Shadow, blocking};
 
 /// What every group of one run shares.
 struct Run<'a> {
@@ -113,8 +113,11 @@ async fn open_lab(task: &Task, journal: &Journal) -> Result<Arc<Lab>> {
         anyhow::Ok(Stage { shadow, settings: config.settings })
     });
     let lab = Lab::new(stage.await??);
-    for file in lab.shadow().files_where(is_secret_file) {
-        journal.secrets.learn_file(file.as_str(), &lab.shadow().text(&file).unwrap_or_default());
+    let shadow = lab.shadow();
+    let linked = shadow.links().into_iter().filter(|link| is_secret_file(link.as_str()));
+    for file in shadow.files_where(is_secret_file).into_iter().chain(linked) {
+        journal.secrets.know_paths(shadow.files().iter().map(RelPath::as_str));
+        journal.secrets.learn_file(file.as_str(), &shadow.text(&file).unwrap_or_default());
     }
     Ok(Arc::new(lab))
 }

@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::workspace::expand_home;
+
 /// All paths are absolute. None is created until something is written there.
 #[derive(Clone, Debug, Default)]
 pub struct Dirs {
@@ -37,13 +39,5 @@ impl Dirs {
         let name = root.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(40).collect();
         self.data.join("projects").join(format!("{name}-{:016x}", xxh3_64(root.as_os_str().as_encoded_bytes())))
-    }
-}
-
-/// No shell has seen a path that comes from a file or an editor, so `~` is still in it.
-pub(super) fn expand_home(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.to_owned(),
     }
 }

@@ -20,6 +20,7 @@ use serde_json::{Map, Value};
 pub use self::dirs::Dirs;
 pub use self::settings::{ApplyMode, Hooks, Seconds, Settings};
 use crate::display::nearest;
+use crate::workspace::expand_home;
 
 /// All that a file which came with a cloned repository may set.
 const PROJECT_KEYS: [&str; 7] =
@@ -58,7 +59,7 @@ pub fn load(root: &Path, overrides: &Overrides) -> Result<Loaded> {
     layers.add(&overrides.origin, overrides.values.clone())?;
 
     let mut settings: Settings = serde_json::from_value(layers.values.into()).context("the settings do not agree")?;
-    settings.python = settings.python.map(|python| dirs::expand_home(&python));
+    settings.python = settings.python.map(|python| expand_home(&python));
     Ok(Loaded { settings, dirs, origins: layers.origins, warnings: layers.warnings })
 }
 

@@ -11,8 +11,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::kept::{load, store};
 use crate::permission::is_secret_file;
-use crate::process::Command;
 use crate::runner::{Lab, RunReport, TestId};
+use crate::workspace::git;
 use crate::workspace::{RelPath, Shadow};
 
 const FILE: &str = "passes-1.bin";
@@ -21,7 +21,6 @@ const MOST_FILES: usize = 24;
 const MOST_COMPARED: usize = 300;
 const LARGEST_FILE: usize = 300_000;
 const CHECKPOINT_BYTES: usize = 600_000;
-const GIT_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub struct Change {
@@ -200,15 +199,4 @@ async fn uncommitted(root: &Path) -> Vec<RelPath> {
 async fn committed(root: &Path, from: &str, to: &str) -> Vec<RelPath> {
     let names = git(root, &["diff-tree", "-r", "--name-only", "-z", from, to, "--"]).await.unwrap_or_default();
     names.split_terminator('\0').filter_map(RelPath::new).collect()
-}
-
-/// Only looks: the user's index is not refreshed, and no file monitor is started.
-async fn git(root: &Path, args: &[&str]) -> Option<String> {
-    if !root.join(".git").exists() {
-        return None;
-    }
-    let git = Command::new("git").args(["--no-optional-locks", "-c", "core.fsmonitor=false"]).args(args).dir(root);
-    let git = git.without_env("GIT_DIR").without_env("GIT_INDEX_FILE").without_env("GIT_WORK_TREE");
-    let finished = git.timeout(GIT_TIME).output_limit(2 * LARGEST_FILE).run().await.ok()?;
-    finished.success().then_some(finished.stdout)
 }

@@ -46,6 +46,18 @@ pub struct Proof {
 }
 
 impl Proof {
+    /// Takes in the proof of a later fix. A test counts as checked only if it was so the last time that it mattered.
+    pub fn add(&mut self, later: &Self) {
+        self.checked.retain(|id| !later.unchecked.contains(id));
+        self.checked.extend(later.checked.iter().cloned());
+        self.unchecked.extend(later.unchecked.iter().cloned());
+        self.unchecked.retain(|id| !self.checked.contains(id));
+        self.is_partial |= later.is_partial;
+        self.flaky = self.flaky.max(later.flaky);
+        self.caveats.retain(|caveat| !later.caveats.contains(caveat));
+        self.caveats.extend(later.caveats.iter().cloned());
+    }
+
     pub fn sentence(&self, fixed: usize) -> String {
         let (checked, left) = (self.checked.len(), self.unchecked.len());
         let others = match (checked, left) {

@@ -9,7 +9,7 @@ use super::sweep::{run_all, shortfall, sweep};
 use super::{Objection, Oracle, Proof};
 use crate::display::{clip, count, list, one_line};
 use crate::process::Finished;
-use crate::runner::{End, Request, RunReport, Suite, Target, TestId, resolve};
+use crate::runner::{End, Request, RunReport, Suite, Target, TestId, Verdict, resolve};
 use crate::workspace::{Patch, RelPath};
 
 const WEAKER: &str = "The proof is weaker than usual: `test_command` gave only an exit status, so a test that was \
@@ -35,18 +35,31 @@ impl Oracle {
             let is_held = |id: &TestId| report.results.keys().any(|other| id.covers(other) || other.covers(id));
             runner.orders_tests() || targets.iter().all(is_held)
         };
-        let objection = match together.as_ref().filter(|(_, report)| holds_targets(report)) {
-            Some((_, report)) => self.still_failing(report),
-            None => self.still_failing(&self.run_targets(patch).await?),
+        let report = match together.as_ref().filter(|(_, report)| holds_targets(report)) {
+            Some((_, report)) => report,
+            None => &self.run_targets(patch).await?,
         };
-        if let Some(objection) = objection {
+        if let Some(objection) = self.still_failing(report) {
             return Ok(Err(objection));
         }
+        let is_case = |id: &TestId| targets.iter().any(|target| !target.is_scope() && target.covers(id));
+        let skipped =
+            report.results.iter().filter(|(id, verdict)| matches!(verdict, Verdict::Skipped(_)) && is_case(id));
+        let skipped = list(skipped.map(|(id, _)| id), 3);
 
         let (mut proof, started) = (Proof::default(), Instant::now());
-        for index in self.suites_to_check(patch) {
+        proof
+            .caveats
+            .extend((!skipped.is_empty()).then(|| format!("Some cases of the target were skipped: {skipped}.")));
+        for index in self.suites_to_check(patch, &mut proof) {
             let (baseline, left) = (&mut self.baselines[index], budget.saturating_sub(started.elapsed()));
             let first = if index == 0 { related } else { &[] };
+            // The run of an outer suite often holds the tests of the packages inside it.
+            let Suite { home, framework } = &baseline.suite;
+            let is_inner = index > 0 && home.is_within(&suite.home) && framework.name() == suite.framework.name();
+            if is_inner && proof.checked.iter().any(|id| id.file.is_within(home)) {
+                continue;
+            }
             match baseline.check(patch, together.take(), first, left, &targets, &mut proof).await {
                 Ok(broken) if broken.is_empty() => {}
                 Ok(broken) => {
@@ -67,7 +80,7 @@ impl Oracle {
         }
         proof.unchecked.retain(|id| !proof.checked.contains(id));
         proof.caveats.extend((!runner.names_tests()).then(|| WEAKER.to_owned()));
-        Ok(match self.lost_ground(patch, &proof).await? {
+        Ok(match self.lost_ground(patch, &mut proof).await? {
             Some(objection) => Err(Objection { targets_passing: targets.len(), ..objection }),
             None => Ok(proof),
         })
@@ -79,7 +92,12 @@ impl Oracle {
 
     pub(super) fn still_failing(&self, report: &RunReport) -> Option<Objection> {
         let targets = &self.rules.targets;
-        let failures: Vec<_> = targets.iter().filter_map(|id| shortfall(report, id)).collect();
+        // A test that passes in a file or package which then fails as a whole still leaves the user's run red.
+        let around = |id: &TestId| {
+            let (_, failure) = report.failures().find(|(outer, _)| outer.is_scope() && outer.covers(id))?;
+            Some((id.clone(), failure.clone()))
+        };
+        let failures: Vec<_> = targets.iter().filter_map(|id| shortfall(report, id).or_else(|| around(id))).collect();
         let first = one_line(&failures.first()?.1.message, 120);
         let summary = match targets.len() {
             1 => format!("the target still fails: {first}"),
@@ -93,24 +111,26 @@ impl Oracle {
     }
 
     /// The targets' suite, then those that test a changed file, then any other that could import one.
-    fn suites_to_check(&mut self, patch: &Patch) -> Vec<usize> {
+    fn suites_to_check(&mut self, patch: &Patch, proof: &mut Proof) -> Vec<usize> {
         const MOST_SUITES: usize = 12;
         let (shadow, settings) = (self.lab.shadow(), &self.lab.stage.settings);
         let changed = patch.since(&self.rules.base);
         let owners: Vec<Suite> = changed.paths().filter_map(|path| Suite::of(shadow.root(), path, settings)).collect();
         let mut suites = Suite::all_in(shadow.root(), &RelPath::default(), shadow.files(), settings);
         let own = self.baselines[0].suite.clone();
-        // A project inside another, such as an example or a fixture, is no part of the outer one's tests.
-        let is_nested = |suite: &Suite| suite.home.is_within(&own.home);
         let could_import = |suite: &Suite| {
-            !is_nested(suite)
-                && !own.home.is_within(&suite.home)
-                && owners.iter().any(|owner| owner.framework.name() == suite.framework.name())
+            owners
+                .iter()
+                .any(|owner| owner.framework.name() == suite.framework.name() && !owner.is_sample_in(&suite.home))
         };
         suites.retain(|suite| *suite != own && (owners.contains(suite) || could_import(suite)));
         suites.sort_by_key(|suite| !owners.contains(suite));
+        if suites.len() > MOST_SUITES {
+            let homes = list(suites.drain(MOST_SUITES..).map(|suite| suite.home), 3);
+            proof.caveats.push(format!("The project has too many suites to check them all; left out were {homes}."));
+        }
         let mut indexes = vec![0];
-        for suite in suites.into_iter().take(MOST_SUITES) {
+        for suite in suites {
             indexes.push(self.baselines.iter().position(|baseline| baseline.suite == suite).unwrap_or_else(|| {
                 self.baselines.push(Baseline::new(self.lab.clone(), suite, self.rules.base.clone(), None));
                 self.baselines.len() - 1
@@ -120,7 +140,7 @@ impl Oracle {
     }
 
     /// An earlier group's fix that no longer holds, or a `check` command that no longer succeeds.
-    async fn lost_ground(&mut self, patch: &Patch, proof: &Proof) -> Result<Option<Objection>> {
+    async fn lost_ground(&mut self, patch: &Patch, proof: &mut Proof) -> Result<Option<Objection>> {
         let unseen = self.rules.held.iter().filter(|id| !proof.checked.iter().any(|checked| id.covers(checked)));
         let unseen: Vec<_> = unseen.cloned().map(Target::Test).collect();
         let settings = &self.lab.stage.settings;
@@ -157,6 +177,9 @@ impl Oracle {
                     output: clip(&with.output(), 4000).into_owned(),
                     ..Objection::default()
                 }));
+            }
+            if with.exit.is_not_started() {
+                proof.caveats.push(format!("The check `{command}` cannot be started; install it, or correct `check`."));
             }
         }
         Ok(None)

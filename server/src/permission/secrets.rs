@@ -39,6 +39,7 @@ pub fn is_secret_file(path: &str) -> bool {
 pub struct Secrets {
     /// A value's mask carries its position here, so values are only ever appended.
     values: Arc<RwLock<Vec<String>>>,
+    paths: Arc<std::sync::OnceLock<String>>,
 }
 
 impl Secrets {
@@ -65,8 +66,17 @@ impl Secrets {
         }
     }
 
+    /// A value that is part of a path, such as a database named after the package, is no secret. Masking it would
+    /// put those files out of reach.
+    pub fn know_paths<'a>(&self, paths: impl Iterator<Item = &'a str>) {
+        self.paths.get_or_init(|| paths.collect::<Vec<_>>().join("\0"));
+    }
+
     pub fn learn_value(&self, value: &str) {
         let value = value.trim();
+        if self.paths.get().is_some_and(|paths| paths.contains(value)) {
+            return;
+        }
         if let Some(password) = url_password(value) {
             self.learn_value(password);
         }
@@ -124,15 +134,14 @@ impl Secrets {
         masked + text.get(done..).unwrap_or_default()
     }
 
-    /// Puts whole values back, so that text which the model quotes from a file matches that file.
-    pub fn unmask(&self, text: &str) -> String {
-        if !self.holds_mask(text) {
-            return text.to_owned();
-        }
-        self.values()
-            .iter()
-            .enumerate()
-            .fold(text.to_owned(), |text, (index, value)| text.replace(&mask_of(index), value))
+    /// Puts back the values whose masks `quoted` holds, so that text which the model quotes from a file matches that
+    /// file. Any other mask stays, or a model could have a secret written out.
+    pub fn unmask(&self, text: &str, quoted: &str) -> String {
+        let values = self.values();
+        let masks = values.iter().enumerate().map(|(index, value)| (mask_of(index), value));
+        masks
+            .filter(|(mask, _)| quoted.contains(mask))
+            .fold(text.to_owned(), |text, (mask, value)| text.replace(&mask, value))
     }
 
     pub fn holds_mask(&self, text: &str) -> bool {
@@ -233,7 +242,7 @@ mod tests {
             let masked = secrets.mask("got 'hunter2-hunter2' é");
             assert!(is_secret_file(path), "{path}");
             assert_eq!(masked, "got '[masked secret 1]' é", "{text}");
-            assert_eq!(secrets.unmask(&masked), "got 'hunter2-hunter2' é");
+            assert_eq!(secrets.unmask(&masked, &masked), "got 'hunter2-hunter2' é");
         }
     }
 

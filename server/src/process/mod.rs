@@ -29,6 +29,11 @@ impl Exit {
     pub fn success(self) -> bool {
         self == Exit::Code(0)
     }
+
+    /// What a shell answers for a program that it cannot find or execute.
+    pub fn is_not_started(self) -> bool {
+        matches!(self, Exit::Code(126 | 127))
+    }
 }
 
 /// Completes a sentence that starts with the program's name.

@@ -23,8 +23,6 @@ use crate::workspace::RelPath;
 
 const REPORT_PLACEHOLDER: &str = "{junit}";
 const REPORT_SIZE_LIMIT: u64 = 64 << 20;
-/// The shell's exit statuses for a program that it cannot find or execute.
-const NOT_STARTED: [Exit; 2] = [Exit::Code(126), Exit::Code(127)];
 
 pub struct TestCommand;
 
@@ -132,7 +130,7 @@ impl Runner for Script {
         let written = xml_files(places).into_iter().filter(|(path, time)| before.get(path) != Some(time));
         let cases: Vec<_> = written.flat_map(|(path, _)| junit::parse(&reading::read(&path))).flatten().collect();
 
-        if cases.is_empty() && NOT_STARTED.contains(&finished.exit) && is_about_the_command(&finished.stdout) {
+        if cases.is_empty() && finished.exit.is_not_started() && is_about_the_command(&finished.stdout) {
             let said = one_line(&shadow.hide(&finished.stdout), 300);
             bail!("`test_command` could not be started ({said}); install what it needs, or correct it");
         }
@@ -171,7 +169,8 @@ impl Script {
         let mut results = junit::results(cases, shadow.tree(), shadow.files());
         for verdict in results.values_mut() {
             if let Verdict::Failed(found) = verdict {
-                let detail = if found.detail.is_empty() { clip(&finished.stdout, 4000) } else { found.detail.as_str().into() };
+                let detail =
+                    if found.detail.is_empty() { clip(&finished.stdout, 4000) } else { found.detail.as_str().into() };
                 *found = failure(shadow, shadow.tree(), &found.message, &detail);
             }
         }

@@ -49,6 +49,11 @@ impl Suite {
         chosen.into_iter().chain(FRAMEWORKS).find_map(|framework| claim(*framework))
     }
 
+    /// Whether this is an example or a vendored project somewhere below `folder`.
+    pub fn is_sample_in(&self, folder: &RelPath) -> bool {
+        self.home.below(folder).unwrap_or_default().split('/').any(|name| SAMPLE_FOLDERS.contains(&name))
+    }
+
     /// Whether any framework could find tests in a file of this name.
     pub fn may_hold_tests(file: &RelPath) -> bool {
         FRAMEWORKS.iter().any(|framework| framework.may_hold_tests(file))
@@ -77,10 +82,7 @@ impl Suite {
                 suites.push(suite);
             }
         }
-        let is_sample = |suite: &Self| {
-            let below = suite.home.below(folder).unwrap_or_default();
-            below.split('/').any(|name| SAMPLE_FOLDERS.contains(&name))
-        };
+        let is_sample = |suite: &Self| suite.is_sample_in(folder);
         if !suites.iter().all(is_sample) {
             suites.retain(|suite| !is_sample(suite));
         }

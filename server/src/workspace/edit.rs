@@ -74,7 +74,7 @@ fn exact_places(flat: &str, old: &str, new: &str) -> Vec<Place> {
         let new = follow_tabs(flat, new);
         places.push((
             start..start + old.len(),
-            if lacks_indentation(&new, lead) { indent_rest(&new, lead) } else { new },
+            if lacks_indentation(&new, lead) && !old.trim_end().contains('\n') { indent_rest(&new, lead) } else { new },
         ));
         from = flat.ceil_char_boundary(start + 1);
     }
@@ -85,7 +85,8 @@ fn exact_places(flat: &str, old: &str, new: &str) -> Vec<Place> {
 /// then written as if the line had no indentation.
 fn lacks_indentation(new: &str, lead: &str) -> bool {
     let Some((head, body)) = new.split_once('\n') else { return false };
-    let opens = head.trim_end().ends_with([':', '{']) && !lead.is_empty() && lead.trim().is_empty();
+    let is_flat = ["#", "//", "switch", "select"].iter().any(|start| head.trim_start().starts_with(start));
+    let opens = head.trim_end().ends_with([':', '{']) && !is_flat && !lead.is_empty() && lead.trim().is_empty();
     opens && (1..=width(lead) + width(indent(head))).contains(&width(indent(body)))
 }
 
@@ -203,6 +204,8 @@ mod tests {
             ("def f():\n    a\n", "a", "a\n\ndef g():\n    b", "def f():\n    a\n\ndef g():\n    b\n"),
             ("def f():\n    go\n", "go", "if c:\n    stop\ngo", "def f():\n    if c:\n        stop\n    go\n"),
             ("f {\n  a\n}", "f {\n    a\n}", "f {\n    g {\n        a\n    }\n}", "f {\n  g {\n    a\n  }\n}"),
+            ("f:\n    # Two:\n    a\n", "# Two:\n    a", "# Two:\n    b", "f:\n    # Two:\n    b\n"),
+            ("f:\n    a\n", "a", "# Two:\n    b", "f:\n    # Two:\n    b\n"),
             ("a\n  b \nc", "\tb\n", "", "a\nc"),
         ] {
             assert_eq!(replace(body, old, new).as_deref(), Ok(expected), "{old:?} in {body:?}");

@@ -3,13 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use tokio::sync::OnceCell;
 
-use super::RelPath;
-use crate::process::Command;
+use super::{RelPath, git};
 
 pub struct Ignored {
     root: PathBuf,
@@ -38,9 +36,8 @@ impl Ignored {
     /// A file that git tracks is not ignored, whatever the rules say.
     pub async fn ignores(&self, file: &RelPath) -> bool {
         let list = async {
-            let git = Command::new("git").args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
-            let listed = git.dir(&self.root).timeout(Duration::from_secs(10)).run().await;
-            listed.map(|listed| listed.stdout.split('\0').filter_map(RelPath::new).collect()).unwrap_or_default()
+            let listed = git(&self.root, &["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).await;
+            listed.unwrap_or_default().split('\0').filter_map(RelPath::new).collect()
         };
         self.matches(file) && !self.tracked.get_or_init(|| list).await.contains(file)
     }

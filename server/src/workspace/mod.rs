@@ -5,6 +5,7 @@
 mod disk;
 pub mod edit;
 mod files;
+mod git;
 mod ignored;
 mod mirror;
 mod patch;
@@ -16,8 +17,9 @@ mod unified;
 
 pub use self::disk::{Buffers, apply, read_current, read_disk};
 pub use self::files::link;
+pub use self::git::git;
 pub use self::patch::{Change, Conflict, Content, Hunk, Patch, changed_ranges};
-pub use self::path::{RelPath, find_root, follow_links};
+pub use self::path::{RelPath, expand_home, find_root, follow_links};
 pub use self::shadow::Shadow;
 pub use self::text::Text;
 

@@ -209,14 +209,22 @@ fn merge(change: &Change, current: &Option<Content>) -> Result<Option<Content>, 
     }
     edits.sort_by_key(|(old, _)| (old.start, old.end));
     edits.dedup();
+    // Lines that the file has already gained, beside an edit of the user's, are not inserted a second time.
+    let typed = changed_ranges(&base, &theirs);
+    edits.retain(|(at, added)| {
+        let holds = |(old, new): &(Range<usize>, Range<usize>)| {
+            let new = &theirs[new.clone()];
+            (old != at || new != *added)
+                && ((old.start == at.start && new.starts_with(added)) || (old.end == at.start && new.ends_with(added)))
+        };
+        !at.is_empty() || !typed.iter().any(holds)
+    });
     for pair in edits.windows(2) {
         let ((first, text), (second, _)) = (&pair[0], &pair[1]);
         let runs_on = first.end == second.start && text.last().is_some_and(|line| !line.ends_with(b"\n"));
         if second.start < first.end || first == second || runs_on {
             // The user looks for the line in the file as it is now.
-            let above = changed_ranges(&base, &theirs)
-                .into_iter()
-                .rfind(|(old, _)| old.end < second.start + usize::from(!old.is_empty()));
+            let above = typed.iter().rfind(|(old, _)| old.end < second.start + usize::from(!old.is_empty()));
             return Err(above.map_or(second.start, |(old, new)| new.end + second.start - old.end) + 1);
         }
     }
@@ -303,6 +311,11 @@ mod tests {
         let fix = patch("a\nb\nc\n", "a\nB\nc\n");
         assert_eq!(merged(&fix, "a\nb\nC\n").unwrap(), "a\nB\nC\n");
         assert_eq!(merged(&fix, "a\nbb\nc\n").unwrap_err().line, 2);
+    }
+
+    #[test]
+    fn an_insertion_that_is_already_there_is_not_made_again() {
+        assert_eq!(merged(&patch("a\nb\n", "a\nguard\nb\n"), "a\nguard\nB\n").unwrap(), "a\nguard\nB\n");
     }
 
     proptest! {

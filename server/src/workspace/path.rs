@@ -110,6 +110,14 @@ pub fn follow_links(path: &Path) -> PathBuf {
     follow(PathBuf::new(), path, &mut 40)
 }
 
+/// No shell has seen a path that comes from a file, an editor or a model, so `~` is still in it.
+pub fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    }
+}
+
 /// The top of the git work tree that holds `target`, or else `fallback`. Links are resolved.
 pub fn find_root(target: &Path, fallback: &Path) -> PathBuf {
     let is_top = |folder: &&Path| folder.join(".git").is_file() || folder.join(".git/HEAD").exists();

@@ -112,6 +112,12 @@ impl Shadow {
         files
     }
 
+    pub fn links(&self) -> Vec<RelPath> {
+        let state = self.state();
+        let links = state.mirror.entries.iter().filter(|(_, entry)| matches!(entry, Entry::Link { .. }));
+        links.filter_map(|(path, _)| RelPath::new(path)).collect()
+    }
+
     /// The snapshot's regular files that git does not ignore, sorted.
     pub fn files(&self) -> &[RelPath] {
         self.files

@@ -7,7 +7,6 @@ use serde::Deserialize;
 use super::Context;
 use crate::display::{clip, list};
 use crate::permission::Request;
-use crate::process::find_program;
 use crate::workspace::RelPath;
 
 pub const DESCRIPTION: &str =
@@ -30,10 +29,7 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
 
     let before = context.patch();
     let mut bench = context.lab.bench(&before).await?;
-    let command = match find_program("bash") {
-        Some(bash) => stage.command(bash, &root).arg("-c").arg(&args.command),
-        None => stage.shell(&args.command, &root),
-    };
+    let command = stage.shell(&args.command, &root);
     let command = bench.runner(context.suite).await?.equip(command).timeout(stage.settings.test_timeout.duration());
     shadow.expect_command()?;
     let finished = command.run().await?;

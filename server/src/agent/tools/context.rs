@@ -13,7 +13,7 @@ use crate::evidence::Evidence;
 use crate::oracle::{Access, Protection};
 use crate::permission::{Request, is_secret_file};
 use crate::runner::{Lab, RunReport, Suite, TestId};
-use crate::workspace::{Change, Content, Patch, RelPath, Shadow, follow_links};
+use crate::workspace::{Change, Content, Patch, RelPath, Shadow, expand_home, follow_links};
 
 pub struct Context<'a> {
     pub task: &'a Task,
@@ -86,9 +86,7 @@ impl Context<'_> {
     pub async fn locate(&self, path: &str) -> Result<Place> {
         ensure!(!path.contains('\0'), "a path cannot hold a NUL character");
         let root = self.shadow().root();
-        let in_home =
-            Path::new(path).strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-        let real = follow_links(&in_home.unwrap_or_else(|| root.join(path)));
+        let real = follow_links(&root.join(expand_home(Path::new(path))));
         let place = RelPath::of(root, &real).map_or(Place::Outside(real), Place::Inside);
         let shown = match &place {
             Place::Inside(file) => {

@@ -28,10 +28,8 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
         .with_context(|| format!("there is no file {file}; find it with `search`, or create it with `write`"))?;
     let body = content.text().with_context(|| format!("{file} is not a text file"))?;
     ensure!(!args.old.is_empty(), "`old` is empty; quote the text to replace, or use `write` for a whole file");
-    // The model saw masks where the file has secrets. Those that it only carries over are put back; new ones are not.
-    let secrets = &context.journal.secrets;
-    let new = if secrets.holds_mask(&args.old) { secrets.unmask(&args.new) } else { args.new };
-    let edited = replace(&body, &secrets.unmask(&args.old), &new).map_err(|miss| match miss {
+    let [old, new] = [&args.old, &args.new].map(|text| context.journal.secrets.unmask(text, &args.old));
+    let edited = replace(&body, &old, &new).map_err(|miss| match miss {
         Miss::Several(lines) => anyhow!(
             "`old` occurs {} times in {file}, at lines {}; quote more, so that it occurs once",
             lines.len(),

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import fnmatch
+import glob
 import importlib
 import os
 import re
 import sys
-from typing import Any, Generator
+from typing import Any, Generator, Iterable
 
 import pytest
 
@@ -54,7 +55,7 @@ PLUGIN_FIXTURES = {
 def run_tests(session: Session) -> int:
     request = session.request
     # Given as arguments, their `conftest.py` files and settings are found as when the user runs them.
-    paths = [] if request.suite else _paths(session)
+    paths = [] if request.suite else _paths(session, _needed(session))
     sys.argv = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *request.arguments, *paths]
     plugins = [Plugin(session), *map(importlib.import_module, request.plugins)]
     rewriter: Any = sys.modules.get("_pytest.assertion.rewrite")
@@ -70,9 +71,16 @@ def run_tests(session: Session) -> int:
         return 1
 
 
-def _paths(session: Session) -> list[str]:
-    """The files and folders that hold the requested tests, none inside another."""
-    paths = {_as_argument(session.tree.absolute(file)) for file, _ in session.request.first}
+def _needed(session: Session) -> list[TestId]:
+    """A file that is only guessed to be related runs only if the user's own suite holds it."""
+    request = session.request
+    needed = [test for test in request.first if test[1] or test in request.targets]
+    return needed if request.suite or (request.coverage and needed) else list(request.first)
+
+
+def _paths(session: Session, tests: Iterable[TestId]) -> list[str]:
+    """The files and folders that hold those tests, none inside another."""
+    paths = {_as_argument(session.tree.absolute(file)) for file, _ in tests}
     existing = sorted(filter(os.path.exists, paths))
     return [path for path in existing if not any(path != outer and _is_within(path, outer) for outer in existing)]
 
@@ -87,6 +95,18 @@ def _as_argument(path: str) -> str:
 
 def _is_within(path: str, outer: str) -> bool:
     return os.path.join(os.path.abspath(path), "").startswith(os.path.join(os.path.abspath(outer), ""))
+
+
+def _is_in(suite: list[str], path: str, config: Any) -> bool:
+    """Whether pytest would come upon a path when given those of `suite`."""
+    outer = next((outer for outer in suite if _is_within(path, outer)), None)
+    if outer is None:
+        return False
+    *folders, name = os.path.relpath(path, outer).split(os.sep)
+    if any(fnmatch.fnmatch(folder, pattern) for folder in folders for pattern in config.getini("norecursedirs")):
+        return False
+    patterns = config.getini("python_files")
+    return os.path.isdir(path) or name == "." or any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
 
 
 def _reset(options: object) -> None:
@@ -118,23 +138,16 @@ class Plugin:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
         _reset(config.option)
-        wanted = _paths(self.session)
-        if self.session.request.suite:
-            config.args += [path for path in wanted if not self._is_in_suite(path, config)]
+        session, needed = self.session, _needed(self.session)
+        if session.request.suite:
+            config.args += [path for path in _paths(session, needed) if not _is_in(config.args, path, config)]
         else:
-            config.args = wanted  # Without any path from `addopts`.
+            root = glob.escape(str(config.rootdir))
+            suite = [found for path in config.getini("testpaths") for found in glob.glob(os.path.join(root, path))]
+            held = [it for it in session.request.first if _is_in(suite or ["."], session.tree.absolute(it[0]), config)]
+            config.args = _paths(session, needed + held)  # Without any path from `addopts`.
         config.args = [_as_argument(path) if os.path.exists(path) else path for path in config.args]
         yield
-
-    def _is_in_suite(self, path: str, config: Any) -> bool:
-        outer = next((outer for outer in config.args if _is_within(path, outer)), None)
-        if outer is None:
-            return False
-        *folders, name = os.path.relpath(path, outer).split(os.sep)
-        if any(fnmatch.fnmatch(folder, glob) for folder in folders for glob in config.getini("norecursedirs")):
-            return False
-        globs = config.getini("python_files")
-        return os.path.isdir(path) or name == "." or any(fnmatch.fnmatch(name, glob) for glob in globs)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Wrapper:
