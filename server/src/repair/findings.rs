@@ -19,6 +19,11 @@ const SURE: f64 = 0.06;
 /// Below this score, or among this many close rivals, it is only shown.
 const CREDIBLE: f64 = 0.005;
 const CROWD: usize = 4;
+/// Both bars are higher where a single failing test is all that speaks for an edit: of many edits, some satisfy one test
+/// by chance. They reach these heights once `MANY` were tried.
+const SURE_ALONE: f64 = 0.25;
+const CREDIBLE_ALONE: f64 = 0.12;
+const MANY: f64 = 100.0;
 
 const CALL: &str = "   edit ";
 const WARNING: &str = "   warning: ";
@@ -61,12 +66,15 @@ impl Findings {
         elapsed: Duration,
         ran_out: bool,
     ) -> Self {
+        let exposure = |survivor: &Survivor| {
+            if problem.failing.len() + survivor.mends == 1 { (tried as f64 / MANY).min(1.0) } else { 0.0 }
+        };
         let fix = |survivor: &Survivor| {
             let candidate = &survivor.candidate;
             let titles: Vec<_> = candidate.changes.iter().map(title).collect();
             Some(Fix {
                 patch: candidate.patch(problem.lab.shadow(), problem.base)?.since(problem.base),
-                warnings: doubts(survivor, survivors),
+                warnings: doubts(survivor, survivors, SURE.max(SURE_ALONE * exposure(survivor))),
                 title: titles.join(", and "),
                 grounds: format!(
                     "score {:.3}; it also mends {}",
@@ -79,9 +87,9 @@ impl Findings {
         let suspects = problem.evidence.suspects().iter().take(3);
         Self {
             fixes: survivors.iter().filter_map(fix).take(MOST_SHOWN).collect(),
-            is_credible: survivors
-                .first()
-                .is_some_and(|best| best.score() >= CREDIBLE && rivals(best, survivors).count() < CROWD),
+            is_credible: survivors.first().is_some_and(|best| {
+                best.score() >= CREDIBLE.max(CREDIBLE_ALONE * exposure(best)) && rivals(best, survivors).count() < CROWD
+            }),
             suspects: suspects.map(|it| format!("{} ({}:{})", it.name, it.file, it.lines.start())).collect(),
             tried,
             elapsed,
@@ -101,7 +109,7 @@ fn rivals<'a>(one: &'a Survivor, all: &'a [Survivor]) -> impl Iterator<Item = &'
     all.iter().filter(move |other| !std::ptr::eq(*other, one) && one.is_rivalled_by(&other.candidate, other.score()))
 }
 
-fn doubts(survivor: &Survivor, all: &[Survivor]) -> Vec<String> {
+fn doubts(survivor: &Survivor, all: &[Survivor], sure: f64) -> Vec<String> {
     let mut doubts = Vec::new();
     let others: Vec<_> = rivals(survivor, all).map(|rival| brief(&rival.candidate)).collect();
     if !others.is_empty() {
@@ -109,7 +117,7 @@ fn doubts(survivor: &Survivor, all: &[Survivor]) -> Vec<String> {
             "It is one of several edits that pass and may behave differently; the tests cannot tell it from {}.",
             list(others, 3)
         ));
-    } else if survivor.score() < SURE {
+    } else if survivor.score() < sure {
         doubts.push("It is an unusual slip in this place, and may make the tests pass by accident.".to_owned());
     }
     if survivor.leaves > 0 && survivor.mends > 0 {

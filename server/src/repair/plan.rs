@@ -12,7 +12,7 @@ use super::families::{self, Clue};
 use super::idiom::Idiom;
 use super::shapes::{is_block, is_statement};
 use crate::display::pattern;
-use crate::runner::{Failure, Lines, Role, TestId};
+use crate::runner::{Failure, Lines, Role, Suite, TestId};
 use crate::syntax::{Language, ancestors, children, descendants, is_function, lines};
 use crate::workspace::RelPath;
 
@@ -54,7 +54,7 @@ impl<'a> Planner<'a> {
             let wanted = problem.within.is_none_or(|within| path.is_within(within));
             let text = shadow.text_with(problem.base, path).filter(|_| wanted)?;
             let is_ours = shadow.files().binary_search(path).is_ok() || problem.base.get(path).is_some();
-            let is_source = matches!(problem.suite.framework.role(path, &text), Role::Source | Role::Mixed { .. });
+            let is_source = Suite::roles(path, &text).all(|role| matches!(role, Role::Source | Role::Mixed { .. }));
             (is_ours && is_source).then(|| File::parse(path.clone(), text).map(Arc::new))?
         };
         self.files.entry(path.clone()).or_insert_with(load).clone()
@@ -89,10 +89,16 @@ impl<'a> Planner<'a> {
     }
 
     /// The lines that `test` runs. Those weigh most that the other failing tests run too, and few passing ones.
-    fn suspects(&self, test: &TestId) -> BTreeMap<RelPath, Weights> {
+    fn suspects(&mut self, test: &TestId) -> BTreeMap<RelPath, Weights> {
         let mut weights: BTreeMap<RelPath, Weights> = BTreeMap::new();
         let covered: Vec<_> = self.problem.covered().collect();
-        let own = covered.iter().find(|(id, ..)| *id == test).map(|(_, lines, _)| *lines);
+        let mut own = covered.iter().find(|(id, ..)| *id == test).map(|(_, lines, _)| *lines);
+        if own.is_some_and(|own| own.keys().all(|path| self.file(path).is_none())) {
+            // It runs the code in another process. Another test that fails is the best guide there is.
+            let failing = covered.iter().filter(|(.., passed)| !passed).map(|(_, lines, _)| *lines);
+            let telling = failing.filter(|lines| lines.keys().any(|path| self.file(path).is_some()));
+            own = telling.min_by_key(|lines| lines.values().map(Vec::len).sum::<usize>());
+        }
         for (path, ran) in own.into_iter().flatten() {
             let mut counts: BTreeMap<u32, [f64; 2]> = ran.iter().map(|line| (*line, [0.0; 2])).collect();
             for (_, lines, passed) in &covered {
@@ -100,7 +106,8 @@ impl<'a> Planner<'a> {
                     counts.entry(*line).and_modify(|counts| counts[usize::from(*passed)] += 1.0);
                 }
             }
-            let weigh = |(line, [failed, passed]): (u32, [f64; 2])| (line, (failed * failed / (failed + passed)).powf(0.7));
+            let weigh =
+                |(line, [failed, passed]): (u32, [f64; 2])| (line, (failed * failed / (failed + passed)).powf(0.7));
             weights.insert(path.clone(), counts.into_iter().map(weigh).collect());
         }
         let top = weights.values().flat_map(Weights::values).copied().fold(1e-3, f64::max);

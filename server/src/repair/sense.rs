@@ -4,7 +4,7 @@ use tree_sitter::Node;
 
 use super::candidate::Candidate;
 use super::shapes::{
-    binary, binding, call, is_block, is_comparison, is_condition, is_logical, last_name, member, statements,
+    binary, binding, call, is_block, is_comparison, is_condition, is_exit, is_logical, last_name, member, statements,
 };
 use crate::syntax::{descendants, is_literal, text};
 
@@ -38,11 +38,7 @@ fn is_nonsense(node: Node<'_>, source: &str) -> bool {
         return said(target) == said(value) && source[target.end_byte()..value.start_byte()].trim() == "=";
     }
     if is_block(node) {
-        let all = statements(node);
-        let leaves = |it: &Node<'_>| {
-            ["return", "raise", "throw", "break", "continue"].iter().any(|word| it.kind().starts_with(word))
-        };
-        return all.iter().rev().skip(1).any(leaves);
+        return statements(node).into_iter().rev().skip(1).any(is_exit);
     }
     node.is_error()
         || node.is_missing()

@@ -100,6 +100,11 @@ pub fn is_loop(node: Node<'_>) -> bool {
     )
 }
 
+/// A statement after which nothing in its block runs.
+pub fn is_exit(node: Node<'_>) -> bool {
+    ["return", "raise", "throw", "break", "continue"].iter().any(|word| node.kind().starts_with(word))
+}
+
 pub fn is_statement(node: Node<'_>) -> bool {
     node.is_named() && !node.is_extra() && !is_block(node) && node.parent().is_some_and(is_block)
 }

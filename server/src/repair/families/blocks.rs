@@ -7,7 +7,7 @@ use tree_sitter::Node;
 use super::Site;
 use crate::repair::edit::Family::Block;
 use crate::repair::edit::{line_end, line_start};
-use crate::repair::shapes::{is_block, is_loop, is_statement, is_string, statement_of, statements, unwrapped};
+use crate::repair::shapes::{is_block, is_exit, is_loop, is_statement, is_string, statement_of, statements, unwrapped};
 use crate::syntax::{children, is_function, lines};
 
 /// The most lines that an edit moves.
@@ -56,7 +56,9 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
 fn out_of<'a>(site: &mut Site<'a>, node: Node<'a>, owner: Node<'a>, is_first: bool, is_last: bool) {
     if is_last {
         let is_early_return = is_loop(unwrapped(owner)) && node.kind() == "return_statement";
-        shift(site, node, rows(site, owner).end, site.indentation(owner), if is_early_return { 4.0 } else { 0.5 });
+        let is_unreachable = node.prev_named_sibling().is_some_and(is_exit);
+        let odds = if is_early_return || is_unreachable { 6.0 } else { 0.5 };
+        shift(site, node, rows(site, owner).end, site.indentation(owner), odds);
     }
     if is_first {
         let odds = if is_loop(unwrapped(owner)) { 0.3 } else { 0.08 };

@@ -6,9 +6,10 @@ use super::Site;
 use crate::repair::edit::Family::Forgotten;
 use crate::repair::edit::line_end;
 use crate::repair::shapes::{
-    binary, binding, call, function_of, index, is_callee, is_loop, is_place, is_statement, is_string, last_name,
-    member, statements, unwrapped,
+    binary, binding, call, function_of, index, is_block, is_callee, is_exit, is_loop, is_place, is_statement,
+    is_string, last_name, member, statements, unwrapped,
 };
+use crate::repair::words::Variable;
 use crate::syntax::{Language, ancestors, children, descendants};
 
 pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
@@ -108,12 +109,10 @@ fn awaited<'a>(site: &mut Site<'a>, node: Node<'a>) {
 
 /// What is missing after the last statement of a function, or of a branch in a loop.
 fn ending<'a>(site: &mut Site<'a>, statement: Node<'a>) {
-    let leaves =
-        ["return", "raise", "throw", "break", "continue"].iter().any(|word| statement.kind().starts_with(word));
-    if leaves || !is_last(statement) {
+    if is_exit(statement) || !is_last(statement) {
         return;
     }
-    let Some(owner) = ancestors(statement).find(|it| !crate::repair::shapes::is_block(*it)) else { return };
+    let Some(owner) = ancestors(statement).find(|it| !is_block(*it)) else { return };
     let mut endings = Vec::new();
     if Some(owner) == site.function {
         if !site.is_typed() {
@@ -134,7 +133,7 @@ fn ending<'a>(site: &mut Site<'a>, statement: Node<'a>) {
 /// The variables that a function may have been meant to return, latest first.
 fn results<'a>(site: &Site<'a>, last: Node<'a>) -> Vec<(&'a str, f64)> {
     let known = site.variables.iter().rev().filter(|variable| variable.since <= last.end_byte());
-    let odds = |variable: &crate::repair::words::Variable<'a>| match variable.reads {
+    let odds = |variable: &Variable<'a>| match variable.reads {
         0 if !variable.is_parameter => 3.0,
         _ if variable.is_parameter => 0.15,
         _ => 0.5,

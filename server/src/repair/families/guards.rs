@@ -6,7 +6,7 @@ use super::Site;
 use crate::repair::edit::Family::Guard;
 use crate::repair::edit::line_start;
 use crate::repair::shapes::{
-    binary, call, function_of, index, is_comparison, is_condition, is_integer, is_loop, is_place, is_read,
+    binary, call, function_of, index, is_callee, is_comparison, is_condition, is_integer, is_loop, is_place, is_read,
     is_statement, is_string, last_name, member, statement_of, statements, unary, unwrapped,
 };
 use crate::repair::words::keyed;
@@ -46,7 +46,7 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
         let is_variable = descendants(node)
             .find(|it| it.child_count() == 0)
             .is_some_and(|first| site.variable(site.text(first)).is_some() || matches!(first.kind(), "this" | "self"));
-        let is_used = !crate::repair::shapes::is_callee(node) && !matches!(site.text(node), "self" | "this" | "cls");
+        let is_used = !is_callee(node) && !matches!(site.text(node), "self" | "this" | "cls");
         let owns =
             node.parent().and_then(|it| member(it).or_else(|| index(it))).is_some_and(|(owner, _)| owner == node);
         for hazard in [Hazard::Empty, Hazard::Missing] {

@@ -19,7 +19,7 @@ pub use steering::suggestions;
 use tree_sitter::Node;
 
 use super::edit::{Edit, Family, indentation};
-use super::shapes::{call, is_tight, last_name};
+use super::shapes::{call, is_tight, last_name, statements};
 use super::words::{Variable, Words, variables};
 use crate::syntax::{Language, descendants, is_function, lines, text};
 
@@ -176,7 +176,7 @@ impl<'a> Site<'a> {
     fn level(&self) -> &'a str {
         let measured = || {
             let function = self.function?;
-            let first = *super::shapes::statements(function.child_by_field_name("body")?).first()?;
+            let first = *statements(function.child_by_field_name("body")?).first()?;
             self.indentation(first).strip_prefix(self.indentation(function)).filter(|level| !level.is_empty())
         };
         measured().unwrap_or("    ")

@@ -5,7 +5,8 @@ use tree_sitter::Node;
 use super::Site;
 use crate::repair::edit::Family::{self, Boundary, Constant, Falsy, Negation, Operator, Order, Rounding};
 use crate::repair::shapes::{
-    Binary, binary, binding, call, is_comparison, is_condition, is_logical, is_place, is_string, is_tight, parts, unary,
+    Binary, binary, binding, call, is_comparison, is_condition, is_logical, is_place, is_string, is_tight, parts,
+    unary, unwrapped,
 };
 use crate::syntax::{Language, children, is_literal};
 
@@ -120,7 +121,7 @@ fn tokens<'a>(site: &mut Site<'a>, node: Node<'a>) {
 fn has_earlier_value<'a>(site: &Site<'a>, target: Node<'a>) -> bool {
     match site.variable(site.text(target)) {
         Some(variable) => variable.since <= target.start_byte(),
-        None => is_place(crate::repair::shapes::unwrapped(target)),
+        None => is_place(unwrapped(target)),
     }
 }
 

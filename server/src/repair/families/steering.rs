@@ -1,5 +1,6 @@
 //! Edits that the failure itself asks for: an unknown name or key, a missing import, a compiler's suggestion.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -7,9 +8,9 @@ use tree_sitter::Node;
 
 use super::Site;
 use crate::display::pattern;
-use crate::repair::edit::Family::{Import, Key, Spelling, Suggestion};
+use crate::repair::edit::Family::{Import, Key, Spelling, Suggestion, Variable};
 use crate::repair::edit::{Edit, line_range, line_start};
-use crate::repair::shapes::{is_string, statement_of, unwrapped};
+use crate::repair::shapes::{is_read, is_string, member, statement_of, unwrapped};
 use crate::repair::words::{keyed, likeness};
 use crate::syntax::{Language, children, lines};
 
@@ -48,6 +49,7 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
     if is_name && site.text(node) == unknown {
         respell(site, node, unknown);
         import(site, node, unknown);
+        other_owner(site, node, unknown);
     } else if let Some((owner, key)) = lookup.filter(|(_, key)| site.text(*key).trim_matches(['"', '\'']) == unknown) {
         let quote = &site.text(key)[..1];
         for other in site.clue.keys.iter().filter(|other| *other != unknown) {
@@ -72,10 +74,24 @@ fn respell<'a>(site: &mut Site<'a>, node: Node<'a>, unknown: &str) {
         site.replace(node, name, Spelling, 40.0 * closeness.powi(6));
     }
     // A variable that was renamed everywhere else.
-    if crate::repair::shapes::is_read(node) {
+    if is_read(node) {
         for (name, reads) in site.in_scope(node).map(|it| (it.name, it.reads)).collect::<Vec<_>>() {
             site.replace(node, name, Spelling, if reads == 0 { 5.0 } else { 0.7 });
         }
+    }
+}
+
+/// The field is spelt well, and asked of the wrong variable.
+fn other_owner<'a>(site: &mut Site<'a>, field: Node<'a>, name: &str) {
+    let Some((owner, _)) = field.parent().and_then(member).filter(|(owner, _)| is_read(*owner) && *owner != field)
+    else {
+        return;
+    };
+    let odds =
+        |fields: Option<&BTreeSet<&str>>| fields.map_or(0.2, |fields| if fields.contains(name) { 4.0 } else { 1.5 });
+    let others: Vec<_> = site.in_scope(owner).map(|it| (it.name, odds(site.words.members.get(it.name)))).collect();
+    for (other, odds) in others {
+        site.replace(owner, other, Variable, odds);
     }
 }
 

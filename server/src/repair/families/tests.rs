@@ -100,6 +100,7 @@ fn the_failure_steers() {
     check("a.py", "def f(total):\n    return «totla¦total»\n", "NameError: name 'totla' is not defined");
     check("a.py", "'Doc.'\n«¦import math\n»import os\nx = math.pi\n", "NameError: name 'math' is not defined");
     check("a.py", "def f(a):\n    return a[«'color'¦'colour'»]\n", "KeyError: 'color'");
+    check("a.py", "def f(a, n):\n    a.x\n    return «n¦a».y\n", "AttributeError: 'int' object has no attribute 'y'");
     check("a.go", "package p\n\nimport (\n\t\"fmt\"\n«¦\t\"sort\"\n»)\n\nvar x = sort.Ints\n", "undefined: sort");
     check(
         "a.go",
