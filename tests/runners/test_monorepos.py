@@ -83,6 +83,14 @@ def test_a_cargo_workspace_whose_other_member_must_not_break(new_project):
     assert result.json["ending"] == "fixed"
 
 
+def test_an_absolute_cargo_path_that_leads_to_the_original_stops_the_run(new_project):
+    project = new_project(CARGO_WORKSPACE | {"Cargo.toml": '[workspace]\nmembers = ["app"]\n'})
+    project.write({"app/Cargo.toml": project.read("app/Cargo.toml").replace("..", str(project.root))})
+    result = project.fix("app/tests/sum.rs", replies=fix("lib/src/lib.rs"))
+    assert (result.status, result.json["usage"]["requests"]) == (2, 0)
+    assert "make that path relative" in result.json["summary"]
+
+
 @pytest.mark.parametrize("manager", ["npm", "pnpm"])
 @pytest.mark.parametrize("runner", NODE_IMPORTS)
 def test_node_workspaces(new_project, manager, runner):

@@ -62,9 +62,10 @@ impl Endpoint {
             (None, Some(address)) => (address.clone(), setting),
             (None, None) => bail!("the provider `{provider}` has no address; set {setting}"),
         };
-        let mut base = Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https")).with_context(
-            || format!("{base_origin} is not a URL; write it in full, as in http://127.0.0.1:8080/v1"),
-        )?;
+        let mut base = Url::parse(address.trim())
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .with_context(|| format!("{base_origin} is not a URL; write it in full, as in http://127.0.0.1:8080/v1"))?;
 
         // OPENAI_BASE_URL mostly points at an imitation, which has only Chat Completions and may want no key.
         let home = preset.base_url.as_deref().and_then(|home| Url::parse(home).ok());
@@ -161,7 +162,8 @@ fn variable(name: &str) -> Option<String> {
 /// People paste the whole request URL, or give `/v1` to the one format whose paths include it.
 fn base_path(path: &str, wire: Wire, preset: &Preset) -> String {
     let path = path.trim_end_matches('/');
-    let path = ["/chat/completions", "/responses", "/messages"].iter().find_map(|end| path.strip_suffix(end)).unwrap_or(path);
+    let path =
+        ["/chat/completions", "/responses", "/messages"].iter().find_map(|end| path.strip_suffix(end)).unwrap_or(path);
     match wire {
         Wire::Messages => path.trim_end_matches("/v1").to_owned(),
         _ if path.is_empty() && preset.start.is_some() => "/v1".to_owned(),

@@ -29,7 +29,8 @@ async fn reports_streams_status_and_signal() {
 #[tokio::test]
 async fn keeps_both_ends_of_long_output_and_every_line() {
     let mut lines = 0;
-    let finished = Command::shell("seq 100000").output_limit(100).run_until(std::future::pending(), |_| lines += 1).await.unwrap();
+    let finished =
+        Command::shell("seq 100000").output_limit(100).run_until(std::future::pending(), |_| lines += 1).await.unwrap();
     assert_eq!(lines, 100_000);
     assert!(finished.stdout.starts_with("1\n2\n") && finished.stdout.ends_with("\n100000\n"));
     assert!(finished.stdout.len() < 150);

@@ -20,8 +20,10 @@ pub async fn rank(
     loop {
         survivors.sort_by(|left, right| right.score().total_cmp(&left.score()));
         let Some(best) = survivors.first().filter(|best| trials.is_quick(&best.candidate)) else { return Ok(()) };
-        let is_close =
-            |it: &usize| best.is_rivalled_by(&survivors[*it].candidate, survivors[*it].score()) && trials.is_quick(&survivors[*it].candidate);
+        let is_close = |it: &usize| {
+            best.is_rivalled_by(&survivors[*it].candidate, survivors[*it].score())
+                && trials.is_quick(&survivors[*it].candidate)
+        };
         let close: Vec<_> = (0..survivors.len()).filter(is_close).take(MOST_COMPARED).collect();
         if close.len() < 2 {
             return Ok(());

@@ -40,7 +40,9 @@ impl Survivor {
 
     pub fn shares_lines_with(&self, other: &Candidate) -> bool {
         let (ours, theirs) = (&self.candidate.changes, &other.changes);
-        let is_same = |(ours, theirs): (&Change, &Change)| ours.edit.line == theirs.edit.line && ours.file.path == theirs.file.path;
+        let is_same = |(ours, theirs): (&Change, &Change)| {
+            ours.edit.line == theirs.edit.line && ours.file.path == theirs.file.path
+        };
         ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_same)
     }
 
@@ -104,7 +106,8 @@ impl<'a> Vet<'a> {
             // Code that runs once and is then remembered shows only in the coverage of the first test to need it, and
             // some runners give no coverage at all.
             let is_usable = |id: &&TestId| trials.knows(id) && !self.unsound.contains(id) && !found.contains(id);
-            let mut spare: Vec<_> = problem.survey.iter().flat_map(|survey| survey.passed()).filter(is_usable).collect();
+            let mut spare: Vec<_> =
+                problem.survey.iter().flat_map(|survey| survey.passed()).filter(is_usable).collect();
             let is_neighbour = |id: &TestId| problem.failing.iter().any(|target| target.file == id.file);
             spare.sort_by_cached_key(|id| (!self.strict.contains(id), !is_neighbour(id), scattered(id)));
             found.extend(spare.into_iter().take(FEWEST_CHECKS.saturating_sub(found.len())));

@@ -93,7 +93,8 @@ pub fn variables<'a>(function: Node<'a>, source: &'a str) -> Vec<Variable<'a>> {
     let mut add = |name: Node<'a>, since, is_parameter| {
         let kind = name.parent().and_then(|declaration| field_text(declaration, "type", source));
         let value = ancestors(name).take(2).find_map(binding).and_then(|(_, value)| value).map(unwrapped);
-        let part_of = value.and_then(|value| member(value).or_else(|| index(value))).map(|(owner, _)| text(owner, source));
+        let part_of =
+            value.and_then(|value| member(value).or_else(|| index(value))).map(|(owner, _)| text(owner, source));
         let name = text(name, source);
         if name != "_" && found.iter().all(|known| known.name != name) {
             found.push(Variable { name, since, is_parameter, reads: 0, kind, part_of });

@@ -139,7 +139,9 @@ fn turns(message: &Message) -> Vec<Value> {
         Message::Assistant(reply) => vec![assistant_turn(reply)],
         Message::Results(results) => {
             let results = results.iter();
-            results.map(|result| json!({"role": "tool", "tool_call_id": result.id, "content": flagged(result)})).collect()
+            results
+                .map(|result| json!({"role": "tool", "tool_call_id": result.id, "content": flagged(result)}))
+                .collect()
         }
     }
 }

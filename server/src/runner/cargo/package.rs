@@ -26,6 +26,12 @@ pub struct Metadata {
 struct Package {
     manifest_path: PathBuf,
     targets: Vec<Target>,
+    dependencies: Vec<Dependency>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Dependency {
+    path: Option<PathBuf>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -51,9 +57,20 @@ impl Unit {
     pub fn is_doc(&self) -> bool {
         self.flag == "--doc"
     }
+
+    pub fn is_integration(&self) -> bool {
+ self.flag.starts_with("--test")
+ }
 }
 
 impl Metadata {
+    pub fn path_dependencies(&self) -> impl Iterator<Item = &Path> {
+        self.packages
+            .iter()
+            .flat_map(|package| &package.dependencies)
+            .filter_map(|dependency| dependency.path.as_deref())
+    }
+
     pub fn units(&self, tree: &Path, home: &RelPath) -> Vec<Unit> {
         let manifest = home.under(tree).join("Cargo.toml");
         let packages = self.packages.iter().filter(|package| package.manifest_path == manifest);

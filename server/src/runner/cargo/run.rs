@@ -92,6 +92,13 @@ impl CargoTest {
         }
         let metadata: Arc<Metadata> =
             Arc::new(serde_json::from_str(&answer.stdout).context("cannot read `cargo metadata`")?);
+        let shadow = &self.stage.shadow;
+        let mut outside = metadata.path_dependencies().filter(|path| !path.starts_with(shadow.tree()));
+        if let Some(folder) = outside.find_map(|path| shadow.locate(path)) {
+            bail!(
+                "a Cargo.toml names {folder} by its absolute path, so a copy of the project would still build the original; make that path relative"
+            );
+        }
         let (stage, found) = (self.stage.clone(), metadata.clone());
         blocking(move || target_folder::seed(&stage, &found)).await??;
         Ok(Ok(self.metadata.get_or_init(async || metadata).await.clone()))
@@ -133,11 +140,10 @@ impl Run<'_> {
     fn files_with_tests(&self, unit: &Unit) -> Vec<RelPath> {
         let is_kind = |id: &&TestId| id.is_scope() || id.name.ends_with(DOCTEST) == unit.is_doc();
         let wanted: Vec<_> = self.wanted.iter().filter(is_kind).cloned().collect();
-        let is_integration = unit.flag.starts_with("--test");
         let signs: &[&str] = if unit.is_doc() { &["```", "~~~", "include_str!", "///     "] } else { &["test"] };
         let may_hold = |file: &RelPath| {
             let source = read(&file.under(self.cargo.stage.shadow.tree()));
-            (is_integration && *file == unit.modules.root) || signs.iter().any(|sign| source.contains(sign))
+            (unit.is_integration() && *file == unit.modules.root) || signs.iter().any(|sign| source.contains(sign))
         };
         unit.modules.files.values().filter(|file| asks_for(&wanted, file) && may_hold(file)).cloned().collect()
     }
@@ -268,16 +274,16 @@ impl Run<'_> {
             _ => self.failed(how, &log.text),
         };
         let shadow = &self.cargo.stage.shadow;
-        let mut files = self.files_with_tests(unit);
-        // A file that only mentions tests could never pass. One with a syntax error may show none, so it is the fallback.
+        // A file that only mentions tests could never pass. A syntax error can hide them from the parser.
         let has_tests = |file: &RelPath| {
-            reading::discovered(&Cargo, shadow, file).iter().any(|id| id.name.ends_with(DOCTEST) == unit.is_doc())
+            let is_kind = |id: &TestId| id.name.ends_with(DOCTEST) == unit.is_doc();
+            self.wanted.iter().any(|id| id.file == *file)
+                || (unit.is_integration() && unit.modules.files.len() == 1)
+                || (!unit.is_doc() && read(&file.under(shadow.tree())).contains("#[test]"))
+                || reading::discovered(&Cargo, shadow, file).iter().any(is_kind)
         };
-        if files.iter().any(has_tests) {
-            files.retain(has_tests);
-        } else if unit.is_doc() && self.report.failures().next().is_some() {
-            return;
-        }
+        let mut files = self.files_with_tests(unit);
+        files.retain(has_tests);
         for file in files {
             record(&mut self.report, TestId::all_in(file), verdict.clone());
         }
@@ -314,7 +320,7 @@ impl Run<'_> {
 }
 
 fn setup_problem(errors: &str, message: &str) -> Option<String> {
-    let remedy = if errors.contains("offline") || errors.contains("failed to download") {
+    let remedy = if !errors.contains("could not compile") && (errors.contains("offline") || errors.contains("failed to download")) {
         "run `cargo fetch`"
     } else if errors.contains("linker `") && errors.contains("not found") {
         "install a C toolchain, such as build-essential"

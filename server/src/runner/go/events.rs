@@ -73,7 +73,8 @@ impl Log {
         }
         // When the process exits in the middle of a test, Go puts the exit status down to that test: even a pass.
         let is_end = matches!(event.action.as_str(), "pass" | "fail" | "skip");
-        if is_end && event.test.as_ref().is_some_and(|test| !package.tests.get(test).is_some_and(|test| test.has_ended)) {
+        if is_end && event.test.as_ref().is_some_and(|test| !package.tests.get(test).is_some_and(|test| test.has_ended))
+        {
             package.own.state = State::Failed;
             return;
         }

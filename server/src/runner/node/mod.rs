@@ -6,6 +6,7 @@ mod farm;
 mod launch;
 mod project;
 mod run;
+mod script;
 mod selection;
 
 use std::path::Path;
@@ -77,7 +78,7 @@ impl Framework for Node {
 
     async fn start(&self, stage: Arc<Stage>, home: &RelPath) -> Result<Box<dyn Runner>> {
         link_packages(&stage).await?;
-        let launch = launch::Launch::prepare(*self, &stage, home)?;
+        let launch = launch::Launch::prepare(*self, &stage, home).await?;
         Ok(Box::new(run::NodeTest { stage, launch, hung: Default::default() }))
     }
 }

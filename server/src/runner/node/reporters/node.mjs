@@ -8,7 +8,7 @@ export default async function* report(events) {
   const printed = new Map();
   let current;
   for await (const { type, data } of events) {
-    const isFile = data?.nesting === 0 && data.file && resolve(data.name) === resolve(data.file);
+    const isFile = data?.nesting === 0 && data.file && data.name && resolve(data.name) === resolve(data.file);
     if (type === "test:dequeue" && isFile) {
       emit({ event: "started", file: resolve(data.file) });
     } else if (type === "test:complete" && isFile) {
