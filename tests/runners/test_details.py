@@ -94,6 +94,14 @@ def test_a_doctest_is_protected_and_keeps_its_name_when_lines_move(new_project):
     assert result.json["tests"]["fixed"] == ["src/sums.rs::add (doctest)", "src/sums.rs::tests::adds"]
 
 
+def test_an_example_in_an_included_readme_is_protected(new_project):
+    project = new_project({"README.md": "```\nassert_eq!(calc::add(2, 3), 5);\n```\n"}, fixture="runners/cargo")
+    change(project, CARGO.source, "pub fn add", '#![doc = include_str!("../README.md")]\npub fn add')
+    result = project.fix("src/lib.rs::(doctest)", replies=[edit("README.md", "3), 5", "3), -1"), reply(CARGO.edit())])
+    assert "permission requested: edit_tests" in result.stderr
+    assert result.json["ending"] == "fixed" and "README" not in result.json["diff"]
+
+
 def test_a_rust_test_is_found_by_cargos_spelling(new_project):
     project = new_project(DOCUMENTED, fixture="runners/cargo")
     result = project.fix("sums::tests::adds", replies=[edit("src/sums.rs", "a - b", "a + b")])

@@ -24,7 +24,11 @@ pub fn role(file: &RelPath, text: &str) -> Role {
         "rust-toolchain" | "rust-toolchain.toml" => Role::Settings,
         _ if TEST_FILE.is_match(file.as_str()) => Role::Test,
         name if name.ends_with(".rs") && text.lines().any(|line| line == "#![cfg(test)]") => Role::Test,
-        name if name.ends_with(".rs") => split(text, test_items(text).chain(examples(text)).collect()),
+        name if name.ends_with(".rs") => split(text, test_items(text).chain(examples(text, false)).collect()),
+        // A crate may include it as documentation. One with Python's doctests is for Python to judge.
+        name if name.ends_with(".md") && !text.contains(">>> ") && examples(text, true).next().is_some() => {
+            split(text, examples(text, true).collect())
+        }
         _ => Role::Source,
     }
 }
@@ -92,18 +96,19 @@ fn item_length(text: &str) -> usize {
     text.len()
 }
 
-/// The lines of fenced code in documentation.
-fn examples(text: &str) -> impl Iterator<Item = Range<usize>> {
+/// The lines of code, fenced or indented, in doc comments or in a whole file of Markdown.
+fn examples(text: &str, is_markdown: bool) -> impl Iterator<Item = Range<usize>> {
     let (mut at, mut in_block, mut in_fence) = (0, false, false);
-    text.split_inclusive('\n').filter_map(move |line| {
-        let (range, line) = (at..at + line.len(), line.trim());
+    text.split_inclusive('\n').filter_map(move |whole| {
+        let (range, line) = (at..at + whole.len(), whole.trim());
         at = range.end;
         in_block = (in_block || line.starts_with("/**") || line.starts_with("/*!")) && !line.contains("*/");
-        let doc =
-            line.strip_prefix("///").or(line.strip_prefix("//!")).or(in_block.then(|| line.trim_start_matches('*')));
-        let is_fence = doc.is_some_and(|doc| doc.trim_start().starts_with("```"));
+        let comment = line.strip_prefix("///").or(line.strip_prefix("//!"));
+        let doc = if is_markdown { Some(whole) } else { comment.or(in_block.then(|| line.trim_start_matches('*'))) };
+        let is_fence = doc.is_some_and(|doc| ["```", "~~~"].iter().any(|fence| doc.trim_start().starts_with(fence)));
+        let is_indented = doc.is_some_and(|doc| doc.starts_with("    "));
         in_fence = doc.is_some() && in_fence != is_fence;
-        (in_fence || is_fence).then_some(range)
+        (in_fence || is_fence || is_indented).then_some(range)
     })
 }
 
@@ -158,6 +163,19 @@ mod tests {
         let hidden = "#[cfg(any())]\n#[cfg(test)]";
         for (old, new) in [("(1), 2", "(1), 0"), ("big(7)", "true"), ("fn later", shadowed), ("#[cfg(test)]", hidden)] {
             assert_ne!(tests_of(&SOURCE.replace(old, new)), tests_of(SOURCE), "{new}");
+        }
+    }
+
+    #[test]
+    fn every_form_of_example_is_a_test() {
+        let examples = [
+            ("a.rs", "/// ~~~\n/// f(1);\n/// ~~~\n"),
+            ("a.rs", "//!     f(1);\n"),
+            ("README.md", "```rust\nf(1);\n```\n"),
+        ];
+        for (file, text) in examples {
+            let role = role(&RelPath::new(file).unwrap(), text);
+            assert!(matches!(role, Role::Mixed { tests, .. } if tests.contains("f(1)")), "{text}");
         }
     }
 }

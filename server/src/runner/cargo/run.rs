@@ -1,7 +1,7 @@
 //! Runs a package's test binaries one by one, and goes on after a test that crashes or hangs.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -93,8 +93,8 @@ impl CargoTest {
         let metadata: Arc<Metadata> =
             Arc::new(serde_json::from_str(&answer.stdout).context("cannot read `cargo metadata`")?);
         let shadow = &self.stage.shadow;
-        let mut outside = metadata.path_dependencies().filter(|path| !path.starts_with(shadow.tree()));
-        if let Some(folder) = outside.find_map(|path| shadow.locate(path)) {
+        let in_original = |path: &Path| shadow.locate(path).filter(|_| !path.starts_with(shadow.tree()));
+        if let Some(folder) = metadata.path_dependencies().find_map(in_original) {
             bail!(
                 "a Cargo.toml names {folder} by its absolute path, so a copy of the project would still build the original; make that path relative"
             );
@@ -320,7 +320,9 @@ impl Run<'_> {
 }
 
 fn setup_problem(errors: &str, message: &str) -> Option<String> {
-    let remedy = if !errors.contains("could not compile") && (errors.contains("offline") || errors.contains("failed to download")) {
+    let remedy = if !errors.contains("could not compile")
+        && (errors.contains("offline") || errors.contains("failed to download"))
+    {
         "run `cargo fetch`"
     } else if errors.contains("linker `") && errors.contains("not found") {
         "install a C toolchain, such as build-essential"
