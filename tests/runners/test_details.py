@@ -99,7 +99,7 @@ def test_an_example_in_an_included_readme_is_protected(new_project):
     change(project, CARGO.source, "pub fn add", '#![doc = include_str!("../README.md")]\npub fn add')
     result = project.fix("src/lib.rs::(doctest)", replies=[edit("README.md", "3), 5", "3), -1"), reply(CARGO.edit())])
     assert "permission requested: edit_tests" in result.stderr
-    assert result.json["ending"] == "fixed" and "README" not in result.json["diff"]
+    assert result.json["ending"] == "fixed" and "assert_eq" not in result.json["diff"]
 
 
 def test_a_rust_test_is_found_by_cargos_spelling(new_project):
