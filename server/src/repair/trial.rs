@@ -127,7 +127,10 @@ impl<'a> Trials<'a> {
         for (job, is_quick) in jobs.iter().zip(is_quick) {
             let tests: Vec<_> = job.tests.iter().map(|(test, _)| *test).collect();
             outcomes.push(match is_quick {
-                true => answers.next().map(|answer| self.outcome(&tests, answer)).unwrap_or_default(),
+                true => match answers.next() {
+                    Some(answer) => self.outcome(&tests, answer),
+                    None => Outcome { needs_import: true, ..Outcome::default() },
+                },
                 false => self.run_fresh(job.candidate, &tests).await?,
             });
         }

@@ -55,7 +55,9 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
 
 fn out_of<'a>(site: &mut Site<'a>, node: Node<'a>, owner: Node<'a>, is_first: bool, is_last: bool) {
     if is_last {
-        let is_early_return = is_loop(unwrapped(owner)) && node.kind() == "return_statement";
+        let ends_function =
+            owner.next_named_sibling().is_none() && owner.parent().and_then(|it| it.parent()) == site.function;
+        let is_early_return = node.kind() == "return_statement" && (is_loop(unwrapped(owner)) || ends_function);
         let is_unreachable = node.prev_named_sibling().is_some_and(is_exit);
         let odds = if is_early_return || is_unreachable { 6.0 } else { 0.5 };
         shift(site, node, rows(site, owner).end, site.indentation(owner), odds);

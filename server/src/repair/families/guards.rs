@@ -6,8 +6,8 @@ use super::Site;
 use crate::repair::edit::Family::Guard;
 use crate::repair::edit::line_start;
 use crate::repair::shapes::{
-    binary, call, function_of, index, is_callee, is_comparison, is_condition, is_integer, is_loop, is_place, is_read,
-    is_statement, is_string, last_name, member, statement_of, statements, unary, unwrapped,
+    binary, binding, call, function_of, index, is_callee, is_comparison, is_condition, is_integer, is_loop, is_place,
+    is_read, is_statement, is_string, last_name, member, statement_of, statements, unary, unwrapped,
 };
 use crate::repair::words::keyed;
 use crate::syntax::{Language, ancestors, children, descendants, field_text, is_literal, lines};
@@ -105,8 +105,9 @@ fn checks<'a>(site: &Site<'a>, subject: Node<'a>, hazard: Hazard) -> Option<(Str
 
 fn guard<'a>(site: &mut Site<'a>, subject: Node<'a>, hazard: Hazard, odds: f64) {
     let (Some((bad, good)), Some(statement)) = (checks(site, subject, hazard), statement_of(subject)) else { return };
+    let first_use = first_use(site, subject, statement);
     for (value, share) in fallbacks(site) {
-        leave(site, statement, &bad, format!("return {value}").trim_end(), odds * share);
+        leave(site, first_use, &bad, format!("return {value}").trim_end(), odds * share);
     }
     if ancestors(statement).take_while(|it| Some(*it) != site.function).any(is_loop) {
         leave(site, statement, &bad, "continue", odds * 0.5);
@@ -129,6 +130,18 @@ fn guard<'a>(site: &mut Site<'a>, subject: Node<'a>, hazard: Hazard, odds: f64) 
     if site.is_script() && hazard == Hazard::Missing && site.source[subject.end_byte()..].starts_with('.') {
         site.offer(subject.end_byte()..subject.end_byte(), "?", Guard, odds * 1.5);
     }
+}
+
+/// A parameter is guarded before any branch looks into it, and not only before the one that the test took.
+fn first_use<'a>(site: &Site<'a>, subject: Node<'a>, statement: Node<'a>) -> Node<'a> {
+    let name = site.text(subject);
+    let earlier = statement.parent().map(statements).unwrap_or_default();
+    let earlier: Vec<_> = earlier.into_iter().take_while(|it| *it != statement).collect();
+    let parts = || earlier.iter().flat_map(|it| descendants(*it).map(move |part| (*it, part)));
+    let is_rebound = parts().any(|(_, part)| binding(part).is_some_and(|(target, _)| site.text(target) == name));
+    let looks_into = |part| member(part).or_else(|| index(part)).is_some_and(|(owner, _)| site.text(owner) == name);
+    let is_given = !is_rebound && site.variable(name).is_some_and(|it| it.is_parameter);
+    parts().find(|(_, part)| is_given && looks_into(*part)).map_or(statement, |(first, _)| first)
 }
 
 /// `if condition` with one statement, laid out for the place of `beside`.

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use crate::display::pattern;
 use crate::repair::edit::{Edit, Family};
+use crate::workspace::changed_ranges;
 
 /// More lines than this are a piece of work, and no slip.
 const LONGEST: usize = 4;
@@ -23,12 +23,14 @@ pub fn take_back(source: &str, committed: &str) -> Vec<Edit> {
         let line = source[..range.start].matches('\n').count() as u32 + 1;
         edits.push(Edit { range, text, line, family: Family::Recent, odds });
     };
-    for (ours, theirs) in differences(&now, &then) {
+    for (ours, theirs) in changed_ranges(&now, &then) {
         let (range, earlier) = (bytes(&now, ours.clone()), then[theirs.clone()].concat());
         if ours.len().max(theirs.len()) <= 10 * LONGEST {
             let now: Vec<_> = TOKEN.find_iter(&source[range.clone()]).map(|token| token.as_str()).collect();
             let then: Vec<_> = TOKEN.find_iter(&earlier).map(|token| token.as_str()).collect();
-            for (ours, theirs) in differences(&now, &then).filter(|(ours, theirs)| ours.len().max(theirs.len()) <= 8) {
+            for (ours, theirs) in
+                changed_ranges(&now, &then).into_iter().filter(|(ours, theirs)| ours.len().max(theirs.len()) <= 8)
+            {
                 let inner = bytes(&now, ours);
                 offer(range.start + inner.start..range.start + inner.end, then[theirs].concat(), 4.0);
             }
@@ -38,11 +40,6 @@ pub fn take_back(source: &str, committed: &str) -> Vec<Edit> {
         }
     }
     edits
-}
-
-fn differences(now: &[&str], then: &[&str]) -> impl Iterator<Item = (Range<usize>, Range<usize>)> + use<> {
-    let operations = capture_diff_slices(Algorithm::Myers, now, then).into_iter();
-    operations.filter(|it| it.tag() != DiffTag::Equal).map(|it| (it.old_range(), it.new_range()))
 }
 
 fn bytes(pieces: &[&str], range: Range<usize>) -> Range<usize> {

@@ -97,6 +97,11 @@ fn script_slips() {
 fn the_failure_steers() {
     check("a.py", "def f(a):\n«¦    if not a:\n        return 0\n»    return sum(a) / len(a)\n", "ZeroDivisionError");
     check("a.py", "def f(a):\r\n«¦  if a is None:\r\n    return None\r\n»  return a.b\r\n", "'NoneType' object");
+    check(
+        "a.py",
+        "def f(a, b):\n«¦    if a is None:\n        return None\n»    if b:\n        return a.x\n    return a.y\n",
+        "NoneType",
+    );
     check("a.py", "def f(total):\n    return «totla¦total»\n", "NameError: name 'totla' is not defined");
     check("a.py", "'Doc.'\n«¦import math\n»import os\nx = math.pi\n", "NameError: name 'math' is not defined");
     check("a.py", "def f(a):\n    return a[«'color'¦'colour'»]\n", "KeyError: 'color'");
