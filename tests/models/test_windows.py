@@ -161,8 +161,18 @@ def test_a_model_without_tool_calling_gets_constrained_output(calc, provider, ro
     assert [message["role"] for message in last["messages"]] == ["system", "user", "assistant", "user"]
 
 
-@pytest.mark.parametrize("wire", ["messages", "responses"])
+def test_a_small_model_cannot_ramble_and_its_cut_json_is_not_sent_back(calc):
+    cut = reply('{"thought": "Hm.", "call": {"name": "edit", "arguments": {"pa') | {"stop_reason": "max_tokens"}
+    with MockModel("chat", [cut, JSON_TURNS[1]], key=None, routes=llama_server(8192, tools=False)) as model:
+        choose(calc, "llamacpp", model)
+        result = calc.fix()
+    assert result.json["ending"] == "fixed" and "cut off" in result.results[0]
+    assert json.loads(model.requests[1]["messages"][2]["content"])["thought"] == "Hm."
+    assert model.requests[0]["response_format"]["schema"]["properties"]["thought"]["maxLength"] == 240
+
+
 def test_constrained_output_can_be_chosen(calc, wire):
     with MockModel(wire, JSON_TURNS) as model:
         assert_same_calls(calc.fix(env=model.env | {"TESTMEND_TOOL_CALLS": "json"}))
-    assert model.requests[0]["output_config" if wire == "messages" else "text"]["format"]["type"] == "json_schema"
+    field = {"messages": "output_config", "responses": "text", "chat": "response_format"}[wire]
+    assert "json_schema" in json.dumps(model.requests[0][field])

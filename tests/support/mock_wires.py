@@ -211,8 +211,9 @@ class Chat(Wire):
         check_fields(body, "model messages", optional)
         for tool in body.get("tools", []):
             check_tool(tool["function"]["name"], tool["function"]["parameters"])
-        if output := body.get("response_format"):
-            check_strict(output.get("json_schema", output)["schema"])
+        # Local servers enforce any schema, but OpenAI only a subset.
+        if "response_format" in body and body["model"].startswith("gpt-"):
+            check_strict(body["response_format"]["json_schema"]["schema"])
         calls = Calls()
         for message in body["messages"]:
             require(message.get("content") or message.get("tool_calls"), "a message needs content or tool_calls")

@@ -8,6 +8,9 @@ use serde_json::{Map, Value, json};
 use super::calls::Ids;
 use super::{Call, Message, Reply, Request, ToolSpec};
 
+/// In characters. Left unbounded, a small model can spend its reply before it reaches the call.
+const LONGEST_THOUGHT: usize = 240;
+
 /// A request with no tools that asks the same as one with them.
 pub struct Prompt {
     system: String,
@@ -16,11 +19,12 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    pub fn new(request: &Request<'_>) -> Self {
+    /// Local servers can enforce a length, which hosted ones refuse in a schema.
+    pub fn new(request: &Request<'_>, is_local: bool) -> Self {
         Self {
             system: system(request.system, request.tools),
             messages: request.messages.iter().map(as_text).collect(),
-            schema: schema(request.tools),
+            schema: schema(request.tools, is_local),
         }
     }
 
@@ -57,6 +61,12 @@ pub fn read(said: &str, ids: &mut Ids) -> Option<(String, Vec<Call>)> {
     Some((turn["thought"].as_str().unwrap_or_default().trim().to_owned(), vec![call]))
 }
 
+/// The thought of a reply that was cut off in its call, so that broken JSON is neither shown nor sent back.
+pub fn leading_thought(said: &str) -> Option<String> {
+    let (_, rest) = said.split_once("\"thought\"")?;
+    serde_json::Deserializer::from_str(rest.trim_start().strip_prefix(':')?).into_iter().next()?.ok()
+}
+
 fn as_text(message: &Message) -> Message {
     match message {
         Message::User(_) => message.clone(),
@@ -77,11 +87,15 @@ fn as_text(message: &Message) -> Message {
     }
 }
 
-fn schema(tools: &[ToolSpec]) -> Value {
+fn schema(tools: &[ToolSpec], bounded: bool) -> Value {
     let calls = tools.iter().map(|tool| {
         closed([("name", json!({"type": "string", "enum": [tool.name]})), ("arguments", strict(&tool.schema))])
     });
-    closed([("thought", json!({"type": "string"})), ("call", json!({"anyOf": calls.collect::<Vec<_>>()}))])
+    let mut thought = json!({"type": "string"});
+    if bounded {
+        thought["maxLength"] = LONGEST_THOUGHT.into();
+    }
+    closed([("thought", thought), ("call", json!({"anyOf": calls.collect::<Vec<_>>()}))])
 }
 
 fn closed<'a>(properties: impl IntoIterator<Item = (&'a str, Value)>) -> Value {

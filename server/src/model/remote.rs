@@ -120,7 +120,8 @@ impl Remote {
         let share = self.window().await.map(reply_share);
         let learnt = *self.learnt();
         let is_local = matches!(learnt.found.server, Some(Probe::Ollama | Probe::LlamaServer | Probe::LmStudio));
-        let constrained = (self.uses_json() && !request.tools.is_empty()).then(|| constrained::Prompt::new(request));
+        let constrained =
+            (self.uses_json() && !request.tools.is_empty()).then(|| constrained::Prompt::new(request, is_local));
         let options = Options {
             model: &self.id,
             max_output_tokens: (self.settings.max_output_tokens)
@@ -148,8 +149,9 @@ impl Remote {
         }
         if reply.calls.is_empty() && reply.stop != Stop::Refusal {
             let said = format.said(&reply.raw);
-            let turn = constrained.and_then(|_| constrained::read(&said, &mut ids));
+            let turn = constrained.as_ref().and_then(|_| constrained::read(&said, &mut ids));
             if let Some((thought, calls)) = turn.or_else(|| text_calls::recover(&said, request.tools, &mut ids)) {
+                let thought = constrained.and_then(|_| constrained::leading_thought(&said)).unwrap_or(thought);
                 reply = Reply { thought, calls, raw: Default::default(), ..reply };
             }
         }
