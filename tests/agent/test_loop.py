@@ -86,3 +86,10 @@ def test_secrets_behind_a_link_are_masked_but_a_name_in_a_path_is_not(new_projec
     result = project.fix(replies=[reply(call("test"), smuggle), reply(finish())])
     assert "DB=inventory" in result.results[0] and "mask of a secret" in result.results[1]
     assert "swordfish99" not in result.stdout + result.stderr
+
+
+def test_a_secret_pasted_into_the_hint_is_not_stored(calc):
+    calc.write({".env": "TOKEN=swordfish99\n"})
+    calc.fix("--hint", "Log in with swordfish99.", replies=[reply(FIX_CALC)])
+    stored = "".join(path.read_text() for path in calc.home.glob("projects/**/*.json*"))
+    assert "Log in with" in stored and "swordfish99" not in stored

@@ -16,8 +16,9 @@ use crate::agent::{self, Ending, Event, Frontend, Goal, Outcome, Report, Task};
 use crate::config::{self, Overrides};
 use crate::history::{History, Run, State, new_run_id};
 use crate::model::{self, Model};
+use crate::permission::{Secrets, is_secret_file};
 use crate::runner::Target;
-use crate::workspace::{Buffers, RelPath, find_root, follow_links, read_current};
+use crate::workspace::{Buffers, RelPath, find_root, follow_links, read_current, read_disk};
 
 /// What to fix, and where.
 #[derive(Clone, Debug, Default)]
@@ -95,7 +96,7 @@ pub async fn start(job: Job, frontend: Arc<dyn Frontend>, cancel: &CancellationT
         folder: job.folder.clone(),
         targets: job.targets.clone(),
         buffers: job.buffers.clone(),
-        hint: job.hint.clone(),
+        hint: job.hint.as_deref().map(|hint| without_secrets(hint, &job.root)),
         goal: job.goal,
         ..Task::default()
     };
@@ -114,6 +115,19 @@ pub async fn start(job: Job, frontend: Arc<dyn Frontend>, cancel: &CancellationT
     };
     let finishing = readers.close(&outcome);
     (outcome, finishing)
+}
+
+/// The hint is stored before the snapshot tells of every secret, so those that are quick to find are masked now.
+fn without_secrets(hint: &str, root: &Path) -> String {
+    let entries = root.read_dir().into_iter().flatten().flatten();
+    let names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let secrets = Secrets::default();
+    secrets.learn_environment();
+    secrets.know_paths(names.iter().map(String::as_str));
+    for name in names.iter().filter(|name| is_secret_file(name)) {
+        secrets.learn_file(name, &read_disk(&root.join(name)).and_then(|file| file.text()).unwrap_or_default());
+    }
+    secrets.mask(hint)
 }
 
 /// Reads the settings, and finds the run to go on from, which may supply the targets, the model and the goal.
