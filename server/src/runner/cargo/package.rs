@@ -59,8 +59,8 @@ impl Unit {
     }
 
     pub fn is_integration(&self) -> bool {
- self.flag.starts_with("--test")
- }
+        self.flag.starts_with("--test")
+    }
 }
 
 impl Metadata {
