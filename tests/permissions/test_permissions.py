@@ -38,6 +38,8 @@ def test_a_link_that_leads_outside_is_checked_and_shown_as_where_it_leads(calc):
         call("read", path="docs/notes.txt"),
         call("read", path="../outside/notes.txt"),
         call("bash", command="cat docs/notes.txt"),
+        call("bash", command="cat do*/no*"),
+        call("bash", command=f"cat {outside.parent}/outs?de/*.txt"),
         call("search", pattern="private"),
     ]
     refused = run_calls(calc, *calls, args=["--allow", "bash:cat *"])

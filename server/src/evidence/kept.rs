@@ -1,7 +1,6 @@
 //! What earlier runs learned about which tests run which code. It is a cache: losing it costs only ranking.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -9,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::sources::Sources;
+use crate::data_file;
 use crate::runner::{Lines, RunReport, TestId};
 use crate::workspace::RelPath;
 
@@ -80,15 +80,39 @@ pub(super) fn load<T: DeserializeOwned + Default>(path: &Path) -> T {
     std::fs::read(path).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default()
 }
 
-/// Whole or not at all, since another run may be reading. A cache that cannot be written is done without.
+/// A cache that cannot be written is done without.
 pub(super) fn store(path: &Path, value: &impl Serialize) {
-    let write = || -> anyhow::Result<()> {
-        let folder = path.parent().unwrap_or(path);
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&postcard::to_stdvec(value)?)?;
-        file.persist(path)?;
-        Ok(())
-    };
-    _ = write();
+    if let Ok(bytes) = postcard::to_stdvec(value) {
+        _ = data_file::replace(path, &bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runner::{Coverage, Suite, Verdict};
+
+    #[test]
+    fn line_numbers_are_kept_until_their_file_changes() {
+        let data = tempfile::tempdir().unwrap();
+        let (code, test) = (RelPath::new("a.py").unwrap(), TestId::new(RelPath::new("test_a.py").unwrap(), "test_a"));
+        let suite = Suite::of(data.path(), &test.file, &Default::default()).unwrap();
+        let holding = |text: &'static str| Sources::new(suite.clone(), &[], Box::new(move |_| Some(text.to_owned())));
+        let by_test = BTreeMap::from([(test.clone(), Lines::from([(code.clone(), vec![2, 3])]))]);
+        let report = RunReport {
+            results: BTreeMap::from([(test.clone(), Verdict::Passed)]),
+            coverage: Some(Coverage { by_test, ..Coverage::default() }),
+            ..RunReport::default()
+        };
+        Kept::default().learn(&report, &holding("before"), data.path());
+
+        let same = Kept::load(data.path(), &holding("before"));
+        assert_eq!(same.tests[&test][&code], [2, 3]);
+        assert!(same.current_files().contains(&test.file));
+        let edited = Kept::load(data.path(), &holding("after"));
+        assert!(edited.tests[&test][&code].is_empty() && edited.current_files().is_empty());
+
+        std::fs::write(data.path().join(FILE), [0xff; 40]).unwrap();
+        assert!(Kept::load(data.path(), &holding("before")).tests.is_empty());
+    }
 }

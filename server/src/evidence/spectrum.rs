@@ -21,6 +21,7 @@ impl<'a> Spectrum<'a> {
         let mut spectrum = Self::default();
         let mut seen = BTreeSet::new();
         for report in reports {
+            let had_own_run = !spectrum.failing.is_empty();
             for (id, lines) in report.coverage.iter().flat_map(|coverage| &coverage.by_test) {
                 let is_target = |test: &TestId| targets.iter().any(|t| t.covers(test) || is_sibling(t, test));
                 // An entry may stand for a whole file or folder. Tests that fail for reasons of their own say nothing.
@@ -28,9 +29,10 @@ impl<'a> Spectrum<'a> {
                     Some(verdict) => (verdict.failure().is_some() && is_target(id), !verdict.passed()),
                     None => (report.failures().any(|(test, _)| id.covers(test) && is_target(test)), false),
                 };
-                if fails_as_target {
+                // An entry that mixes the targets with passing tests would only blur what their own run showed.
+                if fails_as_target && !(had_own_run && id.is_scope()) {
                     spectrum.failing.push(lines);
-                } else if !fails {
+                } else if !fails && !fails_as_target {
                     spectrum.passing.push(lines);
                 }
                 seen.insert(id);

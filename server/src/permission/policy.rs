@@ -1,6 +1,6 @@
 //! Decides requests from the `allow` and `deny` settings and from what the user chose to always allow.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::request::{Request, resolve};
 use super::rule::{Kind, Rule, escape, matches};
 use super::shell::{Part, Reading, Script};
+use crate::data_file;
 
 const STORE_VERSION: u32 = 1;
 
@@ -124,17 +125,12 @@ impl Stored {
     }
 
     fn add(path: &Path, rules: &[Rule]) -> Result<()> {
-        let folder = path.parent().context("it has no folder")?;
-        std::fs::create_dir_all(folder)?;
         // Another run may be adding a rule at this moment.
-        let lock = std::fs::File::create(path.with_extension("lock"))?;
-        lock.lock()?;
+        let _lock = data_file::lock(path)?;
         let mut stored = Self::read(path)?;
         stored.allow.retain(|rule| !rules.contains(rule));
         stored.allow.extend_from_slice(rules);
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        writeln!(file, "{}", serde_json::to_string_pretty(&stored)?)?;
-        file.persist(path)?;
+        data_file::replace(path, format!("{}\n", serde_json::to_string_pretty(&stored)?).as_bytes())?;
         Ok(())
     }
 }

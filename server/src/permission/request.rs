@@ -1,6 +1,10 @@
 //! One thing that needs permission, and how it is put to the user.
 
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
+
+use globset::Glob;
 
 use super::rule::{Kind, Rule};
 use super::secrets::is_secret_file;
@@ -29,6 +33,7 @@ const LOOKING: [&str; 16] = [
 
 /// The most characters of a command or path that a question shows.
 const SHOWN: usize = 1000;
+const MOST_MATCHES: usize = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
@@ -113,7 +118,16 @@ impl Request {
             Some((rest, home)) => home.join(rest),
             None => root.join(word),
         };
-        let path = resolve(&written);
+        // One question for a folder is enough, however many of its files a wildcard matches.
+        let mut folders = HashSet::new();
+        let is_new = |request: &Self| {
+            request.kind == Kind::Secrets || folders.insert(Path::new(&request.subject).parent().map(Path::to_owned))
+        };
+        expand(&written).iter().flat_map(|path| Self::for_path(word, path, root)).filter(is_new).collect()
+    }
+
+    fn for_path(word: &str, written: &Path, root: &Path) -> Vec<Self> {
+        let path = resolve(written);
         let inside = path.strip_prefix(root).ok();
         // A word such as the `/old/d` of sed looks like a path, but not even its folder exists.
         let is_path = path.exists() || path.parent().is_some_and(|folder| folder.parent().is_some() && folder.exists());
@@ -161,6 +175,28 @@ fn rules_for(command: &str, script: &Script) -> Vec<Rule> {
 fn named_paths(part: &Part) -> impl Iterator<Item = &str> {
     let words = part.words.iter().skip(usize::from(!part.redirection));
     words.map(|word| word.split_once('=').filter(|_| word.starts_with('-')).map_or(word.as_str(), |(_, value)| value))
+}
+
+/// The path as it is written, and what a shell would make of the wildcards in it.
+fn expand(written: &Path) -> Vec<PathBuf> {
+    let mut paths = vec![PathBuf::new()];
+    let mut parts = written.iter().peekable();
+    while let Some(part) = parts.next() {
+        let text = part.to_string_lossy();
+        let glob = text.contains(['*', '?', '[']).then(|| Glob::new(&text).ok()).flatten();
+        let glob = glob.map(|glob| glob.compile_matcher());
+        let parent = parts.peek().map(|_| OsString::from(".."));
+        let within = |folder: &PathBuf| {
+            let entries = glob.iter().flat_map(|_| folder.read_dir().into_iter().flatten().flatten());
+            let names = entries.map(|entry| entry.file_name()).chain(parent.clone());
+            let is_visible = |name: &OsString| text.starts_with('.') || !name.as_encoded_bytes().starts_with(b".");
+            let matching =
+                names.filter(is_visible).filter(|name| glob.as_ref().is_some_and(|glob| glob.is_match(name)));
+            [part.to_owned()].into_iter().chain(matching).map(|name| folder.join(name)).collect::<Vec<_>>()
+        };
+        paths = paths.iter().flat_map(within).take(MOST_MATCHES).collect();
+    }
+    paths
 }
 
 /// Follows links as far as the path exists, and `..` beyond that.

@@ -17,7 +17,11 @@ const ORDINARY: [&str; 8] =
     ["development", "production", "localhost", "127.0.0.1", "disabled", "postgres", "postgresql", "critical"];
 
 /// Where a test runner, or we ourselves, leave out the middle of a long value.
-static ELISION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\n\[… [0-9]+ bytes cut …\]\n|\.\.\.|…|\[[0-9]+ chars\]"));
+static ELISION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\n?\[(…|\.\.\.)? ?([0-9,]+ bytes (cut|left out)|cut)? ?(…|\.\.\.)?\]\n?| \.\.\. |\.\.\.|…|\[[0-9]+ chars\]",
+    )
+});
 
 pub fn is_secret_file(path: &str) -> bool {
     let path = path.to_lowercase().replace('\\', "/");
@@ -46,7 +50,7 @@ impl Secrets {
     /// Learns the values in a file for which [`is_secret_file`] holds.
     pub fn learn_file(&self, path: &str, text: &str) {
         let text = text.trim_start_matches('\u{feff}');
-        if text.contains("-----BEGIN CERTIFICATE") && !text.contains("PRIVATE KEY") {
+        if path.ends_with(".pem") && text.contains("-----BEGIN CERTIFICATE") && !text.contains("PRIVATE KEY") {
             return;
         }
         if let Ok(json @ serde_json::Value::Object(_)) = serde_json::from_str(text) {
@@ -228,6 +232,7 @@ mod tests {
         let files = [
             (".env", "\u{feff}export A=hunter2-hunter2 # live\r\n"),
             (".env", "A = \"hunter2-hunter2\"\n"),
+            (".env", "A=hunter2-hunter2\nCA=\"-----BEGIN CERTIFICATE-----\n\""),
             (".env", "# OLD='hunter2-hunter2'"),
             (".env", "DB=postgres://app:hunter2-hunter2@db/app"),
             ("secrets.yaml", "api:\n  token: hunter2-hunter2\n"),
@@ -252,6 +257,10 @@ mod tests {
         secrets.learn_value("sk-live-0123456789abcdefghij");
         let masked = secrets.mask("assert 'sk-live-0123...89abcdefghij' == 'wait...'");
         assert_eq!(masked, "assert '[masked secret 1, in part]...[masked secret 1, in part]' == 'wait...'");
+        for cut in [" ... ", "…", "\n[…]\n", "\n[… 9 bytes cut …]\n", "\n[... 9 bytes left out ...]\n"] {
+            let masked = secrets.mask(&format!("['sk-live-0123{cut}89abcdefghij']"));
+            assert!(!masked.contains("sk-live") && !masked.contains("abcdef"), "{masked}");
+        }
     }
 
     #[test]

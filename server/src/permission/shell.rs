@@ -118,7 +118,12 @@ fn reading_of(node: Node, children: &[Node], source: &str) -> Reading {
         "command_substitution" if text.starts_with('`') && text.contains(['\\', '#', '\'', '"']) => Reading::Unknown,
         "comment" if !starts_a_word(node, source) => Reading::Unknown,
         "expansion" if text.contains(['`', '(']) => Reading::Unknown,
-        "expansion" if children.len() != 3 => Reading::Intricate,
+        // Only the shell knows which path these will become.
+        "simple_expansion" | "expansion" if text != "$?" => Reading::Intricate,
+        "word" if text.starts_with('~') && text != "~" && !text.starts_with("~/") && starts_a_word(node, source) => {
+            Reading::Intricate
+        }
+        "word" | "concatenation" if text.contains('{') && text.contains(',') => Reading::Intricate,
         "program"
         | "list"
         | "pipeline"
@@ -135,7 +140,6 @@ fn reading_of(node: Node, children: &[Node], source: &str) -> Reading {
         | "variable_name"
         | "special_variable_name"
         | "simple_expansion"
-        | "expansion"
         | "concatenation"
         | "word"
         | "number"

@@ -20,6 +20,7 @@ fn a_star_stays_within_one_command() {
     let policy = policy(&["bash:git log *", "bash:head *", "bash:echo * > notes.txt"], &[]);
     let allowed = [
         "git log",
+        "git log HEAD~2",
         "git  log -3 --format='%h; %s'",
         "git log 2>&1 | head -5",
         "git log \"$(head -1 ref)\" 2>/dev/null",
@@ -40,6 +41,9 @@ fn a_star_stays_within_one_command() {
         "PAGER=make git log",
         "PATH=.; git log",
         "git log 'unclosed",
+        "head $XDG_CONFIG_HOME/hosts.yml",
+        "head ~other/notes",
+        "head {../a,b}",
         "head <<END\n$(make)\nEND",
         "",
     ];
