@@ -136,6 +136,8 @@ impl GoTest {
             // Linking takes most of a run, and Go skips it when the binary at `-o` is up to date.
             let name = xxh3_64(format!("{}{}", package.folder, profile.is_some()).as_bytes());
             flags.push(format!("-o={}", self.stage.shadow.build().join(format!("go-{name:x}.test")).display()));
+            // `go test` leaves out debug information by itself, but not for a binary that is kept.
+            flags.extend((!self.toolchain.has_linker_flags).then(|| "-ldflags=-s -w".into()));
         }
         flags.extend(overlay.map(|file| format!("-overlay={}", file.display())));
         flags.extend(

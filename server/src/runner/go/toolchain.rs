@@ -22,12 +22,14 @@ pub struct Toolchain {
     work_file: Option<PathBuf>,
     /// Whether it has `-skip` and `-fullpath`, which Go 1.21 does.
     pub is_recent: bool,
+    /// The user's `GOFLAGS` have linker flags, which ours would replace.
+    pub has_linker_flags: bool,
 }
 
 impl Toolchain {
     pub async fn find(stage: &Stage, home: &RelPath) -> Result<Self> {
         let program = find_program("go").context("`go` was not found on PATH; install Go from https://go.dev/dl")?;
-        let ask = stage.command(&program, home).args(["env", "GOCACHE", "GOVERSION"]).env("GOWORK", "off");
+        let ask = stage.command(&program, home).args(["env", "GOCACHE", "GOVERSION", "GOFLAGS"]).env("GOWORK", "off");
         let answer = ask.timeout(Duration::from_secs(60)).run().await?;
         let said = one_line(&stage.shadow.hide(&answer.output()), 300);
         ensure!(answer.success(), "`go env` failed ({said}); run `go test` once yourself to set Go up");
@@ -39,7 +41,8 @@ impl Toolchain {
         let usable = shared.is_absolute() && shadow.locate(shared).is_none() && fs::create_dir_all(shared).is_ok();
         let cache = if usable { shared.to_owned() } else { shadow.build().join("go") };
         let is_recent = minor.and_then(|minor| minor.parse::<u32>().ok()).is_none_or(|minor| minor >= 21);
-        Ok(Self { program, cache, work_file: work_file(shadow, home)?, is_recent })
+        let has_linker_flags = answer.stdout.contains("-ldflags");
+        Ok(Self { program, cache, work_file: work_file(shadow, home)?, is_recent, has_linker_flags })
     }
 
     pub fn equip(&self, command: Command) -> Command {
