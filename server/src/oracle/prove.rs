@@ -32,7 +32,8 @@ impl Oracle {
         }
         // A target may lie outside the suite, or be spelled in a way that only a run of its own answers to.
         let holds_targets = |report: &RunReport| {
-            let is_held = |id: &TestId| report.results.keys().any(|other| id.covers(other) || other.covers(id));
+            let answers = |id: &TestId, other: &TestId| id.covers(other) || (other.is_scope() && other.covers(id));
+            let is_held = |id: &TestId| report.results.keys().any(|other| answers(id, other));
             runner.orders_tests() || targets.iter().all(is_held)
         };
         let report = match together.as_ref().filter(|(_, report)| holds_targets(report)) {
