@@ -13,6 +13,7 @@ def edit(old, new):
 def test_every_call_gets_one_result_and_an_error_does_not_end_the_run(calc):
     told = [
         (call("read", path="calc.py", start_line=2, end_line=2), "2\t    return a - b"),
+        (call("read", path="calc.py:2"), "1\tdef add(a, b):"),
         (call("Read", path="."), "calc.py, test_calc.py"),
         (call("read", path="calk.py"), "did you mean calc.py?"),
         (call("read", path="calc.py", start_line=99), "has 6 lines"),

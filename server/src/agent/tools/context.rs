@@ -86,6 +86,10 @@ impl Context<'_> {
     pub async fn locate(&self, path: &str) -> Result<Place> {
         ensure!(!path.contains('\0'), "a path cannot hold a NUL character");
         let root = self.shadow().root();
+        // Models copy a place as the evidence spells it, with its line.
+        let is_line = |after: &str| after.chars().all(|c| c.is_ascii_digit() || c == '-');
+        let without_line = path.rsplit_once(':').filter(|(file, after)| is_line(after) && root.join(file).is_file());
+        let path = without_line.filter(|_| !root.join(path).exists()).map_or(path, |(file, _)| file);
         let real = follow_links(&root.join(expand_home(Path::new(path))));
         let place = RelPath::of(root, &real).map_or(Place::Outside(real), Place::Inside);
         let shown = match &place {
