@@ -1,5 +1,8 @@
 """The tools and the guards, with a scripted model."""
 
+import signal
+
+from support.machine import wait_until
 from support.project import FIX_CALC
 from support.replies import call, finish, reply
 
@@ -94,3 +97,13 @@ def test_a_secret_pasted_into_the_hint_is_not_stored(calc):
     calc.fix("--hint", "Log in with swordfish99.", replies=[reply(FIX_CALC)])
     stored = "".join(path.read_text() for path in calc.home.glob("projects/**/*.json*"))
     assert "Log in with" in stored and "swordfish99" not in stored
+
+
+def test_cancelling_the_second_of_three_calls_leaves_each_with_one_result(calc):
+    model = calc.cassette(reply(READ, call("bash", command="touch started; sleep 600"), FIX_CALC))
+    process = calc.start("fix", "--json", "--allow", "bash", "--model", model)
+    wait_until(lambda: list(calc.home.glob(f"shadows/*/tree{calc.root}/started")))
+    process.send_signal(signal.SIGINT)
+    result = calc.wait(process)
+    read, cancelled, unrun = result.results
+    assert result.status == 130 and "def add" in read and "interrupted" in cancelled and "not run" in unrun

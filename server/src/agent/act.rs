@@ -6,9 +6,10 @@ use anyhow::{Result, anyhow};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::Event;
 use super::guards::Repeats;
+use super::journal::Journal;
 use super::tools::{Context, Needs, Toolbox};
+use super::{CallRecord, Event};
 use crate::display::clip;
 use crate::model::{Call, ToolResult};
 use crate::oracle::Oracle;
@@ -23,6 +24,25 @@ pub struct Actor<'a> {
     pub stuck_on: Option<String>,
 }
 
+/// The calls that have not started. If the run is cancelled, the report still has a result for each.
+struct Waiting<'a> {
+    journal: &'a Journal,
+    calls: &'a [Call],
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let unrun = self.calls.iter().map(|call| {
+            let arguments = call.arguments.clone().unwrap_or_else(|_| json!({}));
+            let result = "Error: not run: the run was cancelled".to_owned();
+            self.journal.masked(CallRecord { tool: call.name.clone(), arguments, result, ms: 0 })
+        });
+        if let Some(turn) = self.journal.tally().turns.last_mut() {
+            turn.calls.extend(unrun);
+        }
+    }
+}
+
 impl Actor<'_> {
     pub async fn act(&mut self, turn: u32, calls: &[Call], oracle: &mut Oracle) -> Vec<ToolResult> {
         let needs = |call: &Call| self.toolbox.find(&call.name).map_or(Needs::OnlyToRead, |tool| tool.needs);
@@ -31,6 +51,7 @@ impl Actor<'_> {
             .map(|batch| (batch, needs(&batch[0])))
             .collect();
         let mut results = Vec::new();
+        let mut waiting = Waiting { journal: self.context.journal, calls };
         for (batch, needs) in batches {
             let refusals: Vec<_> =
                 batch.iter().enumerate().map(|(index, call)| self.refusal(call, results.len() + index)).collect();
@@ -38,6 +59,7 @@ impl Actor<'_> {
                 oracle.give_way().await;
             }
             let before = self.context.patch();
+            waiting.calls = &waiting.calls[batch.len()..];
             results.extend(
                 join_all(batch.iter().zip(refusals).map(|(call, refusal)| self.timed(turn, call, refusal))).await,
             );

@@ -7,10 +7,11 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::request::{Request, resolve};
+use super::request::Request;
 use super::rule::{Kind, Rule, escape, matches};
 use super::shell::{Part, Reading, Script};
 use crate::data_file;
+use crate::workspace::{expand_home, follow_links};
 
 const STORE_VERSION: u32 = 1;
 
@@ -60,10 +61,9 @@ impl Policy {
 fn covers_path(rule: &Rule, path: &str) -> bool {
     let Some(pattern) = &rule.pattern else { return true };
     // The request's path has its links resolved, so the rule's must be too.
-    let resolved = match Path::new(pattern).strip_prefix("~").ok().zip(std::env::home_dir()) {
-        Some((rest, home)) => resolve(&home.join(rest)),
-        None if Path::new(pattern).is_absolute() => resolve(Path::new(pattern)),
-        None => pattern.trim_start_matches("./").into(),
+    let resolved = match expand_home(Path::new(pattern)) {
+        whole if whole.is_absolute() => follow_links(&whole),
+        _ => pattern.trim_start_matches("./").into(),
     };
     matches(&resolved.to_string_lossy(), path, '/')
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use globset::Glob;
 
@@ -10,6 +10,7 @@ use super::rule::{Kind, Rule};
 use super::secrets::is_secret_file;
 use super::shell::{Part, Reading, Script};
 use crate::display::one_line;
+use crate::workspace::follow_links;
 
 /// Commands that only look, whatever their arguments. "Always allow" covers any other command only as it was written.
 const LOOKING: [&str; 16] = [
@@ -58,7 +59,7 @@ impl Request {
         let script = Script::parse(command);
         let mut requests =
             vec![Self { kind: Kind::Bash, subject: command.to_owned(), rules: rules_for(command, &script) }];
-        let root = resolve(root);
+        let root = follow_links(root);
         for word in script.parts.iter().flat_map(named_paths) {
             for request in Self::for_word(word, &root) {
                 if !requests.contains(&request) {
@@ -127,7 +128,7 @@ impl Request {
     }
 
     fn for_path(word: &str, written: &Path, root: &Path) -> Vec<Self> {
-        let path = resolve(written);
+        let path = follow_links(written);
         let inside = path.strip_prefix(root).ok();
         // A word such as the `/old/d` of sed looks like a path, but not even its folder exists.
         let is_path = path.exists() || path.parent().is_some_and(|folder| folder.parent().is_some() && folder.exists());
@@ -197,19 +198,4 @@ fn expand(written: &Path) -> Vec<PathBuf> {
         paths = paths.iter().flat_map(within).take(MOST_MATCHES).collect();
     }
     paths
-}
-
-/// Follows links as far as the path exists, and `..` beyond that.
-pub(super) fn resolve(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => _ = resolved.pop(),
-            other => resolved.push(other),
-        }
-        if resolved.is_symlink() {
-            resolved = resolved.canonicalize().unwrap_or(resolved);
-        }
-    }
-    resolved
 }

@@ -16,7 +16,7 @@ mod text;
 mod unified;
 
 pub use self::disk::{Buffers, apply, read_current, read_disk};
-pub use self::files::link;
+pub use self::files::{link, remove};
 pub use self::git::git;
 pub use self::patch::{Change, Conflict, Content, Hunk, Patch, changed_ranges};
 pub use self::path::{RelPath, expand_home, find_root, follow_links};

@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use super::project::manifest;
 use crate::runner::Stage;
 use crate::runner::reading::read;
-use crate::workspace::{Shadow, blocking, link};
+use crate::workspace::{Shadow, blocking, link, remove};
 
 const FOLDER: &str = "node_modules";
 /// Tools write these, so the shadow gets its own.
@@ -127,14 +127,6 @@ fn relink(target: &Path, path: &Path) -> io::Result<()> {
         return Ok(());
     }
     remove(path).and_then(|()| link(target, path))
-}
-
-fn remove(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
-    }
 }
 
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {

@@ -10,7 +10,7 @@ use ring::digest::{SHA256, digest};
 
 use crate::config::Settings;
 use crate::process::find_program;
-use crate::workspace::RelPath;
+use crate::workspace::{RelPath, expand_home};
 
 const USUAL_VENVS: [&str; 5] = [".venv", "venv", "env", ".env", ".pixi/envs/default"];
 
@@ -47,10 +47,7 @@ pub fn candidates(root: &Path, home: &RelPath, settings: &Settings) -> Result<Ve
 }
 
 fn from_setting(root: &Path, setting: &Path) -> Result<PathBuf> {
-    let path = match (setting.strip_prefix("~"), env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => root.join(setting),
-    };
+    let path = root.join(expand_home(setting));
     let by_name = || find_program(setting).filter(|_| setting.components().count() == 1);
     let found = [path.join("bin/python"), path].into_iter().find(|path| path.is_file()).or_else(by_name);
     found.ok_or_else(|| {
