@@ -207,7 +207,10 @@ impl Reader<'_> {
             if died && has_failure && selected.iter().any(|test| !done.contains(test)) {
                 again.push(Job { packages: vec![package], only: job.only.clone(), skip: done });
             }
-            for (id, verdict) in verdicts.into_iter().filter_map(|(test, verdict)| Some((package.id(test)?, verdict))) {
+            // A parent whose subtests were all left out passes without having tested anything.
+            let is_hollow = |test: &str| job.skip.iter().any(|skipped| skipped.starts_with(&format!("{test}/")));
+            let verdicts = verdicts.into_iter().filter(|(test, verdict)| !(verdict.passed() && is_hollow(test)));
+            for (id, verdict) in verdicts.filter_map(|(test, verdict)| Some((package.id(test)?, verdict))) {
                 // A parent's own failure or skip holds for the subtest that was asked for.
                 for asked in self.wanted.iter().filter(|asked| !verdict.passed() && id.covers(asked)) {
                     record(report, asked.clone(), verdict.clone());
