@@ -1,5 +1,6 @@
 """The search for small edits: through `builtin`, and as the `mutate` tool of a scripted model."""
 
+import os
 import signal
 
 import pytest
@@ -149,3 +150,87 @@ def test_a_statement_that_moves_is_not_left_behind_too(new_project):
     project = new_project({"lib.py": source, "test_lib.py": checks("total([1, 2]) == 3", "total([4]) == 4")})
     assert project.fix("--apply").status == 0
     assert project.read("lib.py") == "def total(ns):\n    s = 0\n    for n in ns:\n        s += n\n    return s\n"
+
+
+def test_a_result_that_is_remembered_between_trials_hides_no_fix(new_project):
+    source = """
+        import functools
+
+
+        @functools.cache
+        def unit():
+            return 9 - 2
+
+
+        def size(a, b):
+            return max(a, b) * unit()
+    """
+    tests = checks("size(1, 3) == 33", "size(5, 1) == 55")
+    assert added(new_project({"lib.py": source, "test_lib.py": tests}).fix()) == ["return 9 + 2"]
+
+
+def test_state_that_one_trial_spoils_hides_no_later_fix(new_project):
+    # Nearly every wrong candidate leaves a mark, after which no candidate could pass in the same process.
+    tests = """
+        from lib import area
+
+        seen = set()
+
+
+        def test_area():
+            seen.add((area(3, 5), area(7, 2)))
+            assert seen == {(15, 14)}
+    """
+    source = "def area(width, height):\n    return abs(width) + abs(height)\n"
+    assert added(new_project({"lib.py": source, "test_lib.py": tests}).fix()) == ["return abs(width) * abs(height)"]
+
+
+def test_a_target_that_runs_a_subprocess_is_mended_by_way_of_another_failing_test(new_project):
+    helpers = "".join(f"def step_{n}(a, b):\n    return a + b if a < b else a - b\n\n\n" for n in range(40))
+    source = helpers + "def middle(low, high):\n    return (low - high) // 2\n"
+    script = """
+        import subprocess, sys
+
+
+        def test_script():
+            code = "import lib; print(getattr(lib, 'mid' + 'dle')(4, 10))"
+            assert subprocess.check_output([sys.executable, "-c", code], text=True) == "7\\n"
+    """
+    project = new_project({"lib.py": source, "test_lib.py": checks("middle(2, 8) == 5"), "test_script.py": script})
+    result = project.fix("test_script.py")
+    assert (added(result), result.json["warnings"]) == (["return (low + high) // 2"], [])
+
+
+def test_a_test_that_is_expected_to_fail_is_not_held_against_a_fix(new_project):
+    expected = "\n\n@__import__('pytest').mark.xfail\ndef test_later():\n    assert is_adult(3)\n"
+    tests = checks("is_adult(18)", "is_adult(18.0)", "not is_adult(17.5)") + expected
+    project = new_project({"lib.py": "def is_adult(age):\n    return age > 18\n", "test_lib.py": tests})
+    result = project.fix("test_lib.py::test_0")
+    assert (added(result), result.json["warnings"]) == (["return age >= 18"], [])
+
+
+def test_an_edit_that_leads_the_only_failing_test_past_a_check_gets_a_warning(new_project):
+    source = "def half(n):\n    if n >= 100:\n        raise ValueError\n    return n / 2\n"
+    result = new_project({"lib.py": source, "test_lib.py": checks("half(100) == 50", "half(1) == 0.5")}).fix()
+    assert added(result) == ["if n > 100:"]
+    assert "no test reaches line 3" in " ".join(result.json["warnings"])
+
+
+def test_a_hasty_edit_that_the_oracle_refuses_is_followed_by_a_thorough_search(new_project):
+    source = "def fits(n, room):\n    return n < room\n\n\ndef holds(n, width):\n    return fits(n, width)\n"
+    slow = """
+        import time, pytest
+        from lib import fits
+
+
+        @pytest.mark.parametrize("n", range(150))
+        def test_slow(n):
+            time.sleep(0.02)
+            assert n != 100 or not fits(1, 1)
+    """
+    tests = checks("holds(3, 3) and not holds(4, 3)", "holds(8, 8) and holds(1, 8) and not holds(9, 8)")
+    result = new_project({"lib.py": source, "test_lib.py": tests, "test_slow.py": slow}).fix("test_lib.py")
+    assert added(result) in (["return fits(n, width + 1)"], ["return fits(n - 1, width)"])
+    searches = [call for turn in result.json["turns"] for call in turn["calls"] if call["tool"] == "mutate"]
+    # With many cores the first search sees all of the suite at once.
+    assert len(searches) == 2 or (os.cpu_count() or 1) > 4

@@ -39,6 +39,8 @@ class Run:
     verdict: str
     warned: bool
     seconds: float
+    oracle_seconds: float
+    suite_seconds: float
     tried: int
     search_seconds: float
     cold_seconds: float
@@ -52,19 +54,23 @@ def commit_alone(project: Path) -> None:
     cases.git(project, "commit", "--quiet", "--all", "--amend", "--allow-empty", "--no-edit")
 
 
-def attempt(name: str, project: Path, target: str, file: str, good: bytes) -> Run:
+def attempt(name: str, project: Path, target: str, file: str, good: bytes, suite_seconds: float = 0) -> Run:
     # The shadow stays, as it does for a user. What earlier runs learned about the project must not.
     home = project.with_name(project.name + "-home")
     shutil.rmtree(home / "projects", ignore_errors=True)
     started = time.monotonic()
     command = [str(BINARY), "fix", "--json", "--model", "builtin", target]
-    done = subprocess.run(command, cwd=project, env=os.environ | {"TESTMEND_HOME": str(home)}, capture_output=True)
+    environment = os.environ | {"TESTMEND_HOME": str(home)}
+    done = subprocess.run(command, cwd=project, env=environment, capture_output=True)
     seconds = time.monotonic() - started
     report = json.loads(done.stdout)
+    shown = subprocess.check_output([BINARY, "show", "last"], cwd=project, env=environment, text=True)
+    proofs = re.findall(r"(?m)^ +oracle +([\d,.]+) (m?s)", shown)
+    oracle_seconds = sum(float(took.replace(",", "")) / (1000 if unit == "ms" else 1) for took, unit in proofs)
     listing = next((call["result"] for turn in report["turns"] for call in turn["calls"]), "")
     counts = re.search(r"Tried ([\d,]+) small edits? in ([\d.]+) s", listing)
     tried, search_seconds = (int(counts[1].replace(",", "")), float(counts[2])) if counts else (0, 0.0)
-    cold_seconds = min(cold_run(project, target) for _ in range(2)) if tried >= 300 else 0.0
+    cold_seconds = cold_run(project, target) if tried >= 300 else 0.0
 
     verdict, changed = "silent", ""
     if report["diff"]:
@@ -76,7 +82,8 @@ def attempt(name: str, project: Path, target: str, file: str, good: bytes) -> Ru
         changed = "" if same else f"{changed}\nlabel {label}"
         cases.git(project, "checkout", "--quiet", ".")
     warned = bool(report["warnings"])
-    print(f"{name}: {verdict}{', warned' if warned else ''}; {seconds:.1f} s, {tried} edits in {search_seconds} s")
+    print(f"{name}: {verdict}{', warned' if warned else ''}; {seconds:.1f} s", end="")
+    print(f", {tried} edits in {search_seconds} s, oracle {oracle_seconds:.1f} s")
     details = [
         *re.findall(r"score .*", listing)[:2],
         changed,
@@ -84,29 +91,33 @@ def attempt(name: str, project: Path, target: str, file: str, good: bytes) -> Ru
         report["summary"] if verdict == "silent" else "",
     ]
     print("".join(f"    {line}\n" for text in details for line in text.splitlines()), end="", flush=True)
-    return Run(verdict, warned, seconds, tried, search_seconds, cold_seconds)
+    return Run(verdict, warned, seconds, oracle_seconds, suite_seconds, tried, search_seconds, cold_seconds)
 
 
-def cold_run(project: Path, target: str) -> float:
-    started = time.monotonic()
-    subprocess.run(
-        [project / ".venv/bin/python", "-m", "pytest", "-q", "--tb=no", target], cwd=project, capture_output=True
-    )
-    return time.monotonic() - started
+def cold_run(project: Path, *arguments: str) -> float:
+    """The quicker of two runs of bare pytest."""
+    command, times = [str(project / ".venv/bin/python"), "-m", "pytest", "-q", "--tb=no", *arguments], []
+    for _ in range(2):
+        started = time.monotonic()
+        subprocess.run(command, cwd=project, capture_output=True)
+        times.append(time.monotonic() - started)
+    return min(times)
 
 
 def planted(scratch: Path, seed: int, count: int, only: list[int]) -> Iterator[Run]:
-    known = cases.load()
+    known, suites = cases.load(), {}
     for number, slip in enumerate(slips.plant(seed, count)):
         if only and number not in only:
             continue
         project = scratch / known[slip.case].package
         if not project.exists():
             known[slip.case].copy(project, buggy=False)
+            suites[project] = cold_run(project, *known[slip.case].test_args)
         good = (project / slip.file).read_bytes()
         (project / slip.file).write_bytes(slip.planted(good))
         commit_alone(project)
-        yield attempt(f"{number} {slip.kind} {slip.file}:{slip.line}", project, slip.target, slip.file, good)
+        name = f"{number} {slip.kind} {slip.file}:{slip.line}"
+        yield attempt(name, project, slip.target, slip.file, good, suites[project])
         (project / slip.file).write_bytes(good)
 
 
@@ -122,7 +133,11 @@ def summarise(runs: list[Run]) -> None:
         line = f"{verdict}: {len(chosen)} of {len(runs)}, {sum(run.warned for run in chosen)} with a warning"
         if chosen:
             line += f"; median {statistics.median(run.seconds for run in chosen):.1f} s"
-            line += f", of which the search {statistics.median(run.search_seconds for run in chosen):.1f} s"
+            line += f", before the oracle {statistics.median(run.seconds - run.oracle_seconds for run in chosen):.1f} s"
+            line += f", the search alone {statistics.median(run.search_seconds for run in chosen):.1f} s"
+        if timed := [run for run in chosen if run.suite_seconds]:
+            line += f"; the bare suite {statistics.median(run.suite_seconds for run in timed):.1f} s"
+            line += f", and a run {statistics.median(run.seconds / run.suite_seconds for run in timed):.1f} times that"
         print(line)
     print(f"longest search: {max(run.search_seconds for run in runs)} s")
     if long := [run for run in runs if run.cold_seconds]:
@@ -135,6 +150,8 @@ def summarise(runs: list[Run]) -> None:
 
 
 def main() -> None:
+    # Without bytecode, bare pytest would be far slower than it is for a user, and so an easy baseline.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as scratch:
         match sys.argv[1:]:
             case ["slips", seed, count, *only]:

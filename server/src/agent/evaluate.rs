@@ -52,6 +52,8 @@ impl<'a> Evaluator<'a> {
         let judgement = match self.refuted.get(&patch) {
             Some(objection) => Judgement::NotFixed(objection.clone()),
             None => {
+                let own = patch.since(context.base);
+                self.oracle.is_hopeful = context.work().found.iter().any(|found| found.edit == own);
                 self.oracle
                     .judge(&patch, &context.gate.allowed_tests().await, &context.evidence.related(&patch))
                     .await?

@@ -18,6 +18,7 @@ use crate::display::{clip, one_line};
 use crate::evidence::{self, Case};
 use crate::model::{Message, Reply};
 use crate::oracle::{Oracle, Rules};
+use crate::repair;
 
 /// A model that claims success this often, with the tests still red, has nothing more to try.
 const MOST_CLAIMS: u32 = 3;
@@ -26,8 +27,12 @@ const MOST_CLAIMS: u32 = 3;
 pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result<()> {
     let (task, lab, journal, base) = (run.task, &*run.lab, run.journal, ledger.patch());
     let case = Case { lab, suite: &group.suite, base: &base, failing: &group.failing, report: &group.report };
-    let evidence =
-        journal.phase(Phase::Evidence, evidence::gather(&case, &task.config.dirs.project_data(&task.root))).await;
+    let gathering = async {
+        let is_search = run.model.only_searches() && task.goal == Goal::FixCode;
+        let (forks, survey) = if is_search { repair::scout(&case).await } else { None }.unzip();
+        (evidence::gather(&case, &task.config.dirs.project_data(&task.root), survey).await, forks)
+    };
+    let (evidence, forks) = journal.phase(Phase::Evidence, gathering).await;
     let flaky = reproduce::passing_unchanged(run, &group, &base, evidence.survey.as_ref()).await?;
     if !flaky.is_empty() {
         ledger.stop(reproduce::flaky(&flaky));
@@ -56,7 +61,7 @@ pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result
         journal,
         gate: &run.gate,
         protection: oracle.protection().clone(),
-        work: Mutex::new(Work { patch: base.clone(), ..Work::default() }),
+        work: Mutex::new(Work { patch: base.clone(), forks, ..Work::default() }),
     };
     let toolbox = Toolbox::new(lab.runner(&group.suite).await?.can_inspect());
     let transcript = open_transcript(run, &context, &toolbox).await;
@@ -84,7 +89,9 @@ async fn take_turns(
         steps += 1;
         let turn = run.journal.tally().turns.len() as u32 + 1;
 
-        evaluator.oracle.resume_baseline(context.evidence.related(&context.patch()));
+        if !run.model.only_searches() {
+            evaluator.oracle.resume_baseline(context.evidence.related(&context.patch()));
+        }
         let reply = think(run, context, &mut transcript, turn).await?;
 
         let before = context.patch();

@@ -27,7 +27,7 @@ pub use self::progress::progress;
 use self::sources::Sources;
 use self::spectrum::{Ran, Spectrum, touches};
 use self::subject::Subject;
-use crate::runner::{Lab, RunReport, Suite, TestId};
+use crate::runner::{Lab, RunReport, Selection, Suite, TestId};
 use crate::workspace::{Hunk, Patch, RelPath};
 
 /// The most single tests that are put first in a regression check. Their files follow.
@@ -35,6 +35,7 @@ const MOST_RELATED: usize = 200;
 const MOST_NEARBY: usize = 40;
 
 /// Tests that fail on the snapshot plus `base`, and the run that showed it.
+#[derive(Clone, Copy)]
 pub struct Case<'a> {
     pub lab: &'a Lab,
     pub suite: &'a Suite,
@@ -73,18 +74,40 @@ pub struct Evidence {
     kept: Kept,
 }
 
-/// `data` is the project's own folder for what is kept between runs.
-pub async fn gather(case: &Case<'_>, data: &Path) -> Evidence {
+impl<'a> Case<'a> {
+    fn read(&self) -> (Sources<'a>, Subject) {
+        let (shadow, base) = (self.lab.shadow(), self.base);
+        let read = Box::new(move |file: &RelPath| shadow.text_with(base, file));
+        let mut sources = Sources::new(self.suite.clone(), shadow.files(), read);
+        let failure = |id: &TestId| Some((id.clone(), self.report.outcome(id).failure()?.clone()));
+        let subject = Subject::new(self.failing.iter().filter_map(failure).collect(), &mut sources);
+        (sources, subject)
+    }
+}
+
+/// The whole suite, or of a large one the most related files that can be collected in a few seconds.
+pub fn worth_collecting(case: &Case<'_>) -> Selection {
+    let (sources, subject) = case.read();
+    let related = survey::related_files(&sources, case.failing, &subject.names, &Kept::default());
+    survey::Plan::for_search(&related, &sources)
+        .selection(case.failing.iter().map(|id| TestId::all_in(id.file.clone())))
+}
+
+/// `data` is the project's own folder for what is kept between runs. A `known` survey saves the run for one.
+pub async fn gather(case: &Case<'_>, data: &Path, known: Option<RunReport>) -> Evidence {
     let shadow = case.lab.shadow();
-    let read = Box::new(|file: &RelPath| shadow.text_with(case.base, file));
-    let mut sources = Sources::new(case.suite.clone(), shadow.files(), read);
-    let failure = |id: &TestId| Some((id.clone(), case.report.outcome(id).failure()?.clone()));
-    let subject = Subject::new(case.failing.iter().filter_map(failure).collect(), &mut sources);
+    let (mut sources, subject) = case.read();
     let mut kept = Kept::load(data, &sources);
     let related_files = survey::related_files(&sources, case.failing, &subject.names, &kept);
 
     let plan = survey::Plan::new(&related_files, case.failing, &sources, &kept);
-    let (survey, mut checkpoint) = tokio::join!(survey::run(case, plan), Checkpoint::saved(shadow));
+    let surveying = async {
+        match known {
+            Some(suite) => survey::Survey { targets: None, suite: Some(suite) },
+            None => survey::run(case, plan).await,
+        }
+    };
+    let (survey, mut checkpoint) = tokio::join!(surveying, Checkpoint::saved(shadow));
     let reports: Vec<&RunReport> =
         [Some(case.report), survey.targets.as_ref(), survey.suite.as_ref()].into_iter().flatten().collect();
     let spectrum = Spectrum::new(case.failing, &reports, &kept);

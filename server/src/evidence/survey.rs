@@ -73,16 +73,29 @@ impl Plan {
         let known = kept.current_files();
         let mut files = related.to_vec();
         files.sort_by_key(|file| known.contains(file) && failing.iter().all(|id| id.file != *file));
+        Self::within(files, sources, WHOLE_SUITE_BYTES, PART_BYTES)
+    }
+
+    pub fn for_search(related: &[RelPath], sources: &Sources) -> Self {
+        Self::within(related.to_vec(), sources, 3 * WHOLE_SUITE_BYTES, WHOLE_SUITE_BYTES)
+    }
+
+    fn within(mut files: Vec<RelPath>, sources: &Sources, whole: usize, part: usize) -> Self {
         let totals = files.iter().scan(0, |total, file| {
             *total += BYTES_PER_FILE + sources.text(file).map_or(0, |text| text.len());
             Some(*total)
         });
-        let totals: Vec<usize> = totals.take_while(|total| *total <= WHOLE_SUITE_BYTES).collect();
+        let totals: Vec<usize> = totals.take_while(|total| *total <= whole).collect();
         let is_whole_suite = totals.len() == files.len();
         if !is_whole_suite {
-            files.truncate(totals.partition_point(|total| *total <= PART_BYTES).max(1));
+            files.truncate(totals.partition_point(|total| *total <= part).max(1));
         }
         Self { files, is_whole_suite }
+    }
+
+    pub fn selection(self, first: impl IntoIterator<Item = TestId>) -> Selection {
+        let first = first.into_iter().chain(self.files.into_iter().map(TestId::all_in)).collect();
+        if self.is_whole_suite { Selection::Suite { first, skip: BTreeSet::new() } } else { Selection::Only(first) }
     }
 }
 
@@ -137,13 +150,10 @@ pub(super) async fn run(case: &Case<'_>, plan: Plan) -> Survey {
     let siblings = first.iter().map(|id| TestId::new(id.file.clone(), without_case(&id.name)));
     let siblings: BTreeSet<TestId> = siblings.filter(|id| !first.contains(id)).collect();
     first.extend(siblings);
-    first.extend(plan.files.into_iter().map(TestId::all_in));
 
-    if plan.is_whole_suite {
-        survey.suite = covered(Selection::Suite { first, skip: BTreeSet::new() }, budget).await;
-    } else {
-        survey.suite = covered(Selection::Only(first), budget).await.map(as_part_of_the_suite);
-    }
+    let is_whole_suite = plan.is_whole_suite;
+    let report = covered(plan.selection(first), budget).await;
+    survey.suite = if is_whole_suite { report } else { report.map(as_part_of_the_suite) };
     survey
 }
 

@@ -43,6 +43,10 @@ impl Model for Builtin {
     fn cost(&self, _usage: &Usage) -> Option<f64> {
         Some(0.0)
     }
+
+    fn only_searches(&self) -> bool {
+        true
+    }
 }
 
 type Turn = (String, Vec<(&'static str, Value)>);
@@ -51,32 +55,51 @@ fn decide(request: &Request<'_>) -> Turn {
     if request.tools.iter().all(|tool| tool.name != "mutate") {
         return give_up(request, "The built-in search can only look for small edits that make a test pass.");
     }
-    let mut turns = request.messages.windows(2).filter_map(|pair| match pair {
-        [Message::Assistant(reply), Message::Results(results)] => Some((reply.calls.first()?, results)),
+    let answered = request.messages.windows(2).filter_map(|pair| match pair {
+        [Message::Assistant(reply), Message::Results(results)] => Some(reply.calls.iter().zip(results).enumerate()),
         _ => None,
     });
-    let Some((_, searched)) = turns.find(|(call, _)| call.name == "mutate") else {
-        return ("Searching for a small edit that makes the tests pass.".to_owned(), vec![("mutate", json!({}))]);
-    };
-    let listing = Listing::read(searched.first().map_or("", |result| &result.content));
-    let fixes = if listing.is_credible { &listing.fixes[..listing.fixes.len().min(MOST_ATTEMPTS)] } else { &[] };
-
-    // One list of calls: each fix, after the calls that take back the one before it. A setting may let only the first
-    // call of a reply run, so the place in the list is counted from the calls that did.
-    let mut done = turns.flat_map(|(_, results)| results).filter(|result| !result.is_error).count();
-    let is_blocked =
-        matches!(request.messages.last(), Some(Message::Results(all)) if all.first().is_some_and(|it| it.is_error));
-    let mut undo = Vec::new();
-    for (title, edits) in fixes.iter().filter(|_| !is_blocked) {
-        let calls: Vec<_> = undo.into_iter().chain(edits.iter().map(|edit| json!(edit))).collect();
+    // A setting may let only the first call of a reply run, so the place in the script is counted from those that did.
+    let counted = answered.flatten().filter(|(place, (_, result))| *place == 0 || !result.is_error);
+    let ran: Vec<_> = counted.map(|(_, answered)| answered).collect();
+    let searches = ran.iter().filter(|(call, _)| call.name == "mutate");
+    let listings: Vec<_> = searches.map(|(_, result)| Listing::read(&result.content)).collect();
+    let mut done = ran.len();
+    for (thought, calls) in script(&listings).into_iter().filter(|_| ran.iter().all(|(_, result)| !result.is_error)) {
         if done < calls.len() {
-            let calls = calls.into_iter().skip(done).map(|arguments| ("edit", arguments));
-            return (format!("The search found {title}."), calls.collect());
+            return (thought, calls.into_iter().skip(done).collect());
         }
         done -= calls.len();
-        undo = edits.iter().rev().map(|edit| json!({"path": edit.path, "old": edit.new, "new": edit.old})).collect();
     }
-    give_up(request, &excuse(&listing))
+    give_up(request, &listings.last().map(excuse).unwrap_or_default())
+}
+
+/// The turns that follow from the searches so far, each for the case that the oracle has refused the one before.
+fn script(listings: &[Listing]) -> Vec<Turn> {
+    let search = ("mutate", json!({}));
+    let mut turns = vec![("Searching for a small edit that makes the tests pass.".to_owned(), vec![search.clone()])];
+    let (mut undo, mut tried) = (Vec::new(), Vec::new());
+    for listing in listings.iter().filter(|listing| listing.is_credible) {
+        // If the best of a hasty search is refused, the rest of its ranking is worth little.
+        let is_hasty = listing.is_early && std::ptr::eq(listing, &listings[0]);
+        for (title, edits) in listing.fixes.iter().take(if is_hasty { 1 } else { MOST_ATTEMPTS }) {
+            if !tried.contains(&edits) {
+                tried.push(edits);
+                let calls = undo.into_iter().chain(edits.iter().map(|edit| ("edit", json!(edit))));
+                turns.push((format!("The search found {title}."), calls.collect()));
+                let reversed = edits.iter().rev().map(|it| json!({"path": it.path, "old": it.new, "new": it.old}));
+                undo = reversed.map(|arguments| ("edit", arguments)).collect();
+            }
+        }
+        if is_hasty {
+            let calls = std::mem::take(&mut undo).into_iter().chain([search.clone()]);
+            turns.push((
+                "The full check refused that. Searching again, with all of the suite.".to_owned(),
+                calls.collect(),
+            ));
+        }
+    }
+    turns
 }
 
 fn excuse(listing: &Listing) -> String {

@@ -156,6 +156,10 @@ impl Model for Recorder {
         self.model.cost(usage)
     }
 
+    fn only_searches(&self) -> bool {
+        self.model.only_searches()
+    }
+
     fn key(&self) -> Option<&str> {
         self.model.key()
     }

@@ -65,6 +65,11 @@ pub trait Model: Send + Sync {
     /// not usages.
     fn cost(&self, usage: &Usage) -> Option<f64>;
 
+    /// Whether its first call is `mutate`, whatever the evidence shows.
+    fn only_searches(&self) -> bool {
+        false
+    }
+
     /// The API key in use, so that it can be masked. It may have come from a command, not from the environment.
     fn key(&self) -> Option<&str> {
         None

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 
 use super::Proof;
 use super::sweep::{files_of, run_all, shortfall, sweep};
-use crate::runner::{End, Failure, Lab, Request, RunReport, Selection, Suite, TestId};
+use crate::runner::{End, Failure, Lab, Request, RunReport, Selection, Suite, TestId, Verdict};
 use crate::workspace::Patch;
 
 /// Suspects are tried this many at a time; one true regression settles the matter.
@@ -72,6 +72,10 @@ impl Baseline {
     /// Tests that are known to fail without the patch.
     pub fn note_failing(&mut self, tests: &[TestId]) {
         self.passed.extend(tests.iter().map(|id| (id.clone(), false)));
+    }
+
+    pub fn knows_its_tests(&self) -> bool {
+        !self.listed.is_empty()
     }
 
     /// Goes on in the background, unless there is nothing left to learn.
@@ -211,6 +215,17 @@ impl Baseline {
         let unknown = |baseline: &Self| {
             suspects.iter().filter(|id| !baseline.passed.contains_key(id)).cloned().collect::<Vec<_>>()
         };
+        // One that is skipped or missing with the patch is nearly always so without it, and that takes no time to see.
+        let is_idle = |id: &TestId, report: &RunReport| {
+            report.results.get(id).is_none_or(|verdict| matches!(verdict, Verdict::Skipped(_)))
+        };
+        let idle: Vec<TestId> = unknown(self).into_iter().filter(|id| !id.is_scope() && is_idle(id, with)).collect();
+        if !idle.is_empty() {
+            let report = run_all(&self.lab, &self.suite, &self.base, &idle, Some(self.budget())).await?;
+            if report.end == End::Complete && report.failures().next().is_none() {
+                self.passed.extend(idle.into_iter().filter(|id| is_idle(id, &report)).map(|id| (id, false)));
+            }
+        }
         // Whole files come first, for a test that passes only after its neighbours.
         for (tests, budget) in
             [(files_of as fn(&[TestId]) -> Vec<TestId>, Some(self.budget())), (<[TestId]>::to_vec, None)]

@@ -41,6 +41,8 @@ pub struct Oracle {
     /// The targets' own suite comes first.
     baselines: Vec<Baseline>,
     checks_before: HashMap<String, bool>,
+    /// The targets have been seen to pass with the next patch, so a run of their own would seldom spare the suite's.
+    pub is_hopeful: bool,
 }
 
 impl Oracle {
@@ -52,7 +54,7 @@ impl Oracle {
         let protection = Protection { goal: rules.goal, home: suite.home.clone(), test_files };
         let mut baseline = Baseline::new(lab.clone(), suite, rules.base.clone(), survey);
         baseline.note_failing(&rules.targets);
-        Self { lab, rules, protection, baselines: vec![baseline], checks_before: HashMap::new() }
+        Self { lab, rules, protection, baselines: vec![baseline], checks_before: HashMap::new(), is_hopeful: false }
     }
 
     pub fn protection(&self) -> &Protection {

@@ -23,8 +23,10 @@ impl Oracle {
 
         // One process serves for rules 1 and 2 where the whole suite is quick, or cannot be split.
         let mut together = None;
-        if !runner.names_tests() || self.baselines[0].is_quick {
-            let request = Request::suite(targets.clone(), budget);
+        let is_hopeful = self.is_hopeful && runner.orders_tests() && self.baselines[0].knows_its_tests();
+        if !runner.names_tests() || self.baselines[0].is_quick || is_hopeful {
+            let first = targets.iter().chain(related.iter().filter(|_| !self.baselines[0].is_quick));
+            let request = Request::suite(first.cloned().collect(), budget);
             let report = sweep(&lab, &suite, patch, request.clone()).await?;
             let is_cut_short =
                 report.end == End::OutOfBudget && targets.iter().any(|id| !report.results.contains_key(id));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tree_sitter::{Node, Tree};
 
-use super::edit::{Edit, apply, indentation, line_end, line_start};
+use super::edit::{Edit, Family, apply, indentation, line_end, line_start};
 use crate::runner::TestId;
 use crate::syntax::{Language, ancestors, field_text, is_function, lines};
 use crate::workspace::{Patch, RelPath, Shadow};
@@ -38,7 +38,8 @@ impl File {
             if range.is_empty() && range.start != line_start(&self.text, range.start) { range.start } else { start };
         let find = |at: usize| {
             let inner = self.tree.root_node().descendant_for_byte_range(at, at + 1)?;
-            let function = ancestors(inner).filter(|node| is_function(*node)).last()?;
+            let path = std::iter::successors(Some(self.tree.root_node()), |it| it.child_with_descendant(inner));
+            let function = path.take_while(|node| *node != inner).find(|node| is_function(*node))?;
             let holds = function.child_by_field_name("body")?.start_byte() <= start.max(at)
                 && self.text[..range.end].trim_end().len() <= line_end(&self.text, function.end_byte());
             holds.then_some(function)
@@ -52,8 +53,8 @@ impl File {
 pub struct Change {
     pub file: Arc<File>,
     pub edit: Edit,
-    /// From 0 to 1: how suspect its line is, beside the most suspect.
-    pub suspicion: f64,
+    /// The line with coverage that stands for its own, and the share of that line's suspicion that it gets.
+    pub anchor: Option<(u32, f64)>,
 }
 
 impl Change {
@@ -77,11 +78,16 @@ impl Change {
 #[derive(Clone, Default)]
 pub struct Candidate {
     pub changes: Vec<Change>,
+    /// How likely the slip is, by the text alone.
     pub odds: f64,
+    /// From 0 to 1: how suspect the line of its first change is, beside the most suspect.
+    pub suspicion: f64,
     /// The test that it has to pass first.
     pub test: TestId,
     /// Its code runs on import, so only a fresh process can try it.
     pub needs_import: bool,
+    /// It gets a fork of its own, and more time.
+    pub is_solitary: bool,
 }
 
 /// A Python function before and after, each as a module that holds nothing else.
@@ -92,9 +98,15 @@ pub struct Swap<'a> {
 }
 
 impl Candidate {
+    /// Its odds once it has passed. A line that few tests blame is seldom where an edit passes, but one that passes there
+    /// all the same has lost little.
+    pub fn plausibility(&self) -> f64 {
+        self.odds * self.suspicion.powf(0.25)
+    }
+
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (&self.test, self.needs_import).hash(&mut hasher);
+        (&self.test, self.needs_import, self.is_solitary).hash(&mut hasher);
         self.changes.iter().for_each(|it| (&it.file.path, &it.edit.range, &it.edit.text).hash(&mut hasher));
         hasher.finish()
     }
@@ -115,6 +127,16 @@ impl Candidate {
             patch.set(file.path.clone(), shadow.read(&file.path), Some(after));
         }
         Some(patch)
+    }
+
+    /// Where a line of an edited file was before. A swap, unlike a patch, moves only the lines of its own function.
+    pub fn line_before(&self, file: &RelPath, line: u32, is_swapped: bool) -> u32 {
+        let moves = |change: &&Change| {
+            let end = change.function().filter(|_| is_swapped).map(|function| *lines(function).end());
+            let is_inside = end.is_none_or(|end| i64::from(line) <= i64::from(end) + change.growth());
+            change.file.path == *file && is_inside && (change.edit.line <= line || change.edit.family == Family::Import)
+        };
+        line.saturating_add_signed(-self.changes.iter().filter(moves).map(Change::growth).sum::<i64>() as i32)
     }
 
     /// None if a change lies outside every function.

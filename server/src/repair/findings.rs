@@ -10,33 +10,49 @@ use super::candidate::{Candidate, Change};
 use super::edit::{Edit, apply, line_end, line_start};
 use super::vet::Survivor;
 use crate::display::{count, list, one_line};
+use crate::evidence::Suspect;
 use crate::workspace::Patch;
 
 const MOST_SHOWN: usize = 4;
 const CLEAR: f64 = 0.3;
-/// Below this score, an edit that passes is about as often an accident as a fix.
-const SURE: f64 = 0.06;
-/// Below this score, or among this many close rivals, it is only shown.
-const CREDIBLE: f64 = 0.005;
+/// Among this many close rivals, the best is only shown.
 const CROWD: usize = 4;
-/// Both bars are higher where a single failing test is all that speaks for an edit: of many edits, some satisfy one test
-/// by chance. They reach these heights once `MANY` were tried.
-const SURE_ALONE: f64 = 0.25;
-const CREDIBLE_ALONE: f64 = 0.12;
+/// Of many edits, some satisfy one test by chance. The bar for showing one reaches its full height once this many were tried.
 const MANY: f64 = 100.0;
+
+/// Below `sure`, an edit that passes is about as often an accident as a fix. Below `credible` it is only shown.
+pub(super) struct Bars {
+    sure: f64,
+    pub credible: f64,
+}
+
+impl Bars {
+    /// The more failing tests an edit mends, the less likely it is to do so by chance.
+    pub fn of(mended: usize, tried: usize) -> Self {
+        let exposure = (tried as f64 / MANY).clamp(0.2, 1.0);
+        match mended {
+            0 | 1 => Self { sure: 0.25, credible: 0.12 * exposure },
+            2 => Self { sure: 0.05, credible: 0.01 },
+            _ => Self { sure: 0.005, credible: 0.003 },
+        }
+    }
+}
 
 const CALL: &str = "   edit ";
 const WARNING: &str = "   warning: ";
+const EARLY: &str = "Only a part of the suite has run so far.";
 const UNTRUSTED: &str = "None is likely enough to be right";
 
 pub struct Findings {
     /// Best first.
     pub fixes: Vec<Fix>,
-    is_credible: bool,
+    pub is_credible: bool,
     suspects: Vec<String>,
     tried: usize,
     elapsed: Duration,
     ran_out: bool,
+    /// The search ended before it had seen all of the suite.
+    pub is_early: bool,
 }
 
 pub struct Fix {
@@ -66,43 +82,44 @@ impl Findings {
         elapsed: Duration,
         ran_out: bool,
     ) -> Self {
-        let exposure = |survivor: &Survivor| {
-            if problem.failing.len() + survivor.mends == 1 { (tried as f64 / MANY).min(1.0) } else { 0.0 }
-        };
+        let bars = |survivor: &Survivor| Bars::of(problem.failing.len() + survivor.mends.len(), tried);
         let fix = |survivor: &Survivor| {
-            let candidate = &survivor.candidate;
+            let Survivor { candidate, mends, .. } = survivor;
             let titles: Vec<_> = candidate.changes.iter().map(title).collect();
             Some(Fix {
                 patch: candidate.patch(problem.lab.shadow(), problem.base)?.since(problem.base),
-                warnings: doubts(survivor, survivors, SURE.max(SURE_ALONE * exposure(survivor))),
+                warnings: doubts(survivor, survivors, bars(survivor).sure),
                 title: titles.join(", and "),
                 grounds: format!(
                     "score {:.3}; it also mends {}",
                     survivor.score(),
-                    count(survivor.mends, "other failing test")
+                    count(mends.len(), "other failing test")
                 ),
                 calls: replacements(candidate),
             })
         };
-        let suspects = problem.evidence.suspects().iter().take(3);
         Self {
             fixes: survivors.iter().filter_map(fix).take(MOST_SHOWN).collect(),
-            is_credible: survivors.first().is_some_and(|best| {
-                best.score() >= CREDIBLE.max(CREDIBLE_ALONE * exposure(best)) && rivals(best, survivors).count() < CROWD
-            }),
-            suspects: suspects.map(|it| format!("{} ({}:{})", it.name, it.file, it.lines.start())).collect(),
+            is_credible: survivors
+                .first()
+                .is_some_and(|best| best.score() >= bars(best).credible && rivals(best, survivors).count() < CROWD),
+            suspects: Vec::new(),
             tried,
             elapsed,
             ran_out,
+            is_early: false,
         }
+    }
+
+    pub fn name_suspects(&mut self, suspects: &[Suspect]) {
+        let named = suspects.iter().take(3).map(|it| format!("{} ({}:{})", it.name, it.file, it.lines.start()));
+        self.suspects = named.collect();
     }
 }
 
 /// Whether the best survivor is so far ahead that a longer look would hardly change the answer.
 pub(super) fn is_clear(survivors: &[Survivor]) -> bool {
-    survivors
-        .first()
-        .is_some_and(|best| best.score() >= CLEAR && best.leaves == 0 && rivals(best, survivors).count() == 0)
+    survivors.first().is_some_and(|best| best.leaves.is_empty() && doubts(best, survivors, CLEAR).is_empty())
 }
 
 fn rivals<'a>(one: &'a Survivor, all: &'a [Survivor]) -> impl Iterator<Item = &'a Survivor> {
@@ -117,11 +134,16 @@ fn doubts(survivor: &Survivor, all: &[Survivor], sure: f64) -> Vec<String> {
             "It is one of several edits that pass and may behave differently; the tests cannot tell it from {}.",
             list(others, 3)
         ));
-    } else if survivor.score() < sure {
+    }
+    if let Some(line) = survivor.skirts.filter(|_| survivor.is_alone) {
+        doubts.push(format!("With it no test reaches line {line} any more, so it may only step around the fault."));
+    }
+    if doubts.is_empty() && survivor.score() < sure {
         doubts.push("It is an unusual slip in this place, and may make the tests pass by accident.".to_owned());
     }
-    if survivor.leaves > 0 && survivor.mends > 0 {
-        doubts.push(format!("It leaves {} failing that run the same code.", count(survivor.leaves, "other test")));
+    if !survivor.leaves.is_empty() && !survivor.mends.is_empty() {
+        doubts
+            .push(format!("It leaves {} failing that run the same code.", count(survivor.leaves.len(), "other test")));
     }
     doubts
 }
@@ -181,7 +203,10 @@ impl fmt::Display for Findings {
         if !self.is_credible && !self.fixes.is_empty() {
             write!(out, " {UNTRUSTED} without a closer look.")?;
         }
-        if !self.is_credible && !self.suspects.is_empty() {
+        if self.is_credible && self.is_early {
+            write!(out, " {EARLY}")?;
+        }
+        if !self.suspects.is_empty() {
             write!(out, " Most suspect: {}.", self.suspects.join(", "))?;
         }
         for (fix, number) in self.fixes.iter().zip(1..) {
@@ -200,6 +225,7 @@ impl fmt::Display for Findings {
 pub struct Listing {
     pub headline: String,
     pub is_credible: bool,
+    pub is_early: bool,
     /// Each fix's title, and its calls in order.
     pub fixes: Vec<(String, Vec<Replacement>)>,
 }
@@ -217,6 +243,6 @@ impl Listing {
             }
         }
         fixes.retain(|(_, calls)| !calls.is_empty());
-        Self { is_credible: !headline.contains(UNTRUSTED), headline, fixes }
+        Self { is_credible: !headline.contains(UNTRUSTED), is_early: headline.contains(EARLY), headline, fixes }
     }
 }

@@ -1,7 +1,7 @@
-//! Chooses the lines to work on for one failing test, and turns them into edits with odds.
+//! Turns suspect lines into edits with odds.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use regex::Regex;
 
@@ -12,31 +12,32 @@ use super::families::{self, Clue};
 use super::idiom::Idiom;
 use super::shapes::{is_block, is_statement};
 use crate::display::pattern;
-use crate::runner::{Failure, Lines, Role, Suite, TestId};
+use crate::runner::{Failure, Role, Suite};
 use crate::syntax::{Language, ancestors, children, descendants, is_function, lines};
 use crate::workspace::RelPath;
 
-const MOST_LINES: usize = 600;
 const MOST_NEIGHBOURS: usize = 40;
-
-/// For each line, from 0 to 1, how suspect it is.
-type Weights = BTreeMap<u32, f64>;
 
 pub struct Planner<'a> {
     problem: &'a Problem<'a>,
     /// None for a file that the search may not edit.
     files: BTreeMap<RelPath, Option<Arc<File>>>,
+    idiom: Arc<OnceLock<Idiom>>,
 }
 
 /// All that is needed to make edits, without the project at hand.
 pub struct Plan {
     parts: Vec<Part>,
     output: String,
+    /// The files that show how this project is written.
+    corpus: Vec<Arc<File>>,
+    idiom: Arc<OnceLock<Idiom>>,
 }
 
 struct Part {
     file: Arc<File>,
-    weights: Weights,
+    /// The most suspect is first.
+    lines: Vec<u32>,
     clue: Clue,
     /// The file before the user's recent changes.
     earlier: Option<String>,
@@ -44,7 +45,7 @@ struct Part {
 
 impl<'a> Planner<'a> {
     pub fn new(problem: &'a Problem<'a>) -> Self {
-        Self { problem, files: BTreeMap::new() }
+        Self { problem, files: BTreeMap::new(), idiom: Arc::default() }
     }
 
     pub fn file(&mut self, path: &RelPath) -> Option<Arc<File>> {
@@ -60,72 +61,19 @@ impl<'a> Planner<'a> {
         self.files.entry(path.clone()).or_insert_with(load).clone()
     }
 
-    /// With `narrow`, only the lines that the failure names.
-    pub fn plan(&mut self, test: &TestId, failure: &Failure, names: &[String], narrow: bool) -> Plan {
-        let mut weights = if narrow { BTreeMap::new() } else { self.suspects(test) };
-        weights.retain(|path, _| self.file(path).is_some());
-        let top = weights.values().flat_map(Weights::values).copied().fold(f64::MIN_POSITIVE, f64::max);
-        weights.values_mut().flat_map(Weights::values_mut).for_each(|weight| *weight /= top);
-        let frames: Vec<_> = failure.frames.iter().filter(|frame| self.file(&frame.file).is_some()).collect();
-        for (depth, frame) in frames.iter().rev().enumerate() {
-            let weight = weights.entry(frame.file.clone()).or_default().entry(frame.line).or_default();
-            *weight = if depth == 0 { (*weight * 2.0).clamp(0.7, 1.0) } else { (*weight * 1.5).clamp(0.1, 1.0) };
-        }
-
-        let mut all: Vec<f64> = weights.values().flat_map(Weights::values).copied().collect();
-        all.sort_by(|left, right| right.total_cmp(left));
-        let floor = all.get(MOST_LINES).copied().unwrap_or(0.0);
+    /// `names` are the attributes of an object that lacked one.
+    pub fn plan(&mut self, lines: BTreeMap<RelPath, Vec<u32>>, failure: &Failure, names: &[String]) -> Plan {
         let mut parts = Vec::new();
-        for (path, mut weights) in weights {
-            weights.retain(|_, weight| *weight >= floor);
-            let Some(file) = self.file(&path).filter(|_| !weights.is_empty()) else { continue };
+        for (path, lines) in lines {
+            let Some(file) = self.file(&path) else { continue };
             let recent =
                 self.problem.evidence.changes().iter().find(|change| change.file == path && !change.before.is_empty());
             let ends = if file.text.contains("\r\n") { "\r\n" } else { "\n" };
-            let earlier = recent.filter(|_| !narrow).map(|change| change.before.replace('\n', ends));
-            parts.push(Part { clue: self.clue(&file, failure, names), file, weights, earlier });
+            let earlier = recent.map(|change| change.before.replace('\n', ends));
+            parts.push(Part { clue: self.clue(&file, failure, names), file, lines, earlier });
         }
-        Plan { parts, output: failure.detail.clone() }
-    }
-
-    /// The lines that `test` runs. Those weigh most that the other failing tests run too, and few passing ones.
-    fn suspects(&mut self, test: &TestId) -> BTreeMap<RelPath, Weights> {
-        let mut weights: BTreeMap<RelPath, Weights> = BTreeMap::new();
-        let covered: Vec<_> = self.problem.covered().collect();
-        let mut own = covered.iter().find(|(id, ..)| *id == test).map(|(_, lines, _)| *lines);
-        if own.is_some_and(|own| own.keys().all(|path| self.file(path).is_none())) {
-            // It runs the code in another process. Another test that fails is the best guide there is.
-            let failing = covered.iter().filter(|(.., passed)| !passed).map(|(_, lines, _)| *lines);
-            let telling = failing.filter(|lines| lines.keys().any(|path| self.file(path).is_some()));
-            own = telling.min_by_key(|lines| lines.values().map(Vec::len).sum::<usize>());
-        }
-        for (path, ran) in own.into_iter().flatten() {
-            let mut counts: BTreeMap<u32, [f64; 2]> = ran.iter().map(|line| (*line, [0.0; 2])).collect();
-            for (_, lines, passed) in &covered {
-                for line in lines.get(path).into_iter().flatten() {
-                    counts.entry(*line).and_modify(|counts| counts[usize::from(*passed)] += 1.0);
-                }
-            }
-            let weigh =
-                |(line, [failed, passed]): (u32, [f64; 2])| (line, (failed * failed / (failed + passed)).powf(0.7));
-            weights.insert(path.clone(), counts.into_iter().map(weigh).collect());
-        }
-        let top = weights.values().flat_map(Weights::values).copied().fold(1e-3, f64::max);
-        let best = self.problem.evidence.suspects().first().map_or(1.0, |suspect| f64::from(suspect.score)).max(1e-6);
-        for suspect in self.problem.evidence.suspects() {
-            let rank = (f64::from(suspect.score) / best).clamp(0.0, 1.0);
-            let weights = weights.entry(suspect.file.clone()).or_default();
-            if own.is_some() && !suspect.ran.is_empty() {
-                weights.range_mut(suspect.lines.clone()).for_each(|(_, weight)| *weight *= 1.0 + rank);
-            } else if suspect.ran.is_empty() {
-                weights.extend(suspect.lines.clone().take(100).map(|line| (line, top * rank * rank)));
-            } else {
-                weights.extend(
-                    suspect.ran.iter().map(|(line, score)| (*line, top * rank * rank * (0.2 + f64::from(*score)))),
-                );
-            }
-        }
-        weights
+        let corpus = self.files.values().flatten().cloned().collect();
+        Plan { parts, output: failure.detail.clone(), corpus, idiom: self.idiom.clone() }
     }
 
     fn clue(&self, file: &File, failure: &Failure, names: &[String]) -> Clue {
@@ -178,61 +126,63 @@ impl<'a> Planner<'a> {
 }
 
 impl Plan {
-    /// Whether a test runs any of the planned lines that weigh at least `weight`.
-    pub fn is_reached_by(&self, ran: &Lines, weight: f64) -> bool {
-        self.parts.iter().any(|part| {
-            let is_planned = |line| part.weights.get(line).is_some_and(|own| *own >= weight);
-            ran.get(&part.file.path).is_some_and(|ran| ran.iter().any(is_planned))
-        })
-    }
-
     pub fn changes(self) -> Vec<Change> {
-        let idiom = Idiom::of(self.parts.iter().map(|part| &*part.file.text));
-        let mut changes = Vec::new();
-        for Part { file, weights, clue, earlier } in self.parts {
-            let (source, weights) = (&file.text, spread(&file, weights));
-            let wanted = weights.keys().copied().collect();
-            let mut edits = families::propose(file.language, source, file.tree.root_node(), &wanted, &clue);
-            for edit in edits.iter_mut().filter(|edit| edit.family != Family::Spelling) {
-                edit.odds *= idiom.favour(source, edit);
-            }
-            edits.extend(earlier.iter().flat_map(|earlier| families::take_back(source, earlier)));
-            if file.language == Language::Rust {
-                edits.extend(families::suggestions(source, file.path.as_str(), &self.output));
-            }
-            // A line that was deleted, or that an error names, may lie just beside those that ran.
-            let near = |edit: &Edit| {
-                weights.range(edit.line.saturating_sub(1)..=edit.line + 1).map(|(_, it)| *it).fold(0.02, f64::max)
-            };
-            for edit in families::distinct(edits, source) {
-                let suspicion = weights.get(&edit.line).copied().unwrap_or_else(|| near(&edit));
-                changes.push(Change { file: file.clone(), edit, suspicion });
-            }
-        }
-        changes
+        let idiom = self.idiom.get_or_init(|| Idiom::of(self.corpus.iter().map(|file| &*file.text)));
+        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(self.parts.len());
+        let share = |core: usize| {
+            let parts = self.parts.iter().skip(core).step_by(cores);
+            parts.flat_map(|part| part.changes(idiom, &self.output)).collect::<Vec<_>>()
+        };
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..cores).map(|core| scope.spawn(move || share(core))).collect();
+            threads.into_iter().flat_map(|thread| thread.join().unwrap_or_default()).collect()
+        })
     }
 }
 
-/// Coverage names some lines of a statement, and never the defaults of parameters. This adds the others.
-fn spread(file: &File, weights: Weights) -> Weights {
-    let mut spread = weights.clone();
-    let mut raise = |line, weight: f64| {
-        let known = spread.entry(line).or_default();
-        *known = known.max(weight);
-    };
+impl Part {
+    fn changes(&self, idiom: &Idiom, output: &str) -> Vec<Change> {
+        let Self { file, lines, clue, earlier } = self;
+        let (source, anchors) = (&file.text, spread(file, lines));
+        let wanted = anchors.keys().copied().collect();
+        let mut edits = families::propose(file.language, source, file.tree.root_node(), &wanted, clue);
+        for edit in edits.iter_mut().filter(|edit| edit.family != Family::Spelling) {
+            // Every guard looks like the others, which says nothing of whether this one is missing.
+            let most = if edit.family == Family::Guard { 1.5 } else { f64::MAX };
+            edit.odds *= idiom.favour(source, edit).min(most);
+        }
+        edits.extend(earlier.iter().flat_map(|earlier| families::take_back(source, earlier)));
+        if file.language == Language::Rust {
+            edits.extend(families::suggestions(source, file.path.as_str(), output));
+        }
+        let change = |edit: Edit| {
+            // A line that was deleted, or that an error names, may lie just beside those that ran.
+            let near = [edit.line, edit.line.saturating_sub(1), edit.line + 1];
+            Change { file: file.clone(), anchor: near.iter().find_map(|line| anchors.get(line)).copied(), edit }
+        };
+        families::distinct(edits, source).into_iter().map(change).collect()
+    }
+}
+
+/// Coverage names some lines of a statement, and never the defaults of parameters. This adds the others, each with the
+/// line that stands for it and its share of that line's suspicion.
+fn spread(file: &File, ran: &[u32]) -> BTreeMap<u32, (u32, f64)> {
+    let mut anchors: BTreeMap<_, _> = ran.iter().map(|line| (*line, (*line, 1.0))).collect();
     let starts: Vec<usize> = std::iter::once(0).chain(file.text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-    for (&line, &weight) in &weights {
+    for &line in ran {
+        let mut add = |other, share| _ = anchors.entry(other).or_insert((line, share));
         let Some(&start) = starts.get((line as usize).wrapping_sub(1)) else { continue };
         let at = file.text.len() - file.text[start..].trim_start().len();
         let Some(token) = file.tree.root_node().descendant_for_byte_range(at, at) else { continue };
-        if let Some(statement) = ancestors(token).find(|node| is_statement(*node)) {
+        let around: Vec<_> = ancestors(token).collect();
+        if let Some(&statement) = around.iter().find(|node| is_statement(**node)) {
             let head_end = descendants(statement).find(|node| is_block(*node)).map(|block| *lines(block).start());
             let own = lines(statement).take(20).take_while(|line| head_end.is_none_or(|end| *line < end));
-            own.filter(|line| !weights.contains_key(line)).for_each(|line| raise(line, weight));
+            own.for_each(|line| add(line, 1.0));
         }
-        let function = ancestors(token).find(|node| is_function(*node));
+        let function = around.iter().find(|node| is_function(**node));
         let parameters = function.and_then(|function| function.child_by_field_name("parameters")).map(children);
-        parameters.into_iter().flatten().for_each(|parameter| raise(*lines(parameter).start(), weight / 2.0));
+        parameters.into_iter().flatten().for_each(|parameter| add(*lines(parameter).start(), 0.5));
     }
-    spread
+    anchors
 }

@@ -6,7 +6,7 @@ use super::candidate::Candidate;
 use super::shapes::{
     binary, binding, call, is_block, is_comparison, is_condition, is_exit, is_logical, last_name, member, statements,
 };
-use crate::syntax::{descendants, is_literal, text};
+use crate::syntax::{children, descendants, is_literal, text};
 
 /// Whether the edited files parse, and have no more constant conditions or dead code than before.
 pub fn is_sensible(candidate: &Candidate) -> bool {
@@ -36,6 +36,11 @@ fn is_nonsense(node: Node<'_>, source: &str) -> bool {
     }
     if let Some((target, Some(value))) = binding(node) {
         return said(target) == said(value) && source[target.end_byte()..value.start_byte()].trim() == "=";
+    }
+    if let Some((callee, arguments)) = call(node) {
+        // `int(int(x))`
+        let inner = children(arguments).first().copied().and_then(call);
+        return callee.kind() == "identifier" && inner.is_some_and(|(inner, _)| said(inner) == said(callee));
     }
     if is_block(node) {
         return statements(node).into_iter().rev().skip(1).any(is_exit);

@@ -1,45 +1,75 @@
-//! More coverage than the evidence holds, where a run for it saves many trials.
+//! What is known of the suite without any edit: which tests pass, and the lines of each. It grows during the search.
 
-use std::time::Duration;
+use super::forks::Forks;
+use crate::evidence::{Case, worth_collecting};
+use crate::runner::{End, Lines, RunReport, Selection, TestId};
+use crate::workspace::RelPath;
 
-use anyhow::Result;
-use tokio::time::timeout;
+/// Seconds of tracing before any edit is tried.
+const FIRST_SLICE: f64 = 0.2;
 
-use super::Problem;
-use crate::runner::{End, Request, RunReport, Selection};
-
-const TRACING: Duration = Duration::from_secs(10);
-const MOST_APART: usize = 3;
-
-/// `partial`, with as many of the suite's other tests as there is time to trace.
-pub async fn completed(problem: &Problem<'_>, partial: &RunReport) -> RunReport {
-    let selection = Selection::Suite { first: Vec::new(), skip: partial.results.keys().cloned().collect() };
-    let mut survey = partial.clone();
-    trace(problem, selection, &mut survey).await;
-    survey
+#[derive(Default)]
+pub struct Survey {
+    pub report: RunReport,
+    /// Whether more tests can be traced.
+    pub is_partial: bool,
 }
 
-/// Some runners give one coverage for all the tests of a run. There each trial takes a build, and it pays to learn
-/// which lines the targets have in common.
-pub async fn with_targets_apart(problem: &Problem<'_>) -> Result<Option<RunReport>> {
-    let is_known = problem.failing.len() == 1 && problem.covered().next().is_some();
-    let is_traceable =
-        problem.report.end == End::Complete && problem.evidence.suspects().iter().any(|it| !it.ran.is_empty());
-    if is_known || !is_traceable || problem.lab.runner(problem.suite).await?.orders_tests() {
-        return Ok(None);
+impl Survey {
+    /// The tests whose own lines are known, each with whether it passed.
+    pub fn covered(&self) -> impl Iterator<Item = (&TestId, &Lines, bool)> {
+        self.report.coverage.iter().flat_map(|coverage| &coverage.by_test).filter_map(|(id, lines)| {
+            let verdict = self.report.results.get(id)?;
+            (verdict.passed() || verdict.failure().is_some()).then_some((id, lines, verdict.passed()))
+        })
     }
-    let mut survey = RunReport { coverage: None, ..problem.survey.unwrap_or(problem.report).clone() };
-    for target in problem.failing.iter().take(MOST_APART) {
-        trace(problem, Selection::Only(vec![target.clone()]), &mut survey).await;
+
+    pub fn lines_of(&self, test: &TestId) -> Option<&Lines> {
+        self.report.coverage.as_ref()?.by_test.get(test)
     }
-    Ok(Some(survey))
+
+    pub fn on_import(&self) -> Option<&Lines> {
+        self.report.coverage.as_ref().map(|coverage| &coverage.outside)
+    }
+
+    pub fn add(&mut self, more: RunReport) {
+        self.report.results.extend(more.results);
+        if let Some(more) = more.coverage {
+            let known = self.report.coverage.get_or_insert_default();
+            known.by_test.extend(more.by_test);
+            known.outside.extend(more.outside);
+        }
+    }
 }
 
-/// Coverage is a help and not a need, so a run that goes wrong adds nothing.
-async fn trace(problem: &Problem<'_>, selection: Selection, survey: &mut RunReport) {
-    let request = Request { selection, budget: Some(TRACING), coverage: true };
-    if let Ok(Ok(more)) = timeout(TRACING * 3 / 2, problem.lab.run(problem.suite, problem.base, &request)).await {
-        survey.results.extend(more.results);
-        survey.coverage.get_or_insert_default().by_test.extend(more.coverage.into_iter().flat_map(|it| it.by_test));
+pub fn has_line(ran: Option<&Lines>, file: &RelPath, line: u32) -> bool {
+    ran.and_then(|ran| ran.get(file)).is_some_and(|ran| ran.binary_search(&line).is_ok())
+}
+
+/// Starts forks for the suite, or for as much of a large one as is quickly collected. None if the runner has none.
+/// Also says whether they hold the whole suite.
+pub async fn warm_up(case: &Case<'_>, traced: Option<&RunReport>) -> Option<(Forks, bool)> {
+    let lead = case.failing.first().filter(|_| case.failing.iter().all(|test| !test.is_scope()))?;
+    let mut bench = case.lab.bench(case.base).await.ok()?;
+    let runner = bench.runner(case.suite).await.ok().filter(|runner| runner.can_fork())?;
+    let selection = worth_collecting(case);
+    let is_whole = matches!(selection, Selection::Suite { .. });
+    Some((Forks::start(case.lab.stage.clone(), runner.warm(selection).ok()?, lead, traced).await?, is_whole))
+}
+
+/// For a run that will do nothing but search: the forks, and a short survey made in them, which takes the place of the
+/// evidence's longer one. None unless every target has failed in them again.
+pub async fn scout(case: &Case<'_>) -> Option<(Forks, RunReport)> {
+    let (mut forks, is_whole) = warm_up(case, None).await?;
+    let listed = if is_whole { forks.tests().to_vec() } else { Vec::new() };
+    let mut report = RunReport { listed, end: End::OutOfBudget, ..RunReport::default() };
+    forks.put_first(case.failing);
+    loop {
+        forks.trace(&mut report, FIRST_SLICE).await.ok()?;
+        if case.failing.iter().all(|test| !forks.knows(test) || forks.seconds(test).is_some()) {
+            break;
+        }
     }
+    let has_failed = |test| report.results.get(test).is_some_and(|verdict| verdict.failure().is_some());
+    case.failing.iter().all(has_failed).then_some((forks, report))
 }

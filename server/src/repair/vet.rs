@@ -1,41 +1,82 @@
-//! Takes a candidate that passes its first test through the other tests that reach it, and weighs what it does there.
+//! Takes a candidate that passes its first test through the other tests that reach it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 
 use super::Problem;
 use super::candidate::{Candidate, Change};
-use super::trial::{Job, Outcome, Trials};
-use super::worker::Steps;
+use super::outcome::{Job, Outcome};
+use super::survey::{Survey, has_line};
+use super::trial::Trials;
 use crate::runner::{Lines, TestId};
 use crate::syntax::lines;
-use crate::workspace::RelPath;
 
-/// How many passing tests a candidate meets here. Rivals meet more, and the oracle runs them all.
-const CHECKS: usize = 60;
-const FEWEST_CHECKS: usize = 16;
+/// The seconds of traced time that a candidate's passing and failing tests may have taken, each time that it is vetted.
+const CHECKING: f64 = 0.3;
+const FEWEST_CHECKS: usize = 8;
+const FEWEST_OTHERS: usize = 2;
 const OTHER_FAILURES: usize = 12;
 /// An edit with less than this share of a survivor's score is no serious rival.
 const RIVAL: f64 = 0.2;
-const RIVAL_ON_THE_LINE: f64 = 0.06;
+const OPEN_RIVAL: f64 = 0.06;
+/// From this score, the code would look wrong even without a failing test.
+const GLARING: f64 = 3.0;
 
-/// A candidate that passes every target and breaks none of the tests that it met.
+/// A candidate that has passed every target and broken none of the tests that it met.
 pub struct Survivor {
     pub candidate: Candidate,
     /// Of the failing tests that reach it and are no targets, those that it mends and those that it does not.
-    pub mends: usize,
-    pub leaves: usize,
-    /// Of the passing tests that reach it, those in which its function now gives other values.
-    pub disturbs: usize,
-    pub checked: usize,
+    pub mends: BTreeSet<TestId>,
+    pub leaves: BTreeSet<TestId>,
+    /// Its function now gives other values in tests that passed before.
+    pub disturbs: bool,
+    /// No test reaches some code any more, or takes one way of a condition.
+    pub deadens: bool,
+    /// A line that only failing tests ran, and that none runs now.
+    pub skirts: Option<u32>,
+    /// One failing test is all that speaks for it.
+    pub is_alone: bool,
+    met: BTreeSet<TestId>,
 }
 
 impl Survivor {
+    pub fn new(candidate: Candidate) -> Self {
+        let [mends, leaves, met] = Default::default();
+        Self { candidate, mends, leaves, disturbs: false, deadens: false, skirts: None, is_alone: true, met }
+    }
+
+    pub fn is_vetted(&self) -> bool {
+        !self.met.is_empty()
+    }
+
     /// Whether an edit with this score, or these odds, could be the fix in this one's place.
     pub fn is_rivalled_by(&self, other: &Candidate, score: f64) -> bool {
-        // Where the line is agreed on, the odds of two edits say little about which was meant.
-        score >= self.score() * if self.shares_lines_with(other) { RIVAL_ON_THE_LINE } else { RIVAL }
+        // Where the line is agreed on, or one test is all the evidence, the odds of two edits say little about which was
+        // meant.
+        let is_open = self.shares_lines_with(other) || (self.is_alone && self.score() < GLARING);
+        score >= self.score() * if is_open { OPEN_RIVAL } else { RIVAL }
+    }
+
+    /// Whether this one mends what the other does, and a test that the other leaves failing or does not even reach.
+    pub fn outdoes(&self, other: &Self) -> bool {
+        let mends_more = |one: &Self, other: &Self| {
+            let is_complete = other.mends.len() + other.leaves.len() < FEWEST_OTHERS;
+            one.mends.iter().any(|test| other.leaves.contains(test) || (is_complete && !other.mends.contains(test)))
+        };
+        mends_more(self, other) && !mends_more(other, self)
+    }
+
+    pub fn least_rival_worth(&self) -> f64 {
+        self.score() * 0.05
+    }
+
+    /// Once it `is_late`, the time goes only to this one's own function, and to what would be the new best.
+    pub fn is_worth_a_try_beside(&self, other: &Candidate, worth: f64, is_late: bool, is_warm: bool) -> bool {
+        let places = || [&self.candidate, other].map(|it| it.changes.first().map(Change::place));
+        let is_near = || is_warm && !other.needs_import && places()[0] == places()[1];
+        let bar = if is_late && self.leaves.is_empty() { self.score() } else { self.least_rival_worth() };
+        self.is_rivalled_by(other, other.plausibility()) && (worth >= bar || is_near())
     }
 
     pub fn shares_lines_with(&self, other: &Candidate) -> bool {
@@ -48,16 +89,21 @@ impl Survivor {
 
     pub fn score(&self) -> f64 {
         // A slip is the cause of all the failures that run through it, as a rule.
-        let explained = (1 + self.mends) as f64 / (1 + self.mends + self.leaves) as f64;
-        let calm = if self.disturbs == 0 { 1.0 } else { 0.6 - 0.3 * self.disturbs as f64 / self.checked as f64 };
-        self.candidate.odds * calm * if self.leaves == 0 { 1.0 } else { 0.15 * explained }
+        let explained = (1 + self.mends.len()) as f64 / (1 + self.mends.len() + self.leaves.len()) as f64;
+        let doubts = [
+            (!self.leaves.is_empty(), 0.15 * explained),
+            (self.disturbs, 0.7),
+            (self.deadens, 0.1),
+            (self.skirts.is_some() && self.is_alone, 0.5),
+        ];
+        doubts.into_iter().filter(|(holds, _)| *holds).fold(self.candidate.plausibility(), |score, (_, by)| score * by)
     }
 }
 
 pub enum Vetted {
     Survives(Survivor),
     /// It breaks nothing, but this target still fails.
-    Partly(TestId, Outcome),
+    Partly(Candidate, TestId, Outcome),
     Rejected,
 }
 
@@ -67,93 +113,143 @@ pub struct Vet<'a> {
     strict: BTreeSet<TestId>,
     /// Tests that pass in the suite, but not in a trial without any edit.
     unsound: BTreeSet<TestId>,
-    /// What some functions do without any edit.
-    unedited: BTreeMap<Vec<(RelPath, u32)>, Unedited>,
 }
 
-struct Unedited {
-    steps: Steps,
-    /// Only those values that two runs agree on.
-    values: BTreeMap<String, u32>,
+/// The tests that a candidate is to meet.
+struct Exam {
+    checks: Vec<TestId>,
+    targets: Vec<TestId>,
+    /// Failing tests that are no targets.
+    others: Vec<TestId>,
 }
 
-fn reaches(ran: &Lines, change: &Change) -> bool {
-    let span = change.function().map_or(1..=u32::MAX, lines);
-    ran.get(&change.file.path).is_some_and(|ran| ran.iter().any(|line| span.contains(line)))
+impl Exam {
+    fn tests(&self) -> impl Iterator<Item = (&TestId, bool)> {
+        let failing = self.targets.iter().chain(&self.others);
+        self.checks.iter().map(|id| (id, true)).chain(failing.map(|id| (id, false)))
+    }
 }
 
 impl<'a> Vet<'a> {
     pub fn new(problem: &'a Problem<'a>) -> Self {
-        Self { problem, strict: BTreeSet::new(), unsound: BTreeSet::new(), unedited: BTreeMap::new() }
+        Self { problem, strict: BTreeSet::new(), unsound: BTreeSet::new() }
     }
 
-    /// Up to `most` tests that reach one of `changes` and passed (or failed) before, spread over the suite.
-    pub fn reaching(&self, trials: &Trials<'_>, changes: &[&Change], passed: bool, most: usize) -> Vec<&'a TestId> {
-        let problem = self.problem;
+    pub fn targets(&self) -> &'a [TestId] {
+        self.problem.failing
+    }
+
+    /// The tests that reach one of `changes` and passed (or failed) before, spread over the suite: those that run the
+    /// very line come first.
+    pub fn reaching<'s>(&self, survey: &'s Survey, changes: &[&Change], passed: bool) -> Vec<&'s TestId> {
+        let spans: Vec<_> = changes.iter().map(|change| (&change.file.path, change.function().map(lines))).collect();
+        let reaches = |ran: &Lines| {
+            spans.iter().any(|(path, span)| {
+                span.as_ref()
+                    .is_none_or(|span| ran.get(*path).is_some_and(|ran| ran.iter().any(|it| span.contains(it))))
+            })
+        };
         let mut found: Vec<(bool, &TestId)> = Vec::new();
-        for (id, ran, _) in problem.covered().filter(|(.., did)| *did == passed) {
-            if changes.iter().any(|change| change.function().is_none() || reaches(ran, change)) {
-                let on_line = |it: &&Change| ran.get(&it.file.path).is_some_and(|ran| ran.contains(&it.edit.line));
-                found.push((changes.iter().any(on_line), id));
-            }
+        for (id, ran, _) in survey.covered().filter(|(_, ran, did)| *did == passed && reaches(ran)) {
+            let on_line = |it: &&Change| has_line(Some(ran), &it.file.path, it.anchor.map_or(0, |(line, _)| line));
+            found.push((changes.iter().any(on_line), id));
         }
-        found.retain(|(_, id)| trials.knows(id) && !self.unsound.contains(id) && !problem.failing.contains(id));
-        // Neighbours in the suite tend to check the same thing.
-        let scattered = |id: &TestId| xxhash_rust::xxh3::xxh3_64(id.name.as_bytes());
-        found.sort_by_cached_key(|(on_line, id)| (!on_line, scattered(id)));
-        let mut found: Vec<_> = found.into_iter().map(|(_, id)| id).take(most).collect();
-        if passed {
+        found.retain(|(_, id)| !self.unsound.contains(id) && !self.problem.failing.contains(id));
+        found.sort_by_cached_key(|(on_line, id)| (!self.strict.contains(id), !on_line, scattered(id)));
+        found.into_iter().map(|(_, id)| id).collect()
+    }
+
+    /// Up to `seconds` of the passing tests that reach `changes`, in the order in which to run them.
+    pub fn checks(
+        &self,
+        (trials, survey): (&Trials<'_>, &Survey),
+        changes: &[&Change],
+        seconds: f64,
+        is_wanted: impl Fn(&TestId) -> bool,
+    ) -> Vec<TestId> {
+        let mut found = self.reaching(survey, changes, true);
+        if found.len() < FEWEST_CHECKS {
             // Code that runs once and is then remembered shows only in the coverage of the first test to need it, and
             // some runners give no coverage at all.
-            let is_usable = |id: &&TestId| trials.knows(id) && !self.unsound.contains(id) && !found.contains(id);
-            let mut spare: Vec<_> =
-                problem.survey.iter().flat_map(|survey| survey.passed()).filter(is_usable).collect();
-            let is_neighbour = |id: &TestId| problem.failing.iter().any(|target| target.file == id.file);
+            let is_spare = |id: &&TestId| !self.unsound.contains(id) && !found.contains(id);
+            let mut spare: Vec<_> = survey.report.passed().filter(is_spare).collect();
+            let is_neighbour = |id: &TestId| self.problem.failing.iter().any(|target| target.file == id.file);
             spare.sort_by_cached_key(|id| (!self.strict.contains(id), !is_neighbour(id), scattered(id)));
-            found.extend(spare.into_iter().take(FEWEST_CHECKS.saturating_sub(found.len())));
+            let most = if trials.is_warm() { FEWEST_CHECKS } else { 2 * FEWEST_CHECKS };
+            found.extend(spare.into_iter().take(most - found.len()));
         }
-        found.sort_by_key(|id| (!self.strict.contains(id), &id.file));
+        found.retain(|id| is_wanted(id));
+        let mut found = within(trials, found, seconds);
+        found.sort_by_cached_key(|id| (!self.strict.contains(id), id.file.clone()));
         found
     }
 
-    pub async fn vet(&mut self, trials: &mut Trials<'_>, candidate: &Candidate) -> Result<Vetted> {
+    fn exam(&self, trials: &Trials<'_>, survey: &Survey, entrant: &Survivor) -> Exam {
+        let candidate = &entrant.candidate;
         let changes: Vec<_> = candidate.changes.iter().collect();
-        let others = self.reaching(trials, &changes, false, OTHER_FAILURES);
-        let targets: Vec<_> = self.problem.failing.iter().filter(|id| trials.knows(id)).collect();
-        let (checks, outcome) = loop {
-            let checks = self.reaching(trials, &changes, true, CHECKS);
-            let optional = targets.iter().chain(&others).map(|id| (*id, false));
-            let tests = checks.iter().map(|id| (*id, true)).chain(optional).collect();
-            let job = Job { candidate, tests, watch: changes.clone(), probe: false };
-            let outcome = trials.run(&[job]).await?.pop().unwrap_or_default();
-            match checks.iter().find(|id| !outcome.passed(id)) {
-                None => break (checks, outcome),
-                Some(broken) if outcome.verdicts.is_empty() || self.is_sound(trials, broken).await? => {
-                    return Ok(Vetted::Rejected);
+        let is_new = |id: &TestId| !entrant.met.contains(id) && trials.knows(candidate, id);
+        let mut others = self.reaching(survey, &changes, false);
+        others.retain(|id| is_new(id));
+        others.truncate(OTHER_FAILURES.saturating_sub(entrant.mends.len() + entrant.leaves.len()).max(FEWEST_OTHERS));
+        Exam {
+            checks: self.checks((trials, survey), &changes, CHECKING, is_new),
+            targets: self.problem.failing.iter().filter(|id| is_new(id)).cloned().collect(),
+            others: within(trials, others, CHECKING),
+        }
+    }
+
+    /// Runs each entrant on tests that it has not met.
+    pub async fn vet(
+        &mut self,
+        trials: &mut Trials<'_>,
+        survey: &Survey,
+        mut entrants: Vec<Survivor>,
+    ) -> Result<Vec<Vetted>> {
+        let mut vetted = Vec::new();
+        while !entrants.is_empty() {
+            let exams: Vec<_> = entrants.iter().map(|entrant| self.exam(trials, survey, entrant)).collect();
+            let jobs: Vec<_> =
+                entrants.iter().zip(&exams).map(|(it, exam)| Job::new(&it.candidate, exam.tests().collect())).collect();
+            let outcomes = trials.run(&jobs).await?;
+            for ((entrant, exam), outcome) in std::mem::take(&mut entrants).into_iter().zip(exams).zip(outcomes) {
+                match exam.checks.iter().find(|id| !outcome.passed(id)) {
+                    None => vetted.push(self.mark(trials, entrant, exam, outcome).await?),
+                    Some(broken) if outcome.verdicts.is_empty() || self.is_sound(trials, broken).await? => {
+                        vetted.push(Vetted::Rejected);
+                    }
+                    Some(_) => entrants.push(entrant),
                 }
-                Some(_) => {}
             }
-        };
-        if let Some(&target) = targets.iter().find(|id| !outcome.passed(id)) {
-            return Ok(Vetted::Partly(target.clone(), outcome));
         }
-        let mends = others.iter().filter(|id| outcome.passed(id)).count();
-        let mut survivor = Survivor {
-            candidate: candidate.clone(),
-            mends,
-            leaves: others.len() - mends,
-            disturbs: 0,
-            checked: checks.len(),
-        };
-        if trials.is_quick(candidate) && !checks.is_empty() {
-            let unedited = self.unedited(trials, &changes, &checks).await?;
-            if checks.len() < CHECKS && deadens(&changes, &unedited.steps, &outcome.steps) {
-                return Ok(Vetted::Rejected);
-            }
-            let differs = |(key, value): &(&String, &u32)| outcome.values.get(*key).is_some_and(|now| now != *value);
-            survivor.disturbs = unedited.values.iter().filter(differs).count().min(checks.len());
+        Ok(vetted)
+    }
+
+    async fn mark(
+        &self,
+        trials: &mut Trials<'_>,
+        mut entrant: Survivor,
+        exam: Exam,
+        mut outcome: Outcome,
+    ) -> Result<Vetted> {
+        // One that was screened with another test may mend the targets where no fork shows it.
+        let is_indirect = !self.problem.failing.contains(&entrant.candidate.test);
+        let failing: Vec<_> = exam.targets.iter().chain(&exam.others).collect();
+        if is_indirect && trials.is_quick(&entrant.candidate) && !failing.iter().all(|id| outcome.passed(id)) {
+            outcome = trials.run_fresh(&entrant.candidate, &failing).await?;
         }
-        Ok(Vetted::Survives(survivor))
+        if let Some(target) = exam.targets.iter().find(|id| !outcome.passed(id)) {
+            return Ok(if is_indirect {
+                Vetted::Rejected
+            } else {
+                Vetted::Partly(entrant.candidate, target.clone(), outcome)
+            });
+        }
+        for other in &exam.others {
+            if outcome.passed(other) { &mut entrant.mends } else { &mut entrant.leaves }.insert(other.clone());
+        }
+        entrant.is_alone = self.problem.failing.len() + entrant.mends.len() == 1;
+        entrant.met.extend(exam.tests().map(|(id, _)| id.clone()));
+        Ok(Vetted::Survives(entrant))
     }
 
     /// Whether the failure of a test in a trial can be laid to the candidate.
@@ -161,45 +257,26 @@ impl<'a> Vet<'a> {
         if self.strict.contains(test) || !trials.is_warm() {
             return Ok(true);
         }
-        let nothing = Candidate::default();
-        let job = Job { candidate: &nothing, tests: vec![(test, true); 2], watch: Vec::new(), probe: false };
-        let is_sound = trials.run(&[job]).await?.iter().all(|outcome| outcome.passed(test));
+        let is_sound = !self.unsound.contains(test) && {
+            let nothing = Candidate::default();
+            trials.run(&[Job::new(&nothing, vec![(test, true); 2])]).await?.iter().all(|outcome| outcome.passed(test))
+        };
         if is_sound { &mut self.strict } else { &mut self.unsound }.insert(test.clone());
         Ok(is_sound)
     }
-
-    async fn unedited(
-        &mut self,
-        trials: &mut Trials<'_>,
-        changes: &[&Change],
-        checks: &[&TestId],
-    ) -> Result<&Unedited> {
-        let places: Vec<_> =
-            changes.iter().map(|change| change.place()).map(|(path, line)| (path.clone(), line)).collect();
-        if !self.unedited.contains_key(&places) {
-            let nothing = Candidate::default();
-            let tests: Vec<_> = checks.iter().map(|id| (*id, false)).collect();
-            let job = || Job { candidate: &nothing, tests: tests.clone(), watch: changes.to_vec(), probe: false };
-            let mut runs = trials.run(&[job(), job()]).await?;
-            let (again, Outcome { steps, mut values, .. }) =
-                (runs.pop().unwrap_or_default(), runs.pop().unwrap_or_default());
-            values.retain(|key, value| again.values.get(key) == Some(value));
-            self.unedited.insert(places.clone(), Unedited { steps, values });
-        }
-        Ok(&self.unedited[&places])
-    }
 }
 
-/// Whether a line that passing tests ran now never runs, or a condition that went both ways now goes one.
-fn deadens(changes: &[&Change], before: &Steps, after: &Steps) -> bool {
-    // Lines that have moved cannot be matched up.
-    let [change] = changes else { return false };
-    if after.is_empty() || change.edit.text.contains('\n') || change.growth() != 0 {
-        return false;
-    }
-    let reached = |steps: &Steps| steps.iter().map(|(_, _, to)| *to).collect::<BTreeSet<_>>();
-    let ways = |steps: &Steps| steps.iter().filter(|(_, from, _)| *from == change.edit.line).count();
-    let is_branch = |line: &str| ["if ", "elif ", "while "].iter().any(|word| line.trim_start().starts_with(word));
-    let on_branch = change.file.text.lines().nth(change.edit.line as usize - 1).is_some_and(is_branch);
-    !reached(before).is_subset(&reached(after)) || (on_branch && ways(before) > 1 && ways(after) == 1)
+/// Neighbours in the suite tend to check the same thing.
+fn scattered(id: &TestId) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(id.name.as_bytes())
+}
+
+/// The first two tests, and as many others as fit into `seconds`.
+pub fn within(trials: &Trials<'_>, tests: Vec<&TestId>, mut seconds: f64) -> Vec<TestId> {
+    let fits = |(place, id): &(usize, &TestId)| {
+        let fits = *place < 2 || trials.seconds(id) <= seconds;
+        seconds -= if fits { trials.seconds(id).min(if *place < 2 { seconds / 4.0 } else { seconds }) } else { 0.0 };
+        fits
+    };
+    tests.into_iter().enumerate().filter(fits).map(|(_, id)| id.clone()).collect()
 }

@@ -13,6 +13,8 @@ pub struct Words<'a> {
     pub members: BTreeMap<&'a str, BTreeSet<&'a str>>,
     /// For the text of each owner, the quoted keys that it is asked for.
     pub keys: BTreeMap<&'a str, BTreeSet<&'a str>>,
+    /// The short strings that could be keys, with their quotes.
+    pub strings: BTreeSet<&'a str>,
     /// Names that are called, or defined as functions.
     pub called: BTreeSet<&'a str>,
     /// The parameters of the functions defined here.
@@ -31,6 +33,10 @@ impl<'a> Words<'a> {
             let said = |node| text(node, source);
             if node.kind().ends_with("identifier") {
                 *words.uses.entry(said(node)).or_default() += 1;
+            } else if is_string(node) {
+                let is_key =
+                    |it: &&str| it.len() < 40 && it.starts_with(['"', '\'']) && !it.contains([' ', '\\', '\n']);
+                words.strings.extend(Some(said(node)).filter(is_key));
             } else if let Some((owner, name)) = member(node) {
                 words.members.entry(said(owner)).or_default().insert(said(name));
             } else if let Some((callee, _)) = call(node) {

@@ -6,21 +6,22 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 
 use crate::process::Child;
-use crate::runner::{TestId, Warm};
+use crate::runner::{Lines, TestId, Warm};
 
+type Answers = tokio::io::Lines<BufReader<ChildStdout>>;
+
+/// `trials.py` explains the jobs. Tests go by their index; `seconds` is the processor time for each of them.
 #[derive(Serialize)]
-pub struct Order {
-    pub swaps: Vec<Swap>,
-    /// Each test's index, and whether its failure ends the trial.
-    pub tests: Vec<(usize, bool)>,
-    /// Processor time.
-    pub seconds: f64,
-    pub watch: Vec<Watched>,
-    pub probe: bool,
+#[serde(tag = "job", rename_all = "snake_case")]
+pub enum Order {
+    Look { test: usize, seconds: f64 },
+    Screen { test: usize, candidates: Vec<Vec<Swap>>, seconds: f64, budget: f64 },
+    Trace { tests: Vec<usize>, seconds: f64, budget: f64 },
+    Run { swaps: Vec<Swap>, tests: Vec<(usize, bool)>, seconds: f64, watch: Vec<Watched>, probe: bool },
 }
 
 #[derive(Serialize)]
@@ -42,21 +43,25 @@ pub struct Watched {
 #[serde(rename_all = "snake_case")]
 pub enum End {
     Ran,
+    Skipped,
     /// It crashed, or passed a limit.
     #[default]
     Stopped,
     Invalid,
     NeedsImport,
+    /// The run with no edit that ends a series.
+    Checked,
+    Watched,
 }
 
+/// One step of a job: as a rule, one run of one test.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Answer {
-    id: usize,
+pub struct Part {
     pub end: End,
-    /// For each test that ran, how it failed.
-    pub results: Vec<Option<Fault>>,
+    pub fault: Option<Fault>,
     pub seconds: f64,
+    pub lines: Lines,
     pub steps: Steps,
     pub values: BTreeMap<String, u32>,
 }
@@ -64,56 +69,60 @@ pub struct Answer {
 /// For each watched function, by its index, the lines that ran one after the other. Line 0 is outside it.
 pub type Steps = BTreeSet<(usize, u32, u32)>;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Fault {
     pub message: String,
     pub frames: Vec<(PathBuf, u32)>,
     pub names: Vec<String>,
 }
 
+#[derive(Deserialize)]
+pub struct Collected {
+    #[serde(flatten)]
+    pub id: TestId,
+    /// It is marked to be skipped, or to fail.
+    pub is_marked: bool,
+}
+
 pub struct Worker {
-    /// The index of each collected test.
-    pub tests: BTreeMap<TestId, usize>,
     orders: ChildStdin,
-    answers: Lines<BufReader<ChildStdout>>,
+    answers: Answers,
     _alive: (Child, Warm),
 }
 
 impl Worker {
-    pub async fn start(warm: Warm) -> Result<Self> {
+    pub async fn start(warm: Warm) -> Result<(Self, Vec<Collected>)> {
         let mut child = warm.command.spawn()?;
         let (orders, answers) = child.stdin.take().zip(child.stdout.take()).context("the worker has no pipes")?;
         let mut answers = BufReader::new(answers).lines();
         if let Some(mut noise) = child.stderr.take() {
             tokio::spawn(async move { tokio::io::copy(&mut noise, &mut tokio::io::sink()).await });
         }
-        let tests: Vec<TestId> = receive(&mut answers).await?;
-        Ok(Self { tests: tests.into_iter().zip(0..).collect(), orders, answers, _alive: (child, warm) })
+        // The interpreter's start-up files may have printed something first.
+        loop {
+            if let Ok(tests) = receive(&mut answers).await? {
+                return Ok((Self { orders, answers, _alive: (child, warm) }, tests));
+            }
+        }
     }
 
     /// Runs `lanes` orders at a time, and returns the answers in their order.
-    pub async fn run(&mut self, orders: &[Order], lanes: usize) -> Result<Vec<Answer>> {
-        let mut answers = Vec::new();
-        for (id, order) in orders.iter().enumerate() {
-            if id >= lanes {
-                answers.push(receive::<Answer>(&mut self.answers).await?);
+    pub async fn run(&mut self, orders: &[Order], lanes: usize) -> Result<Vec<Vec<Part>>> {
+        let mut answers: Vec<(usize, Vec<Part>)> = Vec::new();
+        for (number, order) in orders.iter().enumerate() {
+            if number >= lanes {
+                answers.push(receive(&mut self.answers).await??);
             }
-            self.orders.write_all(format!("{}\n", serde_json::to_string(&(id, order))?).as_bytes()).await?;
+            self.orders.write_all(format!("{}\n", serde_json::to_string(&(number, order))?).as_bytes()).await?;
         }
         while answers.len() < orders.len() {
-            answers.push(receive(&mut self.answers).await?);
+            answers.push(receive(&mut self.answers).await??);
         }
-        answers.sort_by_key(|answer| answer.id);
-        Ok(answers)
+        answers.sort_by_key(|(number, _)| *number);
+        Ok(answers.into_iter().map(|(_, parts)| parts).collect())
     }
 }
 
-async fn receive<T: DeserializeOwned>(answers: &mut Lines<BufReader<ChildStdout>>) -> Result<T> {
-    loop {
-        // The interpreter's start-up files may have printed something first.
-        let line = answers.next_line().await?.context("the worker ended")?;
-        if let Ok(message) = serde_json::from_str(&line) {
-            return Ok(message);
-        }
-    }
+async fn receive<T: DeserializeOwned>(answers: &mut Answers) -> Result<serde_json::Result<T>> {
+    Ok(serde_json::from_str(&answers.next_line().await?.context("the worker ended")?))
 }

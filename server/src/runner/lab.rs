@@ -46,9 +46,14 @@ impl Lab {
         Ok(Bench { stage: &self.stage, state: blocking(reset).await?? })
     }
 
+    /// Reserves the shadow as it is, for a process that still runs there and may need what it wrote.
+    pub async fn resume(&self) -> Bench<'_> {
+        Bench { stage: &self.stage, state: self.state.clone().lock_owned().await }
+    }
+
     /// For asking what a runner can do; running it takes a `Bench`.
     pub async fn runner(&self, suite: &Suite) -> Result<Arc<dyn Runner>> {
-        Bench { stage: &self.stage, state: self.state.clone().lock_owned().await }.runner(suite).await
+        self.resume().await.runner(suite).await
     }
 
     pub async fn run(&self, suite: &Suite, patch: &Patch, request: &Request) -> Result<RunReport> {

@@ -141,9 +141,13 @@ pub trait Runner: Send + Sync {
         false
     }
 
-    /// A process, not yet started, that loads these test files once and then tries edits in forks of itself.
-    fn warm(&self, _files: &[RelPath]) -> Option<Warm> {
-        None
+    fn can_fork(&self) -> bool {
+        false
+    }
+
+    /// A process, not yet started, that loads these tests once and then tries edits in forks of itself.
+    fn warm(&self, _tests: Selection) -> Result<Warm> {
+        bail!("this test runner has no process that forks")
     }
 
     /// The interpreter or toolchain in use, for `doctor`.

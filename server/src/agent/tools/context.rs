@@ -12,6 +12,7 @@ use crate::agent::{Event, Task};
 use crate::evidence::Evidence;
 use crate::oracle::{Access, Protection};
 use crate::permission::{Request, is_secret_file};
+use crate::repair::Forks;
 use crate::runner::{Lab, RunReport, Suite, TestId};
 use crate::workspace::{Change, Content, Patch, RelPath, Shadow, expand_home, follow_links};
 
@@ -37,6 +38,9 @@ pub struct Work {
     /// All that differs from the snapshot, `base` included.
     pub patch: Patch,
     pub found: Vec<Found>,
+    /// Started for the first search, which nothing else may come before.
+    pub forks: Option<Forks>,
+    pub searches: usize,
     /// What `remember` kept in this run.
     pub notes: Vec<String>,
     pub finish: Option<Finish>,

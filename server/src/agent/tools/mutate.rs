@@ -37,19 +37,11 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
         let is_free = whole.since(&patch).iter().all(|(path, change)| context.is_free(path, change));
         is_free && context.task.rejected.iter().all(|rejected| rejected.gist() != whole.gist())
     };
-    let mut problem = Problem {
-        lab,
-        suite,
-        base: &patch,
-        failing: context.targets,
-        report: context.report,
-        evidence: context.evidence,
-        survey: context.evidence.survey.as_ref(),
-        within: within.as_ref(),
-        allows: &allows,
-    };
+    let data = context.task.config.dirs.project_data(&context.task.root);
+    let mut case = Case { lab, suite, base: &patch, failing: context.targets, report: context.report };
+    let mut evidence = context.evidence;
     // After an edit, the lines and the failures are no longer those of the first run.
-    let (report, failing, evidence);
+    let (report, failing, gathered);
     if patch != *context.base {
         report = run_all(lab, suite, &patch, context.targets, None).await?;
         let failed = verdicts(&report, context.targets).into_iter().filter(|(_, verdict)| !verdict.passed());
@@ -58,22 +50,25 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
             !failing.is_empty(),
             "the target tests pass with the changes so far, so there is nothing to search for"
         );
-        evidence = gather(
-            &Case { lab, suite, base: &patch, failing: &failing, report: &report },
-            &context.task.config.dirs.project_data(&context.task.root),
-        )
-        .await;
-        problem = Problem {
-            failing: &failing,
-            report: &report,
-            evidence: &evidence,
-            survey: evidence.survey.as_ref(),
-            ..problem
-        };
+        case = Case { failing: &failing, report: &report, ..case };
+        gathered = gather(&case, &data, None).await;
+        evidence = &gathered;
     }
-    let findings = search(&problem, &|text| context.progress(text)).await?;
+    let (forks, is_thorough) = {
+        let mut work = context.work();
+        work.searches += 1;
+        (work.forks.take(), work.searches > 1)
+    };
+    let problem = Problem { case, evidence, within: within.as_ref(), allows: &allows, is_thorough };
+    let (mut findings, survey) = search(&problem, forks, &|text| context.progress(text)).await?;
+    if !findings.is_credible {
+        // The search has seen more of the suite than the evidence had.
+        findings.name_suspects(gather(&case, &data, Some(survey)).await.suspects());
+    }
     let found = findings.fixes.iter().map(|fix| Found { edit: fix.patch.clone(), warnings: fix.warnings.clone() });
-    context.work().found.extend(found);
+    let mut work = context.work();
+    work.found.retain(|earlier| findings.fixes.iter().all(|fix| fix.patch != earlier.edit));
+    work.found.extend(found);
     // Without this, a small model searches again in place of applying what was found.
     let next = if findings.fixes.is_empty() { "" } else { "\nTo apply one, call `edit` with its arguments." };
     Ok(format!("{findings}{next}"))

@@ -7,8 +7,10 @@ use tree_sitter::Node;
 use super::Site;
 use crate::repair::edit::Family::Block;
 use crate::repair::edit::{line_end, line_start};
-use crate::repair::shapes::{is_block, is_exit, is_loop, is_statement, is_string, statement_of, statements, unwrapped};
-use crate::syntax::{children, is_function, lines};
+use crate::repair::shapes::{
+    binding, is_block, is_exit, is_loop, is_place, is_statement, is_string, statement_of, statements, unwrapped,
+};
+use crate::syntax::{children, descendants, is_function, lines};
 
 /// The most lines that an edit moves.
 const LONGEST: usize = 8;
@@ -36,7 +38,10 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
             (inner, odds) = (last, odds / 2.0);
         }
         if lines(previous).count() <= LONGEST && !is_string(unwrapped(previous)) {
-            shift(site, node, rows(site, previous).start, site.indentation(node), 0.02);
+            // A value that is read just before it is set.
+            let set = binding(unwrapped(node)).map(|(target, _)| site.text(target));
+            let is_early = descendants(previous).any(|it| is_place(it) && Some(site.text(it)) == set);
+            shift(site, node, rows(site, previous).start, site.indentation(node), if is_early { 0.15 } else { 0.02 });
         }
     }
     // A statement that is one level too deep may not run at all; the line that opens its block does.
@@ -100,6 +105,8 @@ fn shift<'a>(site: &mut Site<'a>, node: Node<'a>, to: usize, indentation: &str, 
     if lines(node).count() > LONGEST && !(to == from.start || to == from.end) {
         return;
     }
+    // It is easy to misplace a line, and hard to misplace a block.
+    let odds = if descendants(node).any(is_block) { odds * 0.35 } else { odds };
     let reindent = |line: &str| line.strip_prefix(old).map_or(line.to_owned(), |rest| format!("{indentation}{rest}"));
     let moved: String = source[from.clone()].split_inclusive('\n').map(reindent).collect();
     if to <= from.start && source[to..from.start].trim().is_empty() {

@@ -60,6 +60,7 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
     }
     if is_statement(node) && !site.is_typed() {
         at_entry(site, node);
+        in_each_round(site, node);
     }
 }
 
@@ -106,7 +107,11 @@ fn checks<'a>(site: &Site<'a>, subject: Node<'a>, hazard: Hazard) -> Option<(Str
 fn guard<'a>(site: &mut Site<'a>, subject: Node<'a>, hazard: Hazard, odds: f64) {
     let (Some((bad, good)), Some(statement)) = (checks(site, subject, hazard), statement_of(subject)) else { return };
     let first_use = first_use(site, subject, statement);
+    // A field in a bad state was put there by other code, and skipping the work only hides that.
+    let is_state = member(subject).is_some() && hazard != Hazard::Zero;
+    let odds = if is_state { odds * 0.4 } else { odds };
     for (value, share) in fallbacks(site) {
+        let share = if value.is_empty() && is_state { share * 0.3 } else { share };
         leave(site, first_use, &bad, format!("return {value}").trim_end(), odds * share);
     }
     if ancestors(statement).take_while(|it| Some(*it) != site.function).any(is_loop) {
@@ -172,16 +177,28 @@ fn at_entry<'a>(site: &mut Site<'a>, statement: Node<'a>) {
         let missing = format!("{name} {}", if site.is_python() { "is None" } else { "== null" });
         for (value, share) in fallbacks(site).into_iter().filter(|(_, share)| *share >= 0.3) {
             for check in [&format!("{}{name}", site.not()), &missing] {
-                leave(site, statement, check, format!("return {value}").trim_end(), 0.04 * share);
+                leave(site, statement, check, format!("return {value}").trim_end(), 0.06 * share);
             }
         }
+    }
+}
+
+/// An empty item that should have been passed over.
+fn in_each_round<'a>(site: &mut Site<'a>, statement: Node<'a>) {
+    let Some(block) = statement.parent().filter(|block| statements(*block).first() == Some(&statement)) else { return };
+    let item = block.parent().filter(|owner| is_loop(*owner)).and_then(binding).map(|(item, _)| item);
+    for name in item.into_iter().flat_map(descendants).filter(|name| name.kind() == "identifier").take(2) {
+        let name = site.text(name);
+        leave(site, statement, &format!("{}{name}", site.not()), "continue", 0.1);
+        let missing = format!("{name} {}", if site.is_python() { "is None" } else { "== null" });
+        leave(site, statement, &missing, "continue", 0.06);
     }
 }
 
 fn optional_key<'a>(site: &mut Site<'a>, node: Node<'a>) {
     let Some((owner, key)) = index(node) else { return };
     // A quoted key is more often misspelt than optional.
-    let odds = if keyed(node, site.source).is_some() { 0.3 } else { 0.8 };
+    let odds = if keyed(node, site.source).is_some() { 0.2 } else { 0.8 };
     for (default, share) in [("", 1.0), (", 0", 0.6), (", []", 0.2), (", \"\"", 0.15)] {
         site.replace(node, format!("{}.get({}{default})", site.text(owner), site.text(key)), Guard, odds * share);
     }
@@ -220,8 +237,11 @@ fn fallbacks(site: &Site<'_>) -> Vec<(String, f64)> {
     let (none, no, yes) = if site.is_python() { ("None", "False", "True") } else { ("null", "false", "true") };
     let quotes = if site.source.matches('\'').count() > site.source.matches('"').count() { "''" } else { "\"\"" };
     let share = |fits: bool, otherwise: f64| if fits { 1.0 } else { otherwise };
+    // A function that always returns the same thing, or never nothing, will go on doing so.
+    let is_constant = returned.iter().all(|it| is_place(*it) && site.text(*it) == site.text(returned[0]));
+    let may_be_missing = declared.is_empty() || says(&["none", "optional", "null", "undefined", "any"]);
     let mut values = vec![
-        (none.to_owned(), 0.7),
+        (none.to_owned(), if may_be_missing { 0.7 } else { 0.1 }),
         (if declared == "float" { "0.0" } else { "0" }.to_owned(), share(is_number && !is_truth, 0.2)),
         (quotes.to_owned(), share(is_text, 0.2)),
         ("[]".to_owned(), share(says(&["list", "[]"]), 0.3)),
@@ -230,7 +250,11 @@ fn fallbacks(site: &Site<'_>) -> Vec<(String, f64)> {
         (yes.to_owned(), share(is_truth, 0.02) / 2.0),
     ];
     let is_simple = |it: &&Node<'_>| it.kind() == "identifier" || is_literal(**it) || unary(**it).is_some();
-    values.extend(returned.iter().filter(is_simple).map(|value| (site.text(*value).to_owned(), 0.3)));
+    values
+        .extend(returned.iter().filter(is_simple).map(|value| (site.text(*value).to_owned(), share(is_constant, 0.3))));
+    if is_constant && matches!(site.text(returned[0]), "self" | "this") {
+        return vec![(site.text(returned[0]).to_owned(), 1.0)];
+    }
     let is_fallback = |name: &str| name.contains("default") || name.contains("fallback");
     let spare = site.variables.iter().filter(|it| it.is_parameter && (it.reads == 0 || is_fallback(it.name)));
     values.extend(spare.filter(|it| !matches!(it.name, "self" | "cls")).map(|it| (it.name.to_owned(), 2.0)));

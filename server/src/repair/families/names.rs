@@ -196,6 +196,11 @@ fn keys<'a>(site: &mut Site<'a>, owner: Node<'a>, key: Node<'a>) {
         let nearness = if nearby.contains(other) { 4.0 } else { 1.0 };
         choices.add(other, weight(said, other) * nearness * if of_owner.contains(other) { 2.0 } else { 0.5 });
     }
+    // A key that is spelt nearly as another string, and nowhere else as it is, is a typing error.
+    if site.source.matches(said).count() == 1 {
+        let is_close = |other: &&&str| other.len() > 5 && strsim::damerau_levenshtein(said, other) == 1;
+        site.words.strings.iter().filter(is_close).for_each(|other| choices.add(*other, 60.0));
+    }
     choices.offer(site, key, Key, 0.9);
 
     let mut levels = Choices::default();

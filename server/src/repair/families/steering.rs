@@ -52,6 +52,13 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
         other_owner(site, node, unknown);
     } else if let Some((owner, key)) = lookup.filter(|(_, key)| site.text(*key).trim_matches(['"', '\'']) == unknown) {
         let quote = &site.text(key)[..1];
+        // The mapping may be no local, and so not among the values that the failure shows.
+        for other in site.words.strings.iter().map(|it| it.trim_matches(['"', '\''])).collect::<Vec<_>>() {
+            let closeness = strsim::normalized_damerau_levenshtein(unknown, other);
+            if closeness > 0.6 {
+                site.replace(key, format!("{quote}{other}{quote}"), Key, 12.0 * closeness.powi(4));
+            }
+        }
         for other in site.clue.keys.iter().filter(|other| *other != unknown) {
             let quoted = format!("{quote}{other}{quote}");
             site.replace(key, &quoted, Key, 0.5 + 12.0 * likeness(unknown, other).powi(3));

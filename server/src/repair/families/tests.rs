@@ -46,6 +46,9 @@ fn python_slips() {
         "for c in a:\n        b += c\n    «    ¦»return b",
         "for c in a:\n        g(c)\n    «¦    »b.append(c)\n    return b",
         "for c in a:\n        b «=¦+=» c",
+        "for c in a:\n«¦        if not c:\n            continue\n»        b.append(c)",
+        "«g(b)\n    b = a¦b = a\n    g(b)»\n    return b",
+        "return {'width': 1}, a.get(«'widht'¦'width'»)",
     ] {
         check("a.py", &format!("async def f(a, b):\n    {body}\n"), "");
     }
@@ -105,6 +108,7 @@ fn the_failure_steers() {
     check("a.py", "def f(total):\n    return «totla¦total»\n", "NameError: name 'totla' is not defined");
     check("a.py", "'Doc.'\n«¦import math\n»import os\nx = math.pi\n", "NameError: name 'math' is not defined");
     check("a.py", "def f(a):\n    return a[«'color'¦'colour'»]\n", "KeyError: 'color'");
+    check("a.py", "T = {'plain': 1}\ndef f():\n    return T[«'plan'¦'plain'»]\n", "KeyError: 'plan'");
     check("a.py", "def f(a, n):\n    a.x\n    return «n¦a».y\n", "AttributeError: 'int' object has no attribute 'y'");
     check("a.go", "package p\n\nimport (\n\t\"fmt\"\n«¦\t\"sort\"\n»)\n\nvar x = sort.Ints\n", "undefined: sort");
     check(

@@ -26,6 +26,7 @@ const FILES: &[(&str, &str)] = embed![
     "_testmend/request.py",
     "_testmend/session.py",
     "_testmend/swap.py",
+    "_testmend/trials.py",
     "_testmend/unittest_run.py",
     "_testmend/values.py",
     "_testmend/warm.py",

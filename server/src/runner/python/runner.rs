@@ -240,11 +240,14 @@ impl Runner for PythonRunner {
         self.twin.activate(&self.stage, command)
     }
 
-    fn warm(&self, files: &[RelPath]) -> Option<Warm> {
-        let request = Request::only(files.iter().cloned().map(TestId::all_in));
+    fn can_fork(&self) -> bool {
+        self.framework == Python::Pytest && cfg!(unix)
+    }
+
+    fn warm(&self, tests: Selection) -> Result<Warm> {
+        let request = Request { selection: tests, budget: None, coverage: false };
         let order = Order { plugins: vec!["_testmend.warm".to_owned()], ..self.order(&request) };
-        let (command, folder) = (self.framework == Python::Pytest && cfg!(unix)).then(|| self.command(&order))?.ok()?;
-        Some(Warm { command, _folder: folder })
+        self.command(&order).map(|(command, folder)| Warm { command, _folder: folder })
     }
 
     fn describe(&self) -> Option<String> {

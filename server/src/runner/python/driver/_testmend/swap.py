@@ -25,6 +25,7 @@ class Functions:
     def __init__(self) -> None:
         self._found: dict[tuple[str, int], list[FunctionType]] = defaultdict(list)
         self._files: set[str] = set()
+        self._swapped: list[tuple[FunctionType, CodeType]] = []
         self._index()
 
     def _index(self) -> None:
@@ -42,7 +43,7 @@ class Functions:
         """`before` and `after` hold one function each, on its own lines and inside its classes."""
         if path not in self._files:
             self._import(path)
-        old = list(definitions(compile(before, path, "exec", dont_inherit=True)))
+        old = definitions_in(before, path)
         live = [self.at(path, code) for code in old]
         sample = next((function.__code__ for functions in live for function in functions), None)
         if sample is None:
@@ -56,7 +57,13 @@ class Functions:
             for function in functions:
                 if rank >= len(namesakes) or namesakes[rank].co_freevars != function.__code__.co_freevars:
                     raise NeedsImport
+                self._swapped.append((function, function.__code__))
                 function.__code__ = namesakes[rank]
+
+    def restore(self) -> None:
+        while self._swapped:
+            function, code = self._swapped.pop()
+            function.__code__ = code
 
     def _import(self, path: str) -> None:
         """Loads a module that only the tests themselves import."""
@@ -68,6 +75,11 @@ class Functions:
                 except Exception as error:
                     raise NeedsImport from error
                 return self._index()
+
+
+@functools.lru_cache(maxsize=None)
+def definitions_in(source: str, path: str) -> list[CodeType]:
+    return list(definitions(compile(source, path, "exec", dont_inherit=True)))
 
 
 def definitions(code: CodeType) -> Iterator[CodeType]:

@@ -1,8 +1,8 @@
-"""A pytest plugin that collects once, and then tries edits in forks of itself.
+"""A pytest plugin that collects once, and then does each job in a fork of itself.
 
-Requests and answers are JSON lines on standard input and output. The first answer lists the collected tests. Each
-request swaps some functions and runs some tests in a child of its own, so that no trial sees what another left behind.
-Several children run at once; answers carry the `id` of their request.
+Orders and answers are JSON lines on standard input and output. The first answer lists the collected tests. An order
+names a method of `Trials` and its arguments. Several children run at once; each answer has the number of its order, and
+the parts that the child sent before it ended.
 """
 
 from __future__ import annotations
@@ -17,32 +17,32 @@ import selectors
 import signal
 import sys
 import time
-import traceback
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import pytest
-from _pytest.runner import runtestprotocol
 
 from .pytest_run import Plugin
-from .swap import Functions, NeedsImport
-from .watch import Watch
+from .trials import Trials
 
 # Taken on import, before pytest captures the standard streams.
-REQUESTS, ANSWERS = os.dup(0), os.dup(1)
+ORDERS, ANSWERS = os.dup(0), os.dup(1)
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 os.dup2(2, 1)
 
-# The limit counts processor time, which other work on the machine does not use up. A child that only waits gets this
-# many times as long by the clock.
+# Limits count processor time, which other work on the machine does not use up. A child that only waits gets this many
+# times as long by the clock.
 PATIENCE = 8
 EXTRA_MEMORY = 1 << 30
 
 
-class Child(NamedTuple):
+@dataclass
+class Child:
     pid: int
-    request: int
-    deadline: float
-    output: bytearray
+    order: int
+    patience: float
+    heard: float
+    output: bytes = b""
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -53,53 +53,72 @@ def pytest_runtestloop(session: pytest.Session) -> bool:
     plugins = session.config.pluginmanager
     reporter = next(plugin for plugin in plugins.get_plugins() if isinstance(plugin, Plugin))
     plugins.unregister(reporter)
-    functions = Functions()
+    trials = Trials(session.items, reporter.session.tree, pulse)
     # The collector would touch, and so copy, every page in each child.
     gc.freeze()
-    send(ANSWERS, [{"file": file, "name": name} for file, name in map(reporter._id, session.items)])
-    serve(session.items, functions)
+    send(ANSWERS, line([listing(item, *reporter._id(item)) for item in session.items]))
+    serve(trials)
     os._exit(0)
 
 
-def send(descriptor: int, message: object) -> None:
-    data = json.dumps(message).encode() + b"\n"
+def listing(item: pytest.Item, file: str, name: str) -> dict[str, object]:
+    is_marked = any(mark.name in ("skip", "skipif", "xfail") for mark in item.iter_markers())
+    return {"file": file, "name": name, "is_marked": is_marked}
+
+
+def line(message: object) -> bytes:
+    return json.dumps(message).encode() + b"\n"
+
+
+def send(descriptor: int, data: bytes) -> None:
     while data:
         data = data[os.write(descriptor, data) :]
 
 
-def serve(items: list[pytest.Item], functions: Functions) -> None:
+def serve(trials: Trials) -> None:
     selector = selectors.PollSelector()
-    selector.register(REQUESTS, selectors.EVENT_READ)
+    selector.register(ORDERS, selectors.EVENT_READ)
     children: dict[int, Child] = {}
     unread = b""
     while True:
-        over = []
+        over = set()
         for key, _ in selector.select(0.1):
             data = os.read(key.fd, 1 << 16)
-            if key.fd != REQUESTS:
-                children[key.fd].output.extend(data)
-                if not data or data.endswith(b"\n"):
-                    over.append(key.fd)
+            if key.fd != ORDERS:
+                child = children[key.fd]
+                child.output, child.heard = child.output + data, time.monotonic()
+                # The pipe may stay open in a process that a test started.
+                if not data or child.output.endswith(b"]\n"):
+                    over.add(key.fd)
                 continue
             if not data:
                 for child in children.values():
                     end(child)
                 return
-            *lines, unread = (unread + data).split(b"\n")
-            for line in lines:
-                number, request = json.loads(line)
-                pipe, child = start(number, request, items, functions)
+            *orders, unread = (unread + data).split(b"\n")
+            for order in orders:
+                number, arguments = json.loads(order)
+                pipe, child = start(number, arguments, trials)
                 children[pipe] = child
                 selector.register(pipe, selectors.EVENT_READ)
         now = time.monotonic()
-        for pipe in {*over, *(pipe for pipe, child in children.items() if child.deadline < now)}:
+        for pipe in over.union(pipe for pipe, child in children.items() if child.heard + child.patience < now):
             child = children.pop(pipe)
             selector.unregister(pipe)
             os.close(pipe)
-            answer = json.loads(child.output) if child.output.endswith(b"\n") else {"end": "stopped"}
-            prepare(*answer.pop("loaded", ([], [])))
-            send(ANSWERS, {"id": child.request, **answer})
+            answer(child)
             end(child)
+
+
+def answer(child: Child) -> None:
+    """A child's parts are objects. If it gets to its end, a list of what it has loaded follows them."""
+    parts = child.output.split(b"\n")[:-1]
+    loaded = json.loads(parts.pop()) if parts and parts[-1].startswith(b"[") else None
+    if loaded is None:
+        parts.append(b'{"end": "stopped"}')
+    send(ANSWERS, b"[%d, [%s]]\n" % (child.order, b",".join(parts)))
+    if loaded:
+        prepare(*loaded)
 
 
 def loaded() -> tuple[list[tuple[str, int]], list[str]]:
@@ -134,89 +153,42 @@ def end(child: Child) -> None:
         os.waitpid(child.pid, 0)
 
 
-def start(number: int, request: dict[str, Any], items: list[pytest.Item], functions: Functions) -> tuple[int, Child]:
+def start(number: int, order: dict[str, Any], trials: Trials) -> tuple[int, Child]:
     reader, writer = os.pipe()
     pid = os.fork()
     if pid == 0:
         try:
             os.setpgid(0, 0)
-            for descriptor in (reader, REQUESTS, ANSWERS):
+            for descriptor in (reader, ORDERS, ANSWERS):
                 os.close(descriptor)
-            limit(request["seconds"])
-            me = os.getpid()
-            answer = attempt(request, items, functions)
-            if not request["swaps"] and not request["watch"]:
-                answer["loaded"] = loaded()
-            # An edit can make a test's own fork come back here too.
-            if os.getpid() == me:
-                send(writer, answer)
+            limit_memory()
+            pulse(order["seconds"])
+            me, job = os.getpid(), order.pop("job")
+            for part in getattr(trials, job)(**order):
+                # An edit can make a test's own fork come back here too.
+                if os.getpid() != me:
+                    os._exit(0)
+                send(writer, line(part))
+            send(writer, line(loaded() if job in ("look", "trace") else []))
         finally:
             os._exit(0)
     with contextlib.suppress(OSError):
         os.setpgid(pid, pid)
     os.close(writer)
-    return reader, Child(pid, number, time.monotonic() + 1 + PATIENCE * request["seconds"], bytearray())
+    return reader, Child(pid, number, 1 + PATIENCE * order["seconds"], time.monotonic())
 
 
-def limit(seconds: float) -> None:
-    import resource
-
+def pulse(seconds: float) -> None:
+    """Ends this process if the next step goes far beyond its time: a loop in C code cannot be interrupted."""
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_PROF, 0.2 + 2 * seconds)
     # The alarm ends a child whose parent was killed.
     signal.alarm(int(2 + PATIENCE * seconds))
+
+
+def limit_memory() -> None:
+    import resource
+
     with contextlib.suppress(OSError, ValueError), open("/proc/self/statm", "rb") as sizes:
         in_use = int(sizes.read().split()[5]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_DATA, (in_use + EXTRA_MEMORY, resource.getrlimit(resource.RLIMIT_DATA)[1]))
-
-
-def attempt(request: dict[str, Any], items: list[pytest.Item], functions: Functions) -> dict[str, Any]:
-    try:
-        for swap in request["swaps"]:
-            functions.swap(swap["path"], swap["before"], swap["after"])
-    except SyntaxError:
-        return {"end": "invalid"}
-    except NeedsImport:
-        return {"end": "needs_import"}
-
-    watch = Watch(request["watch"], functions)
-    started = time.monotonic()
-    chosen = request["tests"]
-    results = []
-    for place, (index, is_decisive) in enumerate(chosen):
-        following = items[chosen[place + 1][0]] if place + 1 < len(chosen) else None
-        with watch.during(index):
-            failure = run(items[index], following)
-        results.append(failure)
-        if failure and is_decisive:
-            break
-    seconds = time.monotonic() - started
-    if request["probe"]:
-        watch.probe()
-    return {"end": "ran", "results": results, "seconds": seconds, "steps": sorted(watch.steps), "values": watch.values}
-
-
-def run(item: pytest.Item, following: pytest.Item | None) -> dict[str, Any] | None:
-    """Runs one test. Returns how it failed, if it did not pass."""
-    errors: list[BaseException] = []
-
-    def note(excinfo: pytest.ExceptionInfo[BaseException], *_: object, **__: object) -> str:
-        errors.append(excinfo.value)
-        return "failed"
-
-    # Formatting a traceback takes many times as long as a typical test.
-    vars(item).update(repr_failure=note, _repr_failure_py=note)
-    reports = runtestprotocol(item, log=False, nextitem=following)
-    if not errors and all(report.passed for report in reports):
-        return None
-    return describe(errors[0]) if errors else {"message": "did not pass", "frames": [], "names": []}
-
-
-def describe(error: BaseException) -> dict[str, Any]:
-    frames = [[frame.f_code.co_filename, line or 0] for frame, line in traceback.walk_tb(error.__traceback__)]
-    message, names = type(error).__name__, []
-    with contextlib.suppress(Exception):
-        message += ": " + str(error)[:400].encode(errors="replace").decode()
-        if sys.version_info >= (3, 10) and isinstance(error, AttributeError) and error.name:
-            names = [name for name in dir(error.obj) if not name.startswith("__")]
-    return {"message": message, "frames": frames[-30:], "names": names}

@@ -29,7 +29,7 @@ class Watch:
     def __init__(self, places: list[dict[str, Any]], functions: Functions) -> None:
         # (place, from line, to line), where line 0 is outside the function.
         self.steps: set[tuple[int, int, int]] = set()
-        # A checksum of what came out, for each test or probe.
+        # A checksum of what came out, for each test.
         self.values: dict[str, int] = {}
         self._places = places
         self._functions = functions
@@ -91,13 +91,14 @@ class Watch:
             arguments = {name: copied(frame.f_locals[name]) for name in names}
             self._samples.setdefault(f"{place} {outline(arguments, 3)}", (place, functions[0], arguments))
 
-    def probe(self) -> None:
-        """Calls the functions with arguments next to those that the tests gave them."""
+    def probe(self) -> dict[str, int]:
+        """Checksums of what the functions give for arguments next to those that the tests gave them."""
 
         def refuse(event: object, _: object) -> None:
             if not isinstance(event, str) or event.startswith(EFFECTS):
                 raise Refused
 
+        values = {}
         signal.signal(signal.SIGVTALRM, refuse)
         sys.addaudithook(refuse)
         for place, function, arguments in self._samples.values():
@@ -106,7 +107,8 @@ class Watch:
                     varied = {key: copied(item) for key, item in {**arguments, name: neighbour}.items()}
                     key = f"probe {place} {zlib.crc32(outline(varied, 3).encode())}"
                     with contextlib.suppress(Refused):
-                        self.values[key] = zlib.crc32(outcome(function, varied).encode())
+                        values[key] = zlib.crc32(outcome(function, varied).encode())
+        return values
 
 
 def outcome(function: FunctionType, arguments: dict[str, Any]) -> str:

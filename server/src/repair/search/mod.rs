@@ -1,0 +1,245 @@
+//! The course of a search: tracing more tests, trying edits, looking further afield, and when to stop.
+
+mod angles;
+mod chains;
+mod rounds;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::time::timeout;
+
+use self::angles::Angle;
+use super::candidate::Change;
+use super::findings::{Findings, is_clear};
+use super::forks::Forks;
+use super::outcome::Outcome;
+use super::plan::Planner;
+use super::queue::Queue;
+use super::survey::{self, Survey};
+use super::suspicion::Suspicion;
+use super::trial::Trials;
+use super::vet::{Survivor, Vet};
+use super::{Problem, TIME_LIMIT, compare};
+use crate::display::count;
+use crate::runner::{End, Failure, Lines, RunReport, Selection, TestId};
+use crate::workspace::RelPath;
+
+/// Of the time limit, this much is kept for comparing the survivors.
+const COMPARING: Duration = Duration::from_secs(8);
+const MOST_TRACING: Duration = Duration::from_secs(12);
+/// Tracing in a fresh process costs many trials, so it waits until they have had this long.
+const COLD_HEAD_START: Duration = Duration::from_secs(6);
+/// Edits are made for this many lines at a time.
+const LINES_AT_ONCE: usize = 150;
+/// An edit with lower odds would not be believed if it passed.
+const LEAST_ODDS: f64 = 0.004;
+/// In trials in a shared fork: for one way of looking, and for the whole search.
+const EFFORT_PER_ANGLE: f64 = 3000.0;
+const MOST_EFFORT: f64 = 6000.0;
+const MOST_APART: usize = 3;
+
+struct Search<'a> {
+    problem: &'a Problem<'a>,
+    survey: Survey,
+    planner: Planner<'a>,
+    trials: Trials<'a>,
+    vet: Vet<'a>,
+    lead: Lead,
+    /// What is left to try when the lead gives nothing. The next is last.
+    angles: Vec<Angle>,
+    queue: Queue,
+    /// For the length of a candidate, how many such have been taken further.
+    steps: BTreeMap<usize, usize>,
+    survivors: Vec<Survivor>,
+    spent: Spent,
+}
+
+/// The failing test that edits are made for and screened with.
+#[derive(Default)]
+struct Lead {
+    test: TestId,
+    failure: Failure,
+    /// The attributes of an object that lacked one.
+    names: Vec<String>,
+    suspicion: Suspicion,
+    /// The lines that edits have been made for, and those edits.
+    done: BTreeSet<(RelPath, u32)>,
+    changes: Vec<Change>,
+}
+
+#[derive(Default)]
+struct Spent {
+    tried: usize,
+    effort: f64,
+    /// The effort at which the next angle is due.
+    patience: f64,
+    tracing: Duration,
+    trying: Duration,
+    /// The `effort` and `trying` that it took to find the best survivor.
+    until_best: (f64, Duration),
+    ran_out: bool,
+}
+
+/// Also returns what was learned of the suite. `progress` gets a line now and then. Dropping the future ends every
+/// process of the search.
+pub async fn search(
+    problem: &Problem<'_>,
+    mut forks: Option<Forks>,
+    progress: &(dyn Fn(String) + Sync),
+) -> Result<(Findings, RunReport)> {
+    let started = Instant::now();
+    let known = problem.evidence.survey.as_ref();
+    if forks.is_none() {
+        forks = survey::warm_up(problem, known).await.map(|(forks, _)| forks);
+    }
+    let mut survey = Survey { report: known.unwrap_or(problem.report).clone(), is_partial: false };
+    survey.is_partial = match &forks {
+        Some(forks) => forks.has_untraced(),
+        None => survey.report.end == End::OutOfBudget && survey.covered().any(|(.., passed)| passed),
+    };
+    let mut search = Search {
+        problem,
+        survey,
+        planner: Planner::new(problem),
+        angles: if forks.is_some() { vec![Angle::Imports, Angle::OtherTest] } else { Vec::new() },
+        trials: Trials::new(problem, forks).await?,
+        vet: Vet::new(problem),
+        lead: Lead::default(),
+        queue: Queue::default(),
+        steps: BTreeMap::new(),
+        survivors: Vec::new(),
+        spent: Spent { patience: EFFORT_PER_ANGLE, ..Spent::default() },
+    };
+    let whole = async {
+        search.begin().await?;
+        loop {
+            search.run(started + TIME_LIMIT - COMPARING, progress).await?;
+            compare::rank(&mut search.survivors, &search.survey, &mut search.trials, &mut search.vet).await?;
+            // What seemed clear may not be so after a closer look.
+            if search.spent.ran_out || search.spent.effort >= MOST_EFFORT || !search.trace_more().await? {
+                return anyhow::Ok(());
+            }
+        }
+    };
+    let is_cut = timeout(TIME_LIMIT.saturating_sub(started.elapsed()), whole).await.ok().transpose()?.is_none();
+    search.rank();
+    let Search { survivors, spent, survey, .. } = search;
+    let mut findings = Findings::new(problem, &survivors, spent.tried, started.elapsed(), spent.ran_out || is_cut);
+    findings.is_early = survey.is_partial && spent.tracing <= MOST_TRACING;
+    Ok((findings, survey.report))
+}
+
+impl Search<'_> {
+    async fn run(&mut self, deadline: Instant, progress: &(dyn Fn(String) + Sync)) -> Result<()> {
+        let mut reported = Instant::now();
+        while self.spent.effort < MOST_EFFORT {
+            self.spent.ran_out = Instant::now() > deadline;
+            if self.spent.ran_out {
+                break;
+            }
+            if reported.elapsed() > Duration::from_millis(500) {
+                reported = Instant::now();
+                progress(format!("{} tried, {} passing", count(self.spent.tried, "edit"), self.survivors.len()));
+            }
+            let head_start = if self.trials.is_warm() { Duration::ZERO } else { COLD_HEAD_START };
+            let is_due = self.spent.tracing + head_start < self.spent.trying;
+            if is_due && self.trace_more().await? {
+                continue;
+            }
+            if self.survivors.is_empty() && self.spent.effort > self.spent.patience && self.turn().await? {
+                continue;
+            }
+            let started = Instant::now();
+            let has_tried = self.try_more().await?;
+            self.spent.trying += started.elapsed();
+            if !(has_tried || self.trace_more().await? || (self.survivors.is_empty() && self.turn().await?)) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leads with the target that runs the least code.
+    async fn begin(&mut self) -> Result<()> {
+        self.trace_targets_apart().await?;
+        let problem = self.problem;
+        let size = |test: &&TestId| self.survey.lines_of(test).map(size).filter(|size| *size > 0).unwrap_or(usize::MAX);
+        let Some(test) = problem.failing.iter().min_by_key(size) else { return Ok(()) };
+        let look = self.trials.look(test).await;
+        if look.is_none() {
+            self.trials.forks = None;
+        }
+        self.follow(test, problem.report.outcome(test).failure().cloned().unwrap_or_default(), look);
+        let runs_source = |ran: &Lines| ran.keys().any(|path| self.planner.file(path).is_some());
+        if self.trials.is_warm() && !self.survey.lines_of(test).is_some_and(runs_source) {
+            self.turn().await?;
+        }
+        Ok(())
+    }
+
+    /// Some runners give one coverage for all the tests of a run. There each trial takes a build, and it pays to learn
+    /// which lines the targets have in common.
+    async fn trace_targets_apart(&mut self) -> Result<()> {
+        let problem = self.problem;
+        let is_known = problem.failing.len() == 1 && self.survey.covered().next().is_some();
+        let is_traceable =
+            problem.report.end == End::Complete && problem.evidence.suspects().iter().any(|it| !it.ran.is_empty());
+        if !is_known && is_traceable && !self.trials.orders_tests().await? {
+            self.survey.report.coverage = None;
+            for target in problem.failing.iter().take(MOST_APART) {
+                self.survey.add(self.trials.trace_fresh(Selection::Only(vec![target.clone()])).await);
+            }
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, test: &TestId, failure: Failure, look: Option<Outcome>) {
+        let names = look.map(|look| look.names).unwrap_or_default();
+        self.lead = Lead { test: test.clone(), failure, names, ..Lead::default() };
+        self.reweigh();
+    }
+
+    fn suspicion_for(&mut self, test: &TestId, failure: &Failure) -> Suspicion {
+        let once = self.trials.forks.as_ref().and_then(|forks| forks.run_once(test));
+        let suspects = if self.problem.failing.contains(test) { self.problem.evidence.suspects() } else { &[] };
+        Suspicion::of(test, &self.survey, once, suspects).focus(failure, |path| self.planner.file(path))
+    }
+
+    fn reweigh(&mut self) {
+        self.lead.suspicion = self.suspicion_for(&self.lead.test.clone(), &self.lead.failure.clone());
+        self.queue.reweigh(&self.lead.suspicion);
+        for survivor in &mut self.survivors {
+            if let [only] = &survivor.candidate.changes[..] {
+                survivor.candidate.suspicion = self.lead.suspicion.in_change(only);
+            }
+        }
+    }
+
+    /// More of the suite narrows the suspect lines, and rules out more accidents. False if there is no call for it.
+    async fn trace_more(&mut self) -> Result<bool> {
+        let is_settled = !self.problem.is_thorough && is_clear(&self.survivors);
+        if is_settled || !self.survey.is_partial || self.spent.tracing > MOST_TRACING {
+            return Ok(false);
+        }
+        let started = Instant::now();
+        // Each slice costs new forks and fixtures, so they grow.
+        self.trials.trace_more(&mut self.survey, (0.25 + self.spent.tracing.as_secs_f64() / 3.0).min(1.0)).await;
+        self.reweigh();
+        let survivors = std::mem::take(&mut self.survivors);
+        self.vet_all(survivors).await?;
+        self.spent.tracing += started.elapsed();
+        Ok(true)
+    }
+}
+
+fn size(ran: &Lines) -> usize {
+    ran.values().map(Vec::len).sum()
+}
+
+fn by_file(ranked: Vec<(f64, (RelPath, u32))>) -> BTreeMap<RelPath, Vec<u32>> {
+    let mut files: BTreeMap<RelPath, Vec<u32>> = BTreeMap::new();
+    ranked.into_iter().for_each(|(_, (path, line))| files.entry(path).or_default().push(line));
+    files
+}
