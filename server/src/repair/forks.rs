@@ -14,6 +14,7 @@ use crate::runner::{Failure, Frame, Lines, RunReport, Stage, TestId, Verdict, Wa
 use crate::syntax::{field_text, lines};
 use crate::workspace::RelPath;
 
+pub const STOPPED: &str = "it crashed, or ran out of time";
 const START: Duration = Duration::from_secs(18);
 /// Processor seconds for a test whose time is not known, and which may never end.
 const FIRST_LOOK: f64 = 3.0;
@@ -317,8 +318,6 @@ impl Forks {
         }
     }
 }
-
-const STOPPED: &str = "it crashed, or ran out of time";
 
 /// The type of the exception, or None if the test did not fail.
 fn kind_of_failure(part: &Part) -> Option<&str> {

@@ -1,8 +1,8 @@
 //! What is known of the suite without any edit: which tests pass, and the lines of each. It grows during the search.
 
-use super::forks::Forks;
+use super::forks::{Forks, STOPPED};
 use crate::evidence::{Case, worth_collecting};
-use crate::runner::{End, Lines, RunReport, Selection, TestId};
+use crate::runner::{End, Lines, RunReport, Selection, TestId, Verdict};
 use crate::workspace::RelPath;
 
 /// Seconds of tracing before any edit is tried.
@@ -60,6 +60,9 @@ pub async fn warm_up(case: &Case<'_>, traced: Option<&RunReport>) -> Option<(For
 /// For a run that will do nothing but search: the forks, and a short survey made in them, which takes the place of the
 /// evidence's longer one. None unless every target has failed in them again.
 pub async fn scout(case: &Case<'_>) -> Option<(Forks, RunReport)> {
+    if case.report.end != End::Complete || case.report.elapsed >= case.lab.stage.settings.test_timeout.duration() {
+        return None;
+    }
     let (mut forks, is_whole) = warm_up(case, None).await?;
     let listed = if is_whole { forks.tests().to_vec() } else { Vec::new() };
     let mut report = RunReport { listed, end: End::OutOfBudget, ..RunReport::default() };
@@ -70,6 +73,7 @@ pub async fn scout(case: &Case<'_>) -> Option<(Forks, RunReport)> {
             break;
         }
     }
-    let has_failed = |test| report.results.get(test).is_some_and(|verdict| verdict.failure().is_some());
+    // This is also the run that shows a flaky target, so one that was only stopped does not count.
+    let has_failed = |test| report.results.get(test).and_then(Verdict::failure).is_some_and(|it| it.message != STOPPED);
     case.failing.iter().all(has_failed).then_some((forks, report))
 }

@@ -19,7 +19,9 @@ const FEWEST_OTHERS: usize = 2;
 const OTHER_FAILURES: usize = 12;
 /// An edit with less than this share of a survivor's score is no serious rival.
 const RIVAL: f64 = 0.2;
-const OPEN_RIVAL: f64 = 0.06;
+/// Where the line is agreed on, or one test is all the evidence, the odds say less about which edit was meant.
+const RIVAL_ON_THE_LINE: f64 = 0.15;
+const RIVAL_FOR_ONE_TEST: f64 = 0.06;
 /// From this score, the code would look wrong even without a failing test.
 const GLARING: f64 = 3.0;
 
@@ -52,10 +54,12 @@ impl Survivor {
 
     /// Whether an edit with this score, or these odds, could be the fix in this one's place.
     pub fn is_rivalled_by(&self, other: &Candidate, score: f64) -> bool {
-        // Where the line is agreed on, or one test is all the evidence, the odds of two edits say little about which was
-        // meant.
-        let is_open = self.shares_lines_with(other) || (self.is_alone && self.score() < GLARING);
-        score >= self.score() * if is_open { OPEN_RIVAL } else { RIVAL }
+        let share = match self.shares_lines_with(other) {
+            true => RIVAL_ON_THE_LINE,
+            false if self.is_alone && self.score() < GLARING => RIVAL_FOR_ONE_TEST,
+            false => RIVAL,
+        };
+        score >= self.score() * share
     }
 
     /// Whether this one mends what the other does, and a test that the other leaves failing or does not even reach.

@@ -49,7 +49,8 @@ class Trials:
             if len(counts) == 2:
                 part["lines"] = by_file((counts[0] - counts[1]) + (counts[1] - counts[0]))
             yield part
-            if part["seconds"] > SLOWEST_SHARED:
+            # A plugin may object to a collector in the place of the next test.
+            if part["seconds"] > SLOWEST_SHARED or not part["is_torn_down"]:
                 break
         self._tear_down(item)
 
@@ -136,7 +137,7 @@ class Trials:
             fault = fault or {"message": "did not pass", "frames": [], "names": []}
         elif any(report.skipped or hasattr(report, "wasxfail") for report in reports):
             end = "skipped"
-        return {"end": end, "fault": fault, "seconds": self._now() - started}
+        return {"end": end, "fault": fault, "seconds": self._now() - started, "is_torn_down": not reports[-1].failed}
 
     def _tear_down(self, item: Any) -> None:
         """A fixture may hold something outside this process, such as a container."""
