@@ -104,7 +104,7 @@ impl Suspicion {
         });
         let texts: Vec<Vec<&str>> = files.iter().map(|file| file.text.lines().collect()).collect();
         // For each field, and each variable with its file, the suspect lines that read it.
-        let mut read: BTreeMap<(&str, Option<usize>), Vec<(u32, f64)>> = BTreeMap::new();
+        let mut read: BTreeMap<_, Vec<(u32, f64)>> = BTreeMap::new();
         let key = |name, file| (name, Some(file).filter(|_| !str::starts_with(name, '.')));
         for (number, (file, text)) in files.iter().zip(&texts).enumerate() {
             let Some(weights) = self.0.get_mut(&file.path) else { continue };
