@@ -90,7 +90,11 @@ class Editor:
         try:
             while header := self.process.stdout.readline():
                 assert self.process.stdout.readline() == b"\r\n", f"stdout holds more than protocol: {header!r}"
-                self._inbox.put(json.loads(self.process.stdout.read(int(header.removeprefix(b"Content-Length:")))))
+                length = int(header.removeprefix(b"Content-Length:"))
+                body = self.process.stdout.read(length)
+                # A server that is killed may stop in the middle of a message.
+                if len(body) == length:
+                    self._inbox.put(json.loads(body))
         finally:
             self._inbox.put(None)
 
