@@ -96,10 +96,10 @@ def attempt(name: str, project: Path, target: str, file: str, good: bytes, suite
 
 def cold_run(project: Path, *arguments: str) -> float:
     """The quicker of two runs of bare pytest."""
-    command, times = [str(project / ".venv/bin/python"), "-m", "pytest", "-q", "--tb=no", *arguments], []
+    times = []
     for _ in range(2):
         started = time.monotonic()
-        subprocess.run(command, cwd=project, capture_output=True)
+        slips.pytest(project, "--continue-on-collection-errors", *arguments)
         times.append(time.monotonic() - started)
     return min(times)
 

@@ -10,6 +10,7 @@ Kinds and libraries take turns; the place is drawn from all that fit. A seed's s
 from __future__ import annotations
 
 import ast
+import functools
 import itertools
 import json
 import random
@@ -268,16 +269,30 @@ def possible(case: cases.Case, project: Path, kind: str) -> list[list[Slip]]:
     return list(places.values())
 
 
+def pytest(project: Path, *arguments: str) -> str:
+    command = [str(project / ".venv/bin/python"), "-m", "pytest", "-q", "--tb=no", "--color=no", "-rfE", *arguments]
+    return subprocess.run(command, cwd=project, capture_output=True, text=True, timeout=90).stdout
+
+
+@functools.cache
+def already_broken(project: Path, *arguments: str) -> list[str]:
+    """Arguments that leave out the test files which fail without any slip, as some do under a newer pytest."""
+    output = pytest(project, "--continue-on-collection-errors", *arguments)
+    if not re.search(r"\d passed", output):
+        sys.exit(f"No test of {project.name} passes, so no slip could be caught:\n{output}")
+    return [f"--ignore={file}" for file in re.findall(r"(?m)^(?:FAILED|ERROR) ([^\s:]+)", output)]
+
+
 def caught_by(case: cases.Case, project: Path, slip: Slip) -> str | None:
     """The first test that fails with the slip. One that breaks the import or hangs the suite is not used."""
     path = project / slip.file
     good = path.read_bytes()
+    left_out = already_broken(project, *case.test_args)
     path.write_bytes(slip.planted(good))
-    command = [str(project / ".venv/bin/python"), "-m", "pytest", "-x", "-q", "--tb=no", "-rf", *case.test_args]
     try:
         for stale in path.parent.glob(f"__pycache__/{path.stem}.*"):
             stale.unlink()
-        output = subprocess.run(command, cwd=project, capture_output=True, text=True, timeout=90).stdout
+        output = pytest(project, "-x", *case.test_args, *left_out)
     except subprocess.TimeoutExpired:
         return None
     finally:
