@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import gc
 import glob
 import importlib
 import os
@@ -227,6 +228,11 @@ class Plugin:
         self.session.finish_test()
         if nextitem is not None and not self.session.has_time_for(self._id(nextitem)):
             item.session.shouldstop = "the time for checking is used up"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        # On their way out, pytest and Python would search everything that was collected for garbage, several times.
+        gc.freeze()
 
     def pytest_internalerror(self, excinfo: Any) -> None:
         self.session.could_not_start(excinfo.value)
