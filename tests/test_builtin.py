@@ -52,6 +52,36 @@ def test_edits_that_the_tests_cannot_tell_apart_give_a_warning_with_the_runner_u
     assert "`return b - a` (lib.py:2)" in " ".join(result.json["warnings"])
 
 
+def test_equally_likely_edits_in_different_places_are_shown_and_none_is_chosen(new_project):
+    source = "def start():\n    return 5\n\n\ndef end():\n    return 8\n"
+    result = new_project({"lib.py": source, "test_lib.py": checks("start() + end() == 14")}).fix()
+    assert (result.json["ending"], result.json["diff"]) == ("gave_up", "")
+    assert "`return 6`" in result.json["summary"] and "`return 9`" in result.json["summary"]
+
+
+def test_a_check_that_contradicts_its_branch_is_mended_before_a_guard_is_added(new_project):
+    source = """
+        def total(prices, extra=None):
+            if extra is not None:
+                extra = []
+            return sum(prices) + len(extra)
+    """
+    result = new_project({"lib.py": source, "test_lib.py": checks("total([]) == 0")}).fix()
+    assert (added(result), result.json["warnings"]) == (["if extra is None:"], [])
+
+
+def test_a_suite_that_only_one_process_can_import_is_fixed_all_the_same(new_project, tmp_path):
+    lock = tmp_path / "lock"
+    lock.touch()
+    conftest = f"import fcntl\n\nheld = open({str(lock)!r})\nfcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
+    tests = checks("add(2, 3) == 5", "add(1, 0) == 1")
+    project = new_project(
+        {"lib.py": "def add(a, b):\n    return a - b\n", "test_lib.py": tests, "conftest.py": conftest}
+    )
+    result = project.fix("test_lib.py::test_0")
+    assert (added(result), result.json["tests"]["fixed"]) == (["return a + b"], ["test_lib.py::test_0"])
+
+
 def test_edits_that_behave_alike_are_one_fix(new_project):
     source = "def is_adult(age):\n    return age > 18\n"
     tests = checks("is_adult(18)", "not is_adult(17)", "is_adult(40)")
@@ -80,6 +110,12 @@ def test_an_edit_that_makes_a_condition_constant_is_not_offered(new_project):
             ["city({'name': 'Ada', 'address': 'Gent'}) == 'Gent'"],
             "return user['address']",
             id="key",
+        ),
+        pytest.param(
+            "LIMITS = dict(soft_limit=5)\n\n\ndef soft():\n    return LIMITS['soft_lim']\n",
+            ["soft() == 5"],
+            "return LIMITS['soft_limit']",
+            id="key of a global",
         ),
         pytest.param(
             "import functools\n\n\nclass Base:\n    def size(self):\n        return 4\n\n\nclass Box(Base):\n"

@@ -48,6 +48,12 @@ struct Run<'a> {
     gate: Gate<'a>,
 }
 
+impl Run<'_> {
+    fn is_search(&self) -> bool {
+        self.model.only_searches() && self.task.goal == Goal::FixCode
+    }
+}
+
 /// Always ends with an `AgentEnd` event, and never changes the user's files.
 pub async fn run(task: &Task, model: &dyn Model, frontend: Arc<dyn Frontend>, cancel: &CancellationToken) -> Outcome {
     let journal = Journal::new(frontend);

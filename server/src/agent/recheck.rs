@@ -15,7 +15,7 @@ pub async fn run_tests(task: &Task, frontend: Arc<dyn Frontend>) -> Result<Vec<(
     let journal = Journal::new(frontend);
     journal.secrets.learn_environment();
     let lab = journal.phase(Phase::Snapshot, open_lab(task, &journal)).await?;
-    let runs = journal.phase(Phase::Reproduce, reproduce::run_targets(task, &lab, &journal)).await?;
+    let runs = journal.phase(Phase::Reproduce, reproduce::run_targets(task, &lab, &journal, false)).await?;
     Ok(journal.masked(runs.into_iter().flat_map(|run| run.verdicts).collect()))
 }
 

@@ -6,8 +6,9 @@ use super::journal::Journal;
 use super::ledger::{Ledger, Stop};
 use super::{Ending, Event, Phase, Run, Task};
 use crate::display::{count, list, nearest, one_line};
-use crate::evidence;
+use crate::evidence::{self, Case};
 use crate::oracle::{run_all, verdicts};
+use crate::repair::HeadStart;
 use crate::runner::{End, Failure, Lab, RunReport, Suite, TestId, Verdict, resolve};
 use crate::workspace::Patch;
 
@@ -22,6 +23,7 @@ pub struct Group {
     pub report: RunReport,
     /// Whether other tests ran before these in `report`.
     had_company: bool,
+    pub head_start: Option<HeadStart>,
 }
 
 impl Group {
@@ -39,21 +41,24 @@ pub struct SuiteRun {
     asked: Vec<TestId>,
     report: RunReport,
     pub verdicts: Vec<(TestId, Verdict)>,
+    head_start: Option<HeadStart>,
 }
 
-/// Runs the task's targets on the user's code. A target that matches no test is an error.
-pub async fn run_targets(task: &Task, lab: &Lab, journal: &Journal) -> Result<Vec<SuiteRun>> {
+/// Runs the task's targets on the user's code. A target that matches no test is an error. `is_search` says that
+/// only the built-in search will follow.
+pub async fn run_targets(task: &Task, lab: &Lab, journal: &Journal, is_search: bool) -> Result<Vec<SuiteRun>> {
     let suites = resolve(lab.shadow(), &task.folder, &task.targets, &task.config.settings)?;
     let is_one_of_many = suites.len() > 1 && suites.iter().flat_map(|(_, asked)| asked).all(TestId::is_scope);
+    let wants_head_start = is_search && suites.len() == 1;
     let (mut runs, mut problem) = (Vec::new(), None);
     for (suite, asked) in suites {
-        let ran = run_suite(lab, &suite, &asked)
+        let ran = run_suite(lab, &suite, &asked, wants_head_start)
             .await
             .map_err(|error| anyhow::Error::msg(lab.shadow().hide(&format!("{error:#}"))));
         match ran {
-            Ok(report) => {
+            Ok((report, head_start)) => {
                 evidence::note_passes(lab, &report, &task.config.dirs.project_data(&task.root)).await;
-                runs.push(SuiteRun { verdicts: verdicts(&report, &asked), suite, asked, report });
+                runs.push(SuiteRun { verdicts: verdicts(&report, &asked), suite, asked, report, head_start });
             }
             Err(error) if is_one_of_many => {
                 journal.notice(format!("Left out the tests of {suite:?}: {error}"));
@@ -80,12 +85,31 @@ pub async fn run_targets(task: &Task, lab: &Lab, journal: &Journal) -> Result<Ve
     Ok(runs)
 }
 
-async fn run_suite(lab: &Lab, suite: &Suite, asked: &[TestId]) -> Result<RunReport> {
-    let report = run_all(lab, suite, &Patch::default(), asked, None).await?;
+async fn run_tests(
+    lab: &Lab,
+    suite: &Suite,
+    base: &Patch,
+    tests: &[TestId],
+    wants_head_start: bool,
+) -> Result<(RunReport, Option<HeadStart>)> {
+    let run = || run_all(lab, suite, base, tests, None);
+    match wants_head_start {
+        true => HeadStart::beside(Case { lab, suite, base, failing: tests, report: &RunReport::default() }, run).await,
+        false => Ok((run().await?, None)),
+    }
+}
+
+async fn run_suite(
+    lab: &Lab,
+    suite: &Suite,
+    asked: &[TestId],
+    wants_head_start: bool,
+) -> Result<(RunReport, Option<HeadStart>)> {
+    let (report, head_start) = run_tests(lab, suite, &Patch::default(), asked, wants_head_start).await?;
     let has_result =
         |id: &&TestId| report.results.keys().any(|other| id.covers(other) || (other.is_scope() && other.covers(id)));
     let Some(unmatched) = asked.iter().find(|id| !has_result(id)).filter(|_| report.end == End::Complete) else {
-        return Ok(report);
+        return Ok((report, head_start));
     };
     let known = suite.discover(&unmatched.file, &lab.shadow().text(&unmatched.file).unwrap_or_default());
     let advice = match nearest(&unmatched.name, known.iter().map(|test| test.name.as_str())) {
@@ -96,7 +120,7 @@ async fn run_suite(lab: &Lab, suite: &Suite, asked: &[TestId]) -> Result<RunRepo
 }
 
 pub async fn targets(run: &Run<'_>) -> Result<Reproduced> {
-    let runs = run_targets(run.task, &run.lab, run.journal).await?;
+    let mut runs = run_targets(run.task, &run.lab, run.journal, run.is_search()).await?;
     let mut groups = Vec::new();
     for SuiteRun { suite, report, verdicts, .. } in &runs {
         let failing: Vec<TestId> =
@@ -111,11 +135,17 @@ pub async fn targets(run: &Run<'_>) -> Result<Reproduced> {
             let had_company = results.len() < report.results.len();
             let report =
                 RunReport { results, end: report.end.clone(), output: report.output.clone(), ..RunReport::default() };
-            groups.push(Group { suite: suite.clone(), failing: failing.to_vec(), report, had_company });
+            groups.push(Group {
+                suite: suite.clone(),
+                failing: failing.to_vec(),
+                report,
+                had_company,
+                head_start: None,
+            });
         }
     }
-    if let ([group], [only]) = (groups.as_mut_slice(), runs.as_slice()) {
-        group.report = only.report.clone();
+    if let ([group], [only]) = (groups.as_mut_slice(), runs.as_mut_slice()) {
+        (group.report, group.head_start) = (only.report.clone(), only.head_start.take());
     }
     if groups.is_empty() {
         nothing_fails(run, &runs).await.map(Reproduced::Nothing)
@@ -167,10 +197,12 @@ pub fn flaky(tests: &[TestId]) -> Stop {
 pub async fn again(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result<Option<Group>> {
     let base = ledger.patch();
     if !base.is_empty() || group.had_company {
-        let rerun = run_all(&run.lab, &group.suite, &base, &group.failing, None);
-        group.report = run.journal.phase(Phase::Reproduce, rerun).await?;
+        group.head_start = None;
+        let rerun = run_tests(&run.lab, &group.suite, &base, &group.failing, run.is_search());
+        (group.report, group.head_start) = run.journal.phase(Phase::Reproduce, rerun).await?;
         let mut passing: Vec<TestId> = group.failing.extract_if(.., |id| group.report.outcome(id).passed()).collect();
         if !base.is_empty() && !passing.is_empty() {
+            group.head_start = None;
             let unpatched = run_all(&run.lab, &group.suite, &Patch::default(), &passing, None).await?;
             ledger.add_bystanders(passing.extract_if(.., |id| !unpatched.outcome(id).passed()).collect());
         }

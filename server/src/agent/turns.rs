@@ -25,11 +25,11 @@ const MOST_CLAIMS: u32 = 3;
 
 /// Ends with an entry or a stop in the ledger. An error ends the whole run.
 pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result<()> {
+    let head_start = group.head_start.take();
     let (task, lab, journal, base) = (run.task, &*run.lab, run.journal, ledger.patch());
     let case = Case { lab, suite: &group.suite, base: &base, failing: &group.failing, report: &group.report };
     let gathering = async {
-        let is_search = run.model.only_searches() && task.goal == Goal::FixCode;
-        let (forks, survey) = if is_search { repair::scout(&case).await } else { None }.unzip();
+        let (forks, survey) = if run.is_search() { repair::scout(&case, head_start).await } else { None }.unzip();
         (evidence::gather(&case, &task.config.dirs.project_data(&task.root), survey).await, forks)
     };
     let (evidence, forks) = journal.phase(Phase::Evidence, gathering).await;

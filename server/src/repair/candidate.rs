@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use tree_sitter::{Node, Tree};
+use tree_sitter::{InputEdit, Node, Point, Tree};
 
 use super::edit::{Edit, Family, apply, indentation, line_end, line_start};
+use super::words::Words;
 use crate::runner::TestId;
 use crate::syntax::{Language, ancestors, field_text, is_function, lines};
 use crate::workspace::{Patch, RelPath, Shadow};
@@ -18,12 +19,37 @@ pub struct File {
     pub language: Language,
     pub text: String,
     pub tree: Tree,
+    words: OnceLock<Words>,
 }
 
 impl File {
     pub fn parse(path: RelPath, text: String) -> Option<Self> {
         let language = Language::of(path.as_str())?;
-        Some(Self { tree: language.parse(&text)?, path, language, text })
+        Some(Self { tree: language.parse(&text)?, path, language, text, words: OnceLock::new() })
+    }
+
+    pub fn words(&self) -> &Words {
+        self.words.get_or_init(|| Words::of(self.tree.root_node(), &self.text))
+    }
+
+    /// The file after `edits`. Only what they touch is parsed anew.
+    pub fn with(&self, edits: &[&Edit]) -> Option<Self> {
+        let text = apply(&self.text, 0..self.text.len(), edits.iter().copied());
+        let start_byte = edits.iter().map(|edit| edit.range.start).min()?;
+        let old_end_byte = edits.iter().map(|edit| edit.range.end).max()?;
+        let new_end_byte = old_end_byte + text.len() - self.text.len();
+        let point = |text: &str, at| Point::new(text[..at].matches('\n').count(), at - line_start(text, at));
+        let mut old = self.tree.clone();
+        old.edit(&InputEdit {
+            start_byte,
+            old_end_byte,
+            new_end_byte,
+            start_position: point(&text, start_byte),
+            old_end_position: point(&self.text, old_end_byte),
+            new_end_position: point(&text, new_end_byte),
+        });
+        let tree = self.language.parser()?.parse(&text, Some(&old))?;
+        Some(Self { path: self.path.clone(), language: self.language, text, tree, words: OnceLock::new() })
     }
 
     pub fn edited<'a>(&self, edits: impl IntoIterator<Item = &'a Edit>) -> String {
@@ -55,6 +81,8 @@ pub struct Change {
     pub edit: Edit,
     /// The line with coverage that stands for its own, and the share of that line's suspicion that it gets.
     pub anchor: Option<(u32, f64)>,
+    /// The factor in its odds that stands for what it may do to its function's smells, which takes a parse to know.
+    pub hope: f64,
 }
 
 impl Change {
@@ -101,7 +129,11 @@ impl Candidate {
     /// Its odds once it has passed. A line that few tests blame is seldom where an edit passes, but one that passes there
     /// all the same has lost little.
     pub fn plausibility(&self) -> f64 {
-        self.odds * self.suspicion.powf(0.25)
+        self.odds * self.suspicion.powf(0.4)
+    }
+
+    pub fn places(&self) -> Vec<(&RelPath, u32)> {
+        self.changes.iter().map(Change::place).collect()
     }
 
     pub fn fingerprint(&self) -> u64 {

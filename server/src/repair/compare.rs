@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::candidate::{Candidate, Change};
+use super::edit::Family;
 use super::outcome::{Job, Outcome};
 use super::survey::{Survey, has_line};
 use super::trial::Trials;
@@ -17,6 +18,8 @@ const MOST_COMPARED: usize = 6;
 /// Seconds of passing tests to watch one survivor in, and several.
 const WATCHING_ONE: f64 = 0.1;
 const WATCHING_RIVALS: f64 = 0.5;
+/// Two names that agree in every test still mean different things, so from this share of the odds both are kept.
+const NEAR_TIE: f64 = 0.5;
 
 /// Drops the survivors that prove to be accidents, and those that behave as a better one does.
 pub async fn rank(
@@ -25,7 +28,6 @@ pub async fn rank(
     trials: &mut Trials<'_>,
     vet: &mut Vet<'_>,
 ) -> Result<()> {
-    let mut watched = BTreeSet::new();
     loop {
         survivors.sort_by(|left, right| right.score().total_cmp(&left.score()));
         let Some(best) = survivors.first() else { return Ok(()) };
@@ -34,10 +36,10 @@ pub async fn rank(
             best.is_rivalled_by(candidate, survivors[*it].score()) && trials.is_quick(candidate)
         };
         let close: Vec<_> = (0..survivors.len()).filter(is_close).take(MOST_COMPARED).collect();
-        let unwatched = close.iter().filter(|it| watched.insert(survivors[**it].candidate.fingerprint()));
-        if unwatched.count() == 0 {
+        if close.iter().all(|it| survivors[*it].is_watched) {
             return Ok(());
         }
+        close.iter().for_each(|it| survivors[*it].is_watched = true);
         let dropped = watch(survivors, &close, survey, trials, vet).await?;
         let mut places = 0..;
         survivors.retain(|_| places.next().is_some_and(|place| !dropped.contains(&place)));
@@ -93,9 +95,9 @@ async fn watch(
         };
         // Edits in different functions can differ in effects that no value shows.
         let is_same = |(other, seen): &(&Candidate, &Outcome)| {
-            let places = [candidate, other].map(|it| it.changes.iter().map(Change::place).collect::<Vec<_>>());
             let is_aligned = candidate.changes.iter().chain(&other.changes).all(|change| change.growth() == 0);
-            places[0] == places[1]
+            candidate.places() == other.places()
+                && (names(candidate) == names(other) || candidate.plausibility() < NEAR_TIE * other.plausibility())
                 && (!is_aligned || seen.steps == outcome.steps)
                 && steady.keys().any(|key| outcome.values.contains_key(key))
                 && !differ(&seen.values, &outcome.values, &steady)
@@ -107,9 +109,17 @@ async fn watch(
         }
         survivors[place].disturbs = differ(&unedited.values, &outcome.values, &steady);
         survivors[place].deadens = is_exhaustive && deadens(candidate, &watch, &unedited.steps, &outcome.steps);
+        survivors[place].diverts = lost_lines(candidate, &watch, &unedited.steps, &outcome.steps);
         survivors[place].skirts = skirted(candidate, &watch, survey, &outcome.steps).filter(|_| has_all_failing);
     }
     Ok(dropped)
+}
+
+/// The names that a candidate brings in.
+fn names(candidate: &Candidate) -> Vec<(u32, &str)> {
+    let renames =
+        |it: &&Change| matches!(it.edit.family, Family::Variable | Family::Member | Family::Key | Family::Spelling);
+    candidate.changes.iter().filter(renames).map(|it| (it.edit.line, &*it.edit.text)).collect()
 }
 
 /// Whether two runs differ in one of the `steady` values that both have.
@@ -125,13 +135,23 @@ fn aligned<'a>(candidate: &'a Candidate, watched: &[&Change], steps: &Steps) -> 
     (!steps.is_empty() && !change.edit.text.contains('\n') && change.growth() == 0).then_some((change, steps))
 }
 
+fn reached(steps: &[(u32, u32)]) -> BTreeSet<u32> {
+    steps.iter().map(|(_, to)| *to).collect()
+}
+
+fn lost_lines(candidate: &Candidate, watched: &[&Change], before: &Steps, after: &Steps) -> usize {
+    let [Some((_, before)), Some((_, after))] = [before, after].map(|steps| aligned(candidate, watched, steps)) else {
+        return 0;
+    };
+    reached(&before).difference(&reached(&after)).count()
+}
+
 /// Whether a line that passing tests ran now never runs, or a condition that went both ways now goes one.
 fn deadens(candidate: &Candidate, watched: &[&Change], before: &Steps, after: &Steps) -> bool {
     let [Some((change, before)), Some((_, after))] = [before, after].map(|steps| aligned(candidate, watched, steps))
     else {
         return false;
     };
-    let reached = |steps: &[(u32, u32)]| steps.iter().map(|(_, to)| *to).collect::<BTreeSet<_>>();
     let ways = |steps: &[(u32, u32)]| steps.iter().filter(|(from, _)| *from == change.edit.line).count();
     let is_branch = |line: &str| ["if ", "elif ", "while "].iter().any(|word| line.trim_start().starts_with(word));
     let on_branch = change.file.text.lines().nth(change.edit.line as usize - 1).is_some_and(is_branch);

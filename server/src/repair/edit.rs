@@ -60,7 +60,7 @@ pub struct Edit {
     /// The line that the edit is about, counted from 1.
     pub line: u32,
     pub family: Family,
-    /// How likely this slip is on a line that is at fault. `<` for `<=` is 1.
+    /// How likely this slip is on a line that is at fault. An everyday one, such as `+` for `-`, is near 1.
     pub odds: f64,
 }
 

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Problem;
 use super::candidate::{Candidate, Change};
-use super::edit::{Edit, apply, line_end, line_start};
-use super::vet::Survivor;
+use super::edit::{Edit, Family, apply, line_end, line_start};
+use super::vet::{GLARING, Survivor};
 use crate::display::{count, list, one_line};
 use crate::evidence::Suspect;
 use crate::workspace::Patch;
@@ -17,6 +17,9 @@ const MOST_SHOWN: usize = 4;
 const CLEAR: f64 = 0.3;
 /// Among this many close rivals, the best is only shown.
 const CROWD: usize = 4;
+/// Or when they add up to these shares of its score. On the right line, even the wrong edit shows the way.
+const CONTEST_OF_PLACE: f64 = 0.6;
+const CONTEST_OF_WORDING: f64 = 1.5;
 /// Of many edits, some satisfy one test by chance. The bar for showing one reaches its full height once this many were tried.
 const MANY: f64 = 100.0;
 
@@ -82,7 +85,9 @@ impl Findings {
         elapsed: Duration,
         ran_out: bool,
     ) -> Self {
-        let bars = |survivor: &Survivor| Bars::of(problem.failing.len() + survivor.mends.len(), tried);
+        // Tests that an edit mends say little for it if others like them still fail.
+        let witnesses = |it: &Survivor| problem.failing.len() + if it.leaves.is_empty() { it.mends.len() } else { 0 };
+        let bars = |survivor: &Survivor| Bars::of(witnesses(survivor), tried);
         let fix = |survivor: &Survivor| {
             let Survivor { candidate, mends, .. } = survivor;
             let titles: Vec<_> = candidate.changes.iter().map(title).collect();
@@ -102,7 +107,7 @@ impl Findings {
             fixes: survivors.iter().filter_map(fix).take(MOST_SHOWN).collect(),
             is_credible: survivors
                 .first()
-                .is_some_and(|best| best.score() >= bars(best).credible && rivals(best, survivors).count() < CROWD),
+                .is_some_and(|best| best.score() >= bars(best).credible && !is_contested(best, survivors)),
             suspects: Vec::new(),
             tried,
             elapsed,
@@ -119,7 +124,22 @@ impl Findings {
 
 /// Whether the best survivor is so far ahead that a longer look would hardly change the answer.
 pub(super) fn is_clear(survivors: &[Survivor]) -> bool {
-    survivors.first().is_some_and(|best| best.leaves.is_empty() && doubts(best, survivors, CLEAR).is_empty())
+    let bar = |best: &Survivor| if best.mends.len() < 2 { CLEAR } else { CLEAR / 3.0 };
+    survivors.first().is_some_and(|best| best.leaves.is_empty() && doubts(best, survivors, bar(best)).is_empty())
+}
+
+/// Whether the best survivor has rivals, and all of them in its own function.
+pub(super) fn has_only_near_rivals(survivors: &[Survivor]) -> bool {
+    let Some(best) = survivors.first() else { return false };
+    let near: Vec<_> = rivals(best, survivors).map(|it| it.candidate.places() == best.candidate.places()).collect();
+    !near.is_empty() && !near.contains(&false)
+}
+
+/// Whether choosing the best would be little more than a guess.
+fn is_contested(best: &Survivor, all: &[Survivor]) -> bool {
+    let (here, elsewhere): (Vec<_>, Vec<_>) = rivals(best, all).partition(|it| best.shares_lines_with(&it.candidate));
+    let share = |some: &[&Survivor]| some.iter().map(|it| it.score()).sum::<f64>() / best.score();
+    here.len() + elsewhere.len() >= CROWD || share(&elsewhere) >= CONTEST_OF_PLACE || share(&here) > CONTEST_OF_WORDING
 }
 
 fn rivals<'a>(one: &'a Survivor, all: &'a [Survivor]) -> impl Iterator<Item = &'a Survivor> {
@@ -135,7 +155,9 @@ fn doubts(survivor: &Survivor, all: &[Survivor], sure: f64) -> Vec<String> {
             list(others, 3)
         ));
     }
-    if let Some(line) = survivor.skirts.filter(|_| survivor.is_alone) {
+    // To tell empty from missing is by its nature to leave a branch to fewer values.
+    let is_narrowing = survivor.candidate.changes.iter().all(|change| change.edit.family == Family::Falsy);
+    if let Some(line) = survivor.skirts.filter(|_| survivor.is_alone && survivor.score() < GLARING && !is_narrowing) {
         doubts.push(format!("With it no test reaches line {line} any more, so it may only step around the fault."));
     }
     if doubts.is_empty() && survivor.score() < sure {

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::candidate::{Candidate, Change, decorated};
 use super::outcome::{Job, Outcome};
 use super::worker::{self, End, Fault, Order, Part, Watched, Worker};
-use crate::runner::{Failure, Frame, Lines, RunReport, Stage, TestId, Verdict, Warm};
+use crate::runner::{Failure, Frame, Lines, RunReport, Stage, TestId, Verdict};
 use crate::syntax::{field_text, lines};
 use crate::workspace::RelPath;
 
@@ -70,8 +70,13 @@ impl Repeat {
 
 impl Forks {
     /// None unless `lead` fails in a fork, as it does in a fresh process. `traced` need not be traced again.
-    pub async fn start(stage: Arc<Stage>, warm: Warm, lead: &TestId, traced: Option<&RunReport>) -> Option<Self> {
-        let (worker, collected) = timeout(START, Worker::start(warm)).await.ok()?.ok()?;
+    pub async fn start(
+        stage: Arc<Stage>,
+        mut worker: Worker,
+        lead: &TestId,
+        traced: Option<&RunReport>,
+    ) -> Option<Self> {
+        let collected = timeout(START, worker.collected()).await.ok()?.ok()?;
         let function = |id: &TestId| id.name.split('[').next().map(str::to_owned);
         let is_new = |index: &usize| traced.is_none_or(|traced| !traced.results.contains_key(&collected[*index].id));
         let mut untraced: Vec<usize> = (0..collected.len()).filter(is_new).collect();
@@ -164,6 +169,11 @@ impl Forks {
             self.leads.insert(test.clone(), Lead { first, further, repeat, outcome });
         }
         Ok(self.leads.get(test).map(|lead| &lead.outcome))
+    }
+
+    /// What `look` has seen.
+    pub fn failure_of(&self, test: &TestId) -> Option<&Failure> {
+        self.leads.get(test)?.outcome.failure(test)
     }
 
     /// The lines that a fork runs only for the first test that needs them.

@@ -6,10 +6,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::edit::{Edit, apply, line_end, line_start};
+use super::edit::{Edit, Family, apply, line_end, line_start};
 use crate::display::pattern;
 
 const LENGTHS: [usize; 3] = [2, 3, 5];
+/// With fewer distinct runs than this, about 400 lines, one that recurs is as much chance as habit.
+const HABITUAL: f64 = 4000.0;
 
 /// How often each short run of tokens appears within a line.
 pub struct Idiom(HashMap<u64, u32>);
@@ -34,7 +36,14 @@ impl Idiom {
             // An edit that only adds or only removes has little to compare, and stays near the middle.
             (known + 0.4) / (changed.len() as f64 + 1.0)
         };
-        (3.0 * (familiarity(&new, &old, 0) - familiarity(&old, &new, 1))).exp()
+        let trust = (self.0.len() as f64 / HABITUAL).clamp(0.25, 1.0);
+        let weight = match edit.family {
+            // Guards all look alike, and a key that is used elsewhere is often the one that was copied by mistake.
+            Family::Guard | Family::Key => 2.0,
+            Family::Variable | Family::Member => 3.5,
+            _ => 4.2,
+        };
+        (trust * weight * (familiarity(&new, &old, 0) - familiarity(&old, &new, 1))).exp()
     }
 }
 

@@ -10,16 +10,19 @@ mod families;
 mod findings;
 mod forks;
 mod idiom;
+mod likeness;
 mod outcome;
 mod plan;
 mod queue;
 mod search;
 mod sense;
 mod shapes;
+mod smells;
 mod survey;
 mod suspicion;
 mod trial;
 mod vet;
+mod warm_up;
 mod words;
 mod worker;
 
@@ -29,7 +32,7 @@ use std::time::Duration;
 pub use self::findings::Listing;
 pub use self::forks::Forks;
 pub use self::search::search;
-pub use self::survey::scout;
+pub use self::warm_up::{HeadStart, scout};
 use crate::evidence::{Case, Evidence};
 use crate::workspace::{Patch, RelPath};
 

@@ -7,22 +7,27 @@ use regex::Regex;
 
 use super::Problem;
 use super::candidate::{Change, File};
-use super::edit::{Edit, Family};
+use super::edit::{Edit, Family, line_range};
 use super::families::{self, Clue};
 use super::idiom::Idiom;
 use super::shapes::{is_block, is_statement};
+use super::smells::Smells;
 use crate::display::pattern;
 use crate::runner::{Failure, Role, Suite};
 use crate::syntax::{Language, ancestors, children, descendants, is_function, lines};
 use crate::workspace::RelPath;
 
 const MOST_NEIGHBOURS: usize = 40;
+/// The line that raises an error which nobody planned for is often the one at fault.
+const AT_THE_CRASH: f64 = 2.5;
 
 pub struct Planner<'a> {
     problem: &'a Problem<'a>,
     /// None for a file that the search may not edit.
     files: BTreeMap<RelPath, Option<Arc<File>>>,
     idiom: Arc<OnceLock<Idiom>>,
+    /// For each folder, the strings of its files and of the targets'.
+    strings: BTreeMap<Option<RelPath>, Arc<BTreeSet<String>>>,
 }
 
 /// All that is needed to make edits, without the project at hand.
@@ -39,13 +44,14 @@ struct Part {
     /// The most suspect is first.
     lines: Vec<u32>,
     clue: Clue,
+    crash: Option<u32>,
     /// The file before the user's recent changes.
     earlier: Option<String>,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(problem: &'a Problem<'a>) -> Self {
-        Self { problem, files: BTreeMap::new(), idiom: Arc::default() }
+        Self { problem, files: BTreeMap::new(), idiom: Arc::default(), strings: BTreeMap::new() }
     }
 
     pub fn file(&mut self, path: &RelPath) -> Option<Arc<File>> {
@@ -70,13 +76,19 @@ impl<'a> Planner<'a> {
                 self.problem.evidence.changes().iter().find(|change| change.file == path && !change.before.is_empty());
             let ends = if file.text.contains("\r\n") { "\r\n" } else { "\n" };
             let earlier = recent.map(|change| change.before.replace('\n', ends));
-            parts.push(Part { clue: self.clue(&file, failure, names), file, lines, earlier });
+            parts.push(Part {
+                clue: self.clue(&file, failure, names),
+                crash: crash_in(&file, failure),
+                file,
+                lines,
+                earlier,
+            });
         }
         let corpus = self.files.values().flatten().cloned().collect();
         Plan { parts, output: failure.detail.clone(), corpus, idiom: self.idiom.clone() }
     }
 
-    fn clue(&self, file: &File, failure: &Failure, names: &[String]) -> Clue {
+    fn clue(&mut self, file: &File, failure: &Failure, names: &[String]) -> Clue {
         static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"['"]([\w .-]+)['"]: "#));
         static MEANT: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"(?:Did you mean:? '|but does have \w+ |but have )(\w+)"));
@@ -90,8 +102,33 @@ impl<'a> Planner<'a> {
             lines: frames().map(|frame| frame.line).collect(),
             names: names.iter().cloned().chain(words(&MEANT, &failure.detail)).collect(),
             keys: values.flat_map(|(_, value)| words(&KEY, value)).take(60).collect(),
+            strings: self.strings_around(file),
             imports: if lacks_name && frames().next().is_some() { self.imports(file) } else { BTreeSet::new() },
         }
+    }
+
+    fn neighbours(&self, file: &File) -> Vec<&'a RelPath> {
+        let is_neighbour = |other: &&RelPath| {
+            **other != file.path
+                && other.parent() == file.path.parent()
+                && Language::of(other.as_str()) == Some(file.language)
+        };
+        self.problem.lab.shadow().files().iter().filter(is_neighbour).take(MOST_NEIGHBOURS).collect()
+    }
+
+    fn strings_around(&mut self, file: &File) -> Arc<BTreeSet<String>> {
+        static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"["'][0-9A-Za-z_.-]{4,40}["']"#));
+        let problem = self.problem;
+        let others =
+            self.neighbours(file).into_iter().chain([&file.path]).chain(problem.failing.first().map(|it| &it.file));
+        let read = || {
+            let mut strings = BTreeSet::new();
+            for text in others.filter_map(|other| problem.lab.shadow().text_with(problem.base, other)) {
+                strings.extend(QUOTED.find_iter(&text).map(|it| it.as_str().trim_matches(['"', '\'']).to_owned()));
+            }
+            Arc::new(strings)
+        };
+        self.strings.entry(file.path.parent()).or_insert_with(read).clone()
     }
 
     /// What the files beside `file` import, and imports of what they define.
@@ -100,12 +137,7 @@ impl<'a> Planner<'a> {
             pattern(r"(?m)^(?:def|async def|class|export (?:async )?(?:function|const|class)) (\w+)|^([A-Z_]+) =")
         });
         let shadow = self.problem.lab.shadow();
-        let is_neighbour = |other: &&RelPath| {
-            **other != file.path
-                && other.parent() == file.path.parent()
-                && Language::of(other.as_str()) == Some(file.language)
-        };
-        let neighbours: Vec<_> = shadow.files().iter().filter(is_neighbour).take(MOST_NEIGHBOURS).collect();
+        let neighbours = self.neighbours(file);
         let package = if neighbours.iter().any(|other| other.name() == "__init__.py") { "." } else { "" };
         let mut imports = BTreeSet::new();
         for other in neighbours {
@@ -142,26 +174,40 @@ impl Plan {
 
 impl Part {
     fn changes(&self, idiom: &Idiom, output: &str) -> Vec<Change> {
-        let Self { file, lines, clue, earlier } = self;
+        let Self { file, lines, clue, earlier, .. } = self;
         let (source, anchors) = (&file.text, spread(file, lines));
         let wanted = anchors.keys().copied().collect();
-        let mut edits = families::propose(file.language, source, file.tree.root_node(), &wanted, clue);
+        let mut edits = families::propose(file, &wanted, clue);
         for edit in edits.iter_mut().filter(|edit| edit.family != Family::Spelling) {
-            // Every guard looks like the others, which says nothing of whether this one is missing.
-            let most = if edit.family == Family::Guard { 1.5 } else { f64::MAX };
-            edit.odds *= idiom.favour(source, edit).min(most);
+            // Guards have their odds from the failure already.
+            let is_at_crash = edit.family != Family::Guard && self.crash == Some(edit.line);
+            edit.odds *= idiom.favour(source, edit) * if is_at_crash { AT_THE_CRASH } else { 1.0 };
         }
         edits.extend(earlier.iter().flat_map(|earlier| families::take_back(source, earlier)));
         if file.language == Language::Rust {
             edits.extend(families::suggestions(source, file.path.as_str(), output));
         }
-        let change = |edit: Edit| {
+        let (mut smells, mut hopes) = (BTreeMap::new(), BTreeMap::new());
+        let change = |mut edit: Edit| {
+            let hope = *hopes.entry(edit.line).or_insert_with(|| {
+                file.function_around(&edit.range).map_or(1.0, |function| {
+                    smells.entry(function.id()).or_insert_with(|| Smells::of(function, source)).hope(edit.line)
+                })
+            });
+            edit.odds *= hope;
             // A line that was deleted, or that an error names, may lie just beside those that ran.
             let near = [edit.line, edit.line.saturating_sub(1), edit.line + 1];
-            Change { file: file.clone(), anchor: near.iter().find_map(|line| anchors.get(line)).copied(), edit }
+            Change { file: file.clone(), anchor: near.iter().find_map(|line| anchors.get(line)).copied(), edit, hope }
         };
         families::distinct(edits, source).into_iter().map(change).collect()
     }
+}
+
+/// The line of `file` where the failure began, unless that line is there to raise it.
+fn crash_in(file: &File, failure: &Failure) -> Option<u32> {
+    let line = failure.frames.last().filter(|frame| frame.file == file.path)?.line;
+    let said = file.text[line_range(&file.text, line)?].trim_start();
+    (!["raise", "throw", "assert", "panic"].iter().any(|word| said.starts_with(word))).then_some(line)
 }
 
 /// Coverage names some lines of a statement, and never the defaults of parameters. This adds the others, each with the

@@ -2,25 +2,42 @@
 
 use tree_sitter::Node;
 
-use super::candidate::Candidate;
+use super::candidate::{Candidate, Change};
+use super::edit::Family;
 use super::shapes::{
-    binary, binding, call, is_block, is_comparison, is_condition, is_exit, is_logical, last_name, member, statements,
+    binary, binding, call, function_of, is_block, is_comparison, is_condition, is_exit, is_logical, last_name, member,
+    statements,
 };
+use super::smells::Smells;
 use crate::syntax::{children, descendants, is_literal, text};
 
 /// Whether the edited files parse, and have no more constant conditions or dead code than before.
 pub fn is_sensible(candidate: &Candidate) -> bool {
     candidate.by_file().all(|(file, edits)| {
         let start = edits.iter().map(|edit| edit.range.start).min().unwrap_or(0);
-        let edited = file.edited(edits);
-        let Some(tree) = file.language.parse(&edited) else { return false };
+        let Some(edited) = file.with(&edits) else { return false };
         // What ends before the first edit is the same in both.
         let count = |root: Node<'_>, source| {
             let changed = root.children(&mut root.walk()).filter(|top| top.end_byte() >= start).collect::<Vec<_>>();
             changed.into_iter().flat_map(descendants).filter(|node| is_nonsense(*node, source)).count()
         };
-        count(tree.root_node(), &edited) <= count(file.tree.root_node(), &file.text)
+        count(edited.tree.root_node(), &edited.text) <= count(file.tree.root_node(), &file.text)
     })
+}
+
+/// A factor for the odds of a change, by the smells that it removes from its function or adds to it.
+pub fn freshening(change: &Change) -> f64 {
+    let measure = || {
+        let (before, edited) = (change.function()?, change.file.with(&[&change.edit])?);
+        let start = before.start_byte();
+        let first = edited.tree.root_node().descendant_for_byte_range(start, start + 1)?;
+        let after = function_of(first)?;
+        Some(
+            Smells::of(before, &change.file.text)
+                .favour(&Smells::of(after, &edited.text), change.edit.family == Family::Guard),
+        )
+    };
+    measure().unwrap_or(1.0)
 }
 
 fn is_nonsense(node: Node<'_>, source: &str) -> bool {

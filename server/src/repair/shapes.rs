@@ -140,6 +140,7 @@ pub fn is_condition(node: Node<'_>) -> bool {
         "parenthesized_expression" => is_condition(parent),
         "conditional_expression" => children(parent).get(1) == Some(&node),
         "if_clause" => true,
+        "assert_statement" => parent.named_child(0) == Some(node),
         _ if unary(parent).is_some_and(|(operator, _)| operator != "-") => true,
         _ if binary(parent).is_some_and(|it| is_logical(it.operator.kind())) => node.is_named() && is_condition(parent),
         _ => parent.child_by_field_name("condition") == Some(node),

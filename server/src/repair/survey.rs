@@ -1,12 +1,7 @@
 //! What is known of the suite without any edit: which tests pass, and the lines of each. It grows during the search.
 
-use super::forks::{Forks, STOPPED};
-use crate::evidence::{Case, worth_collecting};
-use crate::runner::{End, Lines, RunReport, Selection, TestId, Verdict};
+use crate::runner::{Lines, RunReport, TestId};
 use crate::workspace::RelPath;
-
-/// Seconds of tracing before any edit is tried.
-const FIRST_SLICE: f64 = 0.2;
 
 #[derive(Default)]
 pub struct Survey {
@@ -44,36 +39,4 @@ impl Survey {
 
 pub fn has_line(ran: Option<&Lines>, file: &RelPath, line: u32) -> bool {
     ran.and_then(|ran| ran.get(file)).is_some_and(|ran| ran.binary_search(&line).is_ok())
-}
-
-/// Starts forks for the suite, or for as much of a large one as is quickly collected. None if the runner has none.
-/// Also says whether they hold the whole suite.
-pub async fn warm_up(case: &Case<'_>, traced: Option<&RunReport>) -> Option<(Forks, bool)> {
-    let lead = case.failing.first().filter(|_| case.failing.iter().all(|test| !test.is_scope()))?;
-    let mut bench = case.lab.bench(case.base).await.ok()?;
-    let runner = bench.runner(case.suite).await.ok().filter(|runner| runner.can_fork())?;
-    let selection = worth_collecting(case);
-    let is_whole = matches!(selection, Selection::Suite { .. });
-    Some((Forks::start(case.lab.stage.clone(), runner.warm(selection).ok()?, lead, traced).await?, is_whole))
-}
-
-/// For a run that will do nothing but search: the forks, and a short survey made in them, which takes the place of the
-/// evidence's longer one. None unless every target has failed in them again.
-pub async fn scout(case: &Case<'_>) -> Option<(Forks, RunReport)> {
-    if case.report.end != End::Complete || case.report.elapsed >= case.lab.stage.settings.test_timeout.duration() {
-        return None;
-    }
-    let (mut forks, is_whole) = warm_up(case, None).await?;
-    let listed = if is_whole { forks.tests().to_vec() } else { Vec::new() };
-    let mut report = RunReport { listed, end: End::OutOfBudget, ..RunReport::default() };
-    forks.put_first(case.failing);
-    loop {
-        forks.trace(&mut report, FIRST_SLICE).await.ok()?;
-        if case.failing.iter().all(|test| !forks.knows(test) || forks.seconds(test).is_some()) {
-            break;
-        }
-    }
-    // This is also the run that shows a flaky target, so one that was only stopped does not count.
-    let has_failed = |test| report.results.get(test).and_then(Verdict::failure).is_some_and(|it| it.message != STOPPED);
-    case.failing.iter().all(has_failed).then_some((forks, report))
 }

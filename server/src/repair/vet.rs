@@ -14,16 +14,16 @@ use crate::syntax::lines;
 
 /// The seconds of traced time that a candidate's passing and failing tests may have taken, each time that it is vetted.
 const CHECKING: f64 = 0.3;
+const CHECKING_THOROUGHLY: f64 = 3.0;
 const FEWEST_CHECKS: usize = 8;
 const FEWEST_OTHERS: usize = 2;
 const OTHER_FAILURES: usize = 12;
 /// An edit with less than this share of a survivor's score is no serious rival.
 const RIVAL: f64 = 0.2;
-/// Where the line is agreed on, or one test is all the evidence, the odds say less about which edit was meant.
-const RIVAL_ON_THE_LINE: f64 = 0.15;
+/// Where one test is all the evidence for an edit of middling odds, any other that passes shows how little it proves.
 const RIVAL_FOR_ONE_TEST: f64 = 0.06;
 /// From this score, the code would look wrong even without a failing test.
-const GLARING: f64 = 3.0;
+pub const GLARING: f64 = 1.5;
 
 /// A candidate that has passed every target and broken none of the tests that it met.
 pub struct Survivor {
@@ -35,17 +35,32 @@ pub struct Survivor {
     pub disturbs: bool,
     /// No test reaches some code any more, or takes one way of a condition.
     pub deadens: bool,
+    /// How many lines of its function some passing tests ran, and they and the failing ones no longer do.
+    pub diverts: usize,
     /// A line that only failing tests ran, and that none runs now.
     pub skirts: Option<u32>,
     /// One failing test is all that speaks for it.
     pub is_alone: bool,
+    /// It has been compared with its rivals, on the tests that it has met.
+    pub is_watched: bool,
     met: BTreeSet<TestId>,
 }
 
 impl Survivor {
     pub fn new(candidate: Candidate) -> Self {
         let [mends, leaves, met] = Default::default();
-        Self { candidate, mends, leaves, disturbs: false, deadens: false, skirts: None, is_alone: true, met }
+        Self {
+            candidate,
+            mends,
+            leaves,
+            disturbs: false,
+            deadens: false,
+            diverts: 0,
+            skirts: None,
+            is_alone: true,
+            is_watched: false,
+            met,
+        }
     }
 
     pub fn is_vetted(&self) -> bool {
@@ -54,12 +69,8 @@ impl Survivor {
 
     /// Whether an edit with this score, or these odds, could be the fix in this one's place.
     pub fn is_rivalled_by(&self, other: &Candidate, score: f64) -> bool {
-        let share = match self.shares_lines_with(other) {
-            true => RIVAL_ON_THE_LINE,
-            false if self.is_alone && self.score() < GLARING => RIVAL_FOR_ONE_TEST,
-            false => RIVAL,
-        };
-        score >= self.score() * share
+        let is_weak = self.is_alone && self.score() < GLARING && !self.shares_lines_with(other);
+        score >= self.score() * if is_weak { RIVAL_FOR_ONE_TEST } else { RIVAL }
     }
 
     /// Whether this one mends what the other does, and a test that the other leaves failing or does not even reach.
@@ -72,13 +83,13 @@ impl Survivor {
     }
 
     pub fn least_rival_worth(&self) -> f64 {
-        self.score() * 0.05
+        self.score() * if self.is_alone && self.score() < GLARING { 0.05 } else { 0.1 }
     }
 
     /// Once it `is_late`, the time goes only to this one's own function, and to what would be the new best.
     pub fn is_worth_a_try_beside(&self, other: &Candidate, worth: f64, is_late: bool, is_warm: bool) -> bool {
         let places = || [&self.candidate, other].map(|it| it.changes.first().map(Change::place));
-        let is_near = || is_warm && !other.needs_import && places()[0] == places()[1];
+        let is_near = || is_warm && !other.needs_import && !other.is_solitary && places()[0] == places()[1];
         let bar = if is_late && self.leaves.is_empty() { self.score() } else { self.least_rival_worth() };
         self.is_rivalled_by(other, other.plausibility()) && (worth >= bar || is_near())
     }
@@ -86,7 +97,8 @@ impl Survivor {
     pub fn shares_lines_with(&self, other: &Candidate) -> bool {
         let (ours, theirs) = (&self.candidate.changes, &other.changes);
         let is_same = |(ours, theirs): (&Change, &Change)| {
-            ours.edit.line == theirs.edit.line && ours.file.path == theirs.file.path
+            let is_level = ours.edit.line == theirs.edit.line || ours.edit.range == theirs.edit.range;
+            is_level && ours.file.path == theirs.file.path
         };
         ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_same)
     }
@@ -98,7 +110,8 @@ impl Survivor {
             (!self.leaves.is_empty(), 0.15 * explained),
             (self.disturbs, 0.7),
             (self.deadens, 0.1),
-            (self.skirts.is_some() && self.is_alone, 0.5),
+            (self.diverts > 0 && !self.deadens, 0.4f64.powi(self.diverts.min(3) as i32)),
+            (self.skirts.is_some(), 0.5),
         ];
         doubts.into_iter().filter(|(holds, _)| *holds).fold(self.candidate.plausibility(), |score, (_, by)| score * by)
     }
@@ -195,8 +208,9 @@ impl<'a> Vet<'a> {
         let mut others = self.reaching(survey, &changes, false);
         others.retain(|id| is_new(id));
         others.truncate(OTHER_FAILURES.saturating_sub(entrant.mends.len() + entrant.leaves.len()).max(FEWEST_OTHERS));
+        let seconds = if self.problem.is_thorough { CHECKING_THOROUGHLY } else { CHECKING };
         Exam {
-            checks: self.checks((trials, survey), &changes, CHECKING, is_new),
+            checks: self.checks((trials, survey), &changes, seconds, is_new),
             targets: self.problem.failing.iter().filter(|id| is_new(id)).cloned().collect(),
             others: within(trials, others, CHECKING),
         }
@@ -252,6 +266,7 @@ impl<'a> Vet<'a> {
             if outcome.passed(other) { &mut entrant.mends } else { &mut entrant.leaves }.insert(other.clone());
         }
         entrant.is_alone = self.problem.failing.len() + entrant.mends.len() == 1;
+        entrant.is_watched &= exam.tests().next().is_none();
         entrant.met.extend(exam.tests().map(|(id, _)| id.clone()));
         Ok(Vetted::Survives(entrant))
     }

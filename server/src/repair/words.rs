@@ -4,53 +4,71 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tree_sitter::Node;
 
-use super::shapes::{binding, call, index, is_read, is_string, last_name, member, parameters, unwrapped};
-use crate::syntax::{ancestors, children, descendants, field_text, is_function, text};
+use super::shapes::{
+    binding, call, function_of, index, is_callee, is_read, is_string, last_name, member, parameters, statements,
+    unwrapped,
+};
+use crate::syntax::{ancestors, children, descendants, field_text, is_function, lines, text};
+
+type Names = BTreeSet<String>;
 
 #[derive(Default)]
-pub struct Words<'a> {
-    /// For the text of each owner, the names that follow it after a dot.
-    pub members: BTreeMap<&'a str, BTreeSet<&'a str>>,
+pub struct Words {
+    /// For the text of each owner, the names that follow it after a dot, each with the bytes where it ends.
+    pub members: BTreeMap<String, BTreeMap<String, Vec<usize>>>,
+    /// How often each field is read.
+    pub field_reads: BTreeMap<String, i32>,
     /// For the text of each owner, the quoted keys that it is asked for.
-    pub keys: BTreeMap<&'a str, BTreeSet<&'a str>>,
+    pub keys: BTreeMap<String, Names>,
     /// The short strings that could be keys, with their quotes.
-    pub strings: BTreeSet<&'a str>,
+    pub strings: Names,
     /// Names that are called, or defined as functions.
-    pub called: BTreeSet<&'a str>,
+    pub called: Names,
     /// The parameters of the functions defined here.
-    pub signatures: BTreeMap<&'a str, Vec<&'a str>>,
-    pub globals: BTreeSet<&'a str>,
+    pub signatures: BTreeMap<String, Vec<String>>,
+    pub globals: Names,
     /// The fields of the structs declared here.
-    pub fields: BTreeSet<&'a str>,
+    pub fields: Names,
     /// How often each name appears.
-    pub uses: BTreeMap<&'a str, usize>,
+    pub uses: BTreeMap<String, usize>,
+    pub guards: Vec<Guard>,
 }
 
-impl<'a> Words<'a> {
-    pub fn of(root: Node<'a>, source: &'a str) -> Self {
+/// An `if` that leaves its function at once.
+pub struct Guard {
+    pub condition: String,
+    pub exit: String,
+    /// The names that the condition reads, and those that the exit does.
+    pub reads: [Names; 2],
+    pub function: String,
+    pub at: usize,
+}
+
+impl Words {
+    pub fn of(root: Node<'_>, source: &str) -> Self {
         let mut words = Self::default();
+        let said = |node| text(node, source).to_owned();
         for node in descendants(root).filter(Node::is_named) {
-            let said = |node| text(node, source);
             if node.kind().ends_with("identifier") {
                 *words.uses.entry(said(node)).or_default() += 1;
             } else if is_string(node) {
-                let is_key =
-                    |it: &&str| it.len() < 40 && it.starts_with(['"', '\'']) && !it.contains([' ', '\\', '\n']);
-                words.strings.extend(Some(said(node)).filter(is_key));
+                let it = text(node, source);
+                if it.len() < 40 && it.starts_with(['"', '\'']) && !it.contains([' ', '\\', '\n']) {
+                    words.strings.insert(it.to_owned());
+                }
             } else if let Some((owner, name)) = member(node) {
-                words.members.entry(said(owner)).or_default().insert(said(name));
+                words.members.entry(said(owner)).or_default().entry(said(name)).or_default().push(name.end_byte());
+                *words.field_reads.entry(said(name)).or_default() += 1;
             } else if let Some((callee, _)) = call(node) {
                 words.called.insert(said(last_name(callee)));
             } else if node.kind() == "field_declaration" {
-                words.fields.extend(field_text(node, "name", source));
+                words.fields.extend(node.child_by_field_name("name").map(said));
             } else if let Some(name) = field_text(node, "name", source).filter(|_| is_function(node)) {
                 words.define(node, name, source);
-            } else if let Some((target, _)) = binding(node)
-                && target.kind() == "identifier"
-                && said(target).starts_with(|first: char| !first.is_lowercase() || node.kind() == "const_spec")
-                && !ancestors(node).any(is_function)
-            {
-                words.globals.insert(said(target));
+            } else if let Some((target, _)) = binding(node) {
+                words.bind(node, unwrapped(target), source);
+            } else if node.kind() == "if_statement" {
+                words.guards.extend(Guard::of(node, source));
             }
             if let Some((owner, key)) = keyed(node, source) {
                 words.keys.entry(said(owner)).or_default().insert(said(key));
@@ -59,14 +77,57 @@ impl<'a> Words<'a> {
         words
     }
 
-    fn define(&mut self, function: Node<'a>, name: &'a str, source: &'a str) {
-        self.called.insert(name);
-        self.signatures.insert(name, parameters(function).into_iter().map(|name| text(name, source)).collect());
+    pub fn has_member(&self, owner: &str, name: &str) -> bool {
+        self.members.get(owner).is_some_and(|names| names.contains_key(name))
+    }
+
+    fn define(&mut self, function: Node<'_>, name: &str, source: &str) {
+        self.called.insert(name.to_owned());
+        let takes = parameters(function).into_iter().map(|name| text(name, source).to_owned());
+        self.signatures.insert(name.to_owned(), takes.collect());
         if ancestors(function).any(|around| matches!(around.kind(), "class_definition" | "class_body" | "impl_item")) {
             for owner in ["self", "this"] {
-                self.members.entry(owner).or_default().insert(name);
+                self.members.entry(owner.to_owned()).or_default().entry(name.to_owned()).or_default();
             }
         }
+    }
+
+    fn bind(&mut self, binding: Node<'_>, target: Node<'_>, source: &str) {
+        let name = text(last_name(target), source);
+        if member(target).is_some() && !binding.kind().contains("augmented") {
+            *self.field_reads.entry(name.to_owned()).or_default() -= 1;
+        } else if target.kind() == "identifier" && !ancestors(binding).any(is_function) {
+            if ancestors(binding).any(|around| around.kind() == "class_definition") {
+                let own = self.members.entry("self".to_owned()).or_default();
+                own.entry(name.to_owned()).or_default().push(target.end_byte());
+                self.field_reads.entry(name.to_owned()).or_default();
+            }
+            if name.starts_with(|first: char| !first.is_lowercase()) || binding.kind() == "const_spec" {
+                self.globals.insert(name.to_owned());
+            }
+        }
+    }
+}
+
+impl Guard {
+    fn of(branch: Node<'_>, source: &str) -> Option<Self> {
+        let (condition, body) = (branch.child_by_field_name("condition")?, branch.child_by_field_name("consequence")?);
+        let [exit] = statements(body)[..] else { return None };
+        let is_short = lines(condition).count() == 1 && lines(exit).count() == 1;
+        if exit.kind() != "return_statement" || !is_short || branch.child_by_field_name("alternative").is_some() {
+            return None;
+        }
+        let reads = |part| {
+            let names = descendants(part).filter(|it| is_read(*it) && !is_callee(*it));
+            names.map(|name| text(name, source).to_owned()).collect()
+        };
+        Some(Self {
+            condition: text(unwrapped(condition), source).to_owned(),
+            exit: text(exit, source).trim_end_matches(';').to_owned(),
+            reads: [reads(condition), reads(exit)],
+            function: field_text(function_of(branch)?, "name", source).unwrap_or_default().to_owned(),
+            at: branch.start_byte(),
+        })
     }
 }
 
@@ -128,77 +189,4 @@ pub fn variables<'a>(function: Node<'a>, source: &'a str) -> Vec<Variable<'a>> {
         }
     }
     found
-}
-
-/// Names that are easily taken for each other, in any of the languages.
-const SIBLINGS: &str = "min max, any all, some every, floor ceil round trunc int, int float, sum len, abs int, \
-    sorted reversed list, list tuple set, str repr, ord chr, keys values items entries, append extend insert add, \
-    push unshift, pop shift popleft, append appendleft, add update, remove discard, get pop setdefault, \
-    strip lstrip rstrip, trim trimstart trimend, trim trim_start trim_end, trimspace trimleft trimright, \
-    trimprefix trimsuffix, strip_prefix strip_suffix, removeprefix removesuffix, split rsplit, partition rpartition, \
-    find rfind, index rindex lastindex, indexof lastindexof, find findindex filter, map foreach filter flatmap, \
-    startswith endswith, starts_with ends_with, hasprefix hassuffix contains, lower upper title capitalize, \
-    tolower toupper, tolowercase touppercase, to_lowercase to_uppercase, ljust rjust center, padstart padend, \
-    match search fullmatch, encode decode, isinstance issubclass, getattr hasattr, isdigit isalpha isalnum, \
-    union intersection difference, copy deepcopy, slice splice, replace replaceall, parseint parsefloat, \
-    is_some is_none, is_ok is_err, take skip, first last, left right, start end stop, begin end, prev next, \
-    previous next, before after, open close, read write, load dump, loads dumps, width height, row col column, x y, \
-    key value, src dst, source target, old new, lo hi, low high, head tail, in out, input output, get set, \
-    push pop, enter exit leave, indent outdent dedent, prefix suffix, positive negative, enable disable, i j k";
-
-fn sibling_groups(word: &str) -> impl Iterator<Item = impl Iterator<Item = &'static str>> {
-    let groups = SIBLINGS.split(", ").filter(move |group| group.split(' ').any(|it| it.eq_ignore_ascii_case(word)));
-    groups.map(|group| group.split(' '))
-}
-
-/// The well-known functions that `name` is taken for, spelt in its style.
-pub fn siblings(name: &str) -> Vec<String> {
-    const INNER: [&str; 14] = [
-        "Start", "End", "With", "Of", "Index", "Case", "Lower", "Upper", "Prefix", "Suffix", "Each", "All", "Left",
-        "Right",
-    ];
-    let has_capitals = name.contains(char::is_uppercase);
-    let spelt = |other: &str| {
-        let mut other = other.to_owned();
-        for word in INNER.iter().chain(&["Int", "Float", "Space", "Map"]).filter(|_| has_capitals) {
-            if let Some(at) = other.rfind(&word.to_lowercase()).filter(|at| *at > 0) {
-                other[at..=at].make_ascii_uppercase();
-            }
-        }
-        if name.starts_with(char::is_uppercase) {
-            other[..1].make_ascii_uppercase();
-        }
-        other
-    };
-    sibling_groups(name).flatten().filter(|other| !other.eq_ignore_ascii_case(name)).map(spelt).collect()
-}
-
-/// The words of `snake_case` or `camelCase`, in lower case.
-fn pieces(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut after_lower = false;
-    for letter in name.chars() {
-        if letter.is_uppercase() && after_lower {
-            spaced.push(' ');
-        }
-        after_lower = letter.is_lowercase();
-        spaced.push(if letter.is_alphanumeric() { letter.to_ascii_lowercase() } else { ' ' });
-    }
-    spaced.split_whitespace().map(str::to_owned).collect()
-}
-
-/// From 0 to 1: how easily one name is written for the other.
-pub fn likeness(left: &str, right: &str) -> f64 {
-    let (ours, theirs) = (pieces(left), pieces(right));
-    let common = ours.iter().filter(|piece| theirs.contains(piece)).count();
-    let mut differing = ours.iter().zip(&theirs).filter(|(ours, theirs)| ours != theirs);
-    if let (Some((ours_only, theirs_only)), None) = (differing.next(), differing.next())
-        && ours.len() == theirs.len()
-        && sibling_groups(ours_only).flatten().any(|other| other == theirs_only)
-    {
-        return 1.0;
-    }
-    let by_words = 1.6 * common as f64 / (ours.len() + theirs.len()).max(1) as f64;
-    let by_letters = strsim::normalized_damerau_levenshtein(left, right);
-    by_words.max(if by_letters > 0.5 { by_letters } else { 0.0 })
 }

@@ -91,17 +91,21 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub async fn start(warm: Warm) -> Result<(Self, Vec<Collected>)> {
+    pub fn spawn(warm: Warm) -> Result<Self> {
         let mut child = warm.command.spawn()?;
         let (orders, answers) = child.stdin.take().zip(child.stdout.take()).context("the worker has no pipes")?;
-        let mut answers = BufReader::new(answers).lines();
         if let Some(mut noise) = child.stderr.take() {
             tokio::spawn(async move { tokio::io::copy(&mut noise, &mut tokio::io::sink()).await });
         }
+        Ok(Self { orders, answers: BufReader::new(answers).lines(), _alive: (child, warm) })
+    }
+
+    /// Its first answer, which has to be read before any order is given.
+    pub async fn collected(&mut self) -> Result<Vec<Collected>> {
         // The interpreter's start-up files may have printed something first.
         loop {
-            if let Ok(tests) = receive(&mut answers).await? {
-                return Ok((Self { orders, answers, _alive: (child, warm) }, tests));
+            if let Ok(tests) = receive(&mut self.answers).await? {
+                return Ok(tests);
             }
         }
     }

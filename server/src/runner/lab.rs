@@ -65,6 +65,11 @@ impl Bench<'_> {
     /// Whoever has the runner may start processes that write to the shadow, so it is put back before its next use.
     pub async fn runner(&mut self, suite: &Suite) -> Result<Arc<dyn Runner>> {
         self.stage.shadow.expect_writes();
+        self.runner_beside_next_run(suite).await
+    }
+
+    /// For a process that is to live through the run which follows at once. That run finds nothing to put back.
+    pub async fn runner_beside_next_run(&mut self, suite: &Suite) -> Result<Arc<dyn Runner>> {
         if let Some((_, runner)) = self.state.runners.iter().find(|(started, _)| started == suite) {
             return Ok(runner.clone());
         }

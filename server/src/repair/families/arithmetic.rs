@@ -116,7 +116,16 @@ fn rounding<'a>(site: &mut Site<'a>, node: Node<'a>, operation: &Binary<'a>) {
         ("//", _) | ("/", Language::Go | Language::Rust) => {
             let rest = unit.parse::<i64>().map_or_else(|_| format!("{unit} - 1"), |unit| (unit - 1).to_string());
             let amount = site.text(unwrapped(operation.left));
-            site.replace(operation.left, format!("({amount} + {rest})"), Rounding, 0.6);
+            let wants_fraction = site.is_python() && wants_fraction(site, node, operation);
+            site.replace(
+                operation.left,
+                format!("({amount} + {rest})"),
+                Rounding,
+                if wants_fraction { 0.1 } else { 0.6 },
+            );
+            if wants_fraction {
+                site.replace(operation.operator, "/", Rounding, 4.0);
+            }
             if site.is_python() {
                 site.replace(node, format!("round({} / {unit})", site.text(operation.left)), Rounding, 0.08);
             }
@@ -128,6 +137,14 @@ fn rounding<'a>(site: &mut Site<'a>, node: Node<'a>, operation: &Binary<'a>) {
         }
         _ => {}
     }
+}
+
+/// Whether a quotient is rounded afterwards, or made from a number that was meant to keep its fraction.
+fn wants_fraction<'a>(site: &Site<'a>, node: Node<'a>, division: &Binary<'a>) -> bool {
+    let called = |node| call(node).map(|(callee, _)| site.text(last_name(callee)));
+    let around = node.parent().filter(|list| children(*list).first() == Some(&node)).and_then(|list| list.parent());
+    matches!(around.and_then(called), Some("round" | "ceil" | "floor" | "float"))
+        || [division.left, division.right].into_iter().any(|it| it.kind() == "float" || called(it) == Some("float"))
 }
 
 /// `a + b / c` for `(a + b) / c`, and `a or b and c` for `(a or b) and c`.

@@ -8,7 +8,8 @@ use super::Site;
 use crate::repair::edit::Family::Block;
 use crate::repair::edit::{line_end, line_start};
 use crate::repair::shapes::{
-    binding, is_block, is_exit, is_loop, is_place, is_statement, is_string, statement_of, statements, unwrapped,
+    binding, is_block, is_exit, is_loop, is_place, is_read, is_statement, is_string, statement_of, statements,
+    unwrapped,
 };
 use crate::syntax::{children, descendants, is_function, lines};
 
@@ -64,13 +65,21 @@ fn out_of<'a>(site: &mut Site<'a>, node: Node<'a>, owner: Node<'a>, is_first: bo
             owner.next_named_sibling().is_none() && owner.parent().and_then(|it| it.parent()) == site.function;
         let is_early_return = node.kind() == "return_statement" && (is_loop(unwrapped(owner)) || ends_function);
         let is_unreachable = node.prev_named_sibling().is_some_and(is_exit);
-        let odds = if is_early_return || is_unreachable { 6.0 } else { 0.5 };
+        let odds = if is_early_return || is_unreachable || may_leave_unset(site, node, owner) { 6.0 } else { 0.5 };
         shift(site, node, rows(site, owner).end, site.indentation(owner), odds);
     }
     if is_first {
         let odds = if is_loop(unwrapped(owner)) { 0.3 } else { 0.08 };
         shift(site, node, rows(site, owner).start, site.indentation(owner), odds);
     }
+}
+
+/// Whether `node` alone sets a variable that is read after `owner`.
+fn may_leave_unset<'a>(site: &Site<'a>, node: Node<'a>, owner: Node<'a>) -> bool {
+    let (Some((target, _)), Some(function)) = (binding(unwrapped(node)), site.function) else { return false };
+    let is_same = |other: &Node<'a>| other.kind() == "identifier" && site.text(*other) == site.text(target);
+    let others: Vec<_> = descendants(function).filter(|it| is_same(it) && *it != target).collect();
+    !others.is_empty() && others.into_iter().all(|it| it.start_byte() >= owner.end_byte() && is_read(it))
 }
 
 /// The last statement of the last block of a compound statement.

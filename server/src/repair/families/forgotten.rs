@@ -3,14 +3,19 @@
 use tree_sitter::Node;
 
 use super::Site;
+use super::exits::returned_by;
+use super::steering::unknown_name;
 use crate::repair::edit::Family::Forgotten;
 use crate::repair::edit::line_end;
 use crate::repair::shapes::{
-    binary, binding, call, function_of, index, is_block, is_callee, is_exit, is_loop, is_place, is_statement,
+    binary, binding, call, function_of, index, is_block, is_callee, is_exit, is_loop, is_place, is_read, is_statement,
     is_string, last_name, member, statements, unwrapped,
 };
 use crate::repair::words::Variable;
-use crate::syntax::{Language, ancestors, children, descendants};
+use crate::syntax::{Language, ancestors, children, descendants, field_text};
+
+const GIVES_NOTHING: [&str; 9] =
+    ["__init__", "append", "extend", "insert", "sort", "clear", "close", "print", "setattr"];
 
 pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
     if is_statement(node) {
@@ -58,7 +63,7 @@ fn discarded<'a>(site: &mut Site<'a>, statement: Node<'a>, value: Node<'a>) {
         }
     } else if is_last && site.function.is_some() {
         // An expression that is no call has no other purpose.
-        let odds = if call(value).is_some() { 0.7 } else { 5.0 };
+        let odds = if call(value).is_none() || owes_a_value(site, statement) { 5.0 } else { 0.5 };
         site.offer(start..start, "return ", Forgotten, odds);
         if site.is_python() && site.function.is_some_and(|it| descendants(it).any(|inner| inner.kind() == "yield")) {
             site.offer(start..start, "yield ", Forgotten, odds / 2.0);
@@ -77,6 +82,17 @@ fn discarded<'a>(site: &mut Site<'a>, statement: Node<'a>, value: Node<'a>) {
             site.offer(start..start, if site.is_python() { "raise " } else { "throw " }, Forgotten, 4.0);
         }
     }
+    let is_read_later = |name: &&str| {
+        let later =
+            site.function.into_iter().flat_map(descendants).filter(|it| it.start_byte() >= statement.end_byte());
+        later.filter(|it| site.text(*it) == *name).any(is_read)
+    };
+    if let Some(name) = unknown_name(&site.clue.message).filter(|name| site.is_python() && is_read_later(name)) {
+        site.offer(start..start, format!("{name} = "), Forgotten, 3.0);
+    }
+    if called.is_some_and(|(callee, _)| site.is_python() && GIVES_NOTHING.contains(&site.text(last_name(callee)))) {
+        return;
+    }
     // The result belongs in something that the expression was made from.
     let sources = descendants(value).filter(|part| is_place(*part) && !is_callee(*part) && *part != value);
     let sources = sources.filter(|part| match member(*part).or_else(|| index(*part)) {
@@ -84,9 +100,37 @@ fn discarded<'a>(site: &mut Site<'a>, statement: Node<'a>, value: Node<'a>) {
         None => site.variable(site.text(*part)).is_some() && !matches!(site.text(*part), "self" | "cls"),
     });
     for (place, target) in sources.take(4).collect::<Vec<_>>().into_iter().enumerate() {
-        let odds = if called.is_some() { 0.6 } else { 4.0 } / (place + 1) as f64;
+        let odds = if called.is_some() { 0.45 } else { 4.0 } / (place + 1) as f64;
         site.offer(start..start, format!("{} = ", site.text(target)), Forgotten, odds);
     }
+}
+
+/// Whether the function ends with `statement`, although its signature or its other paths promise a result.
+fn owes_a_value<'a>(site: &Site<'a>, statement: Node<'a>) -> bool {
+    const ANSWERING: [&str; 10] = [
+        "__len__",
+        "__str__",
+        "__repr__",
+        "__bool__",
+        "__hash__",
+        "__eq__",
+        "__getitem__",
+        "__getattr__",
+        "__contains__",
+        "__iter__",
+    ];
+    let is_closing = |letter: char| letter.is_whitespace() || letter == '}';
+    let ends_here = |it: &Node<'a>| {
+        site.source.get(statement.end_byte()..it.end_byte()).is_some_and(|rest| rest.chars().all(is_closing))
+    };
+    let Some(function) = site.function.filter(ends_here) else { return false };
+    let field = |name| field_text(function, name, site.source).unwrap_or_default();
+    let declared = field("return_type").to_lowercase();
+    let is_promised =
+        !declared.is_empty() && !["none", "void", "noreturn", "any", "optional"].iter().any(|it| declared.contains(it));
+    let gives_one = || returned_by(function).iter().any(|value| !matches!(value.kind(), "none" | "null"));
+    (is_promised || ANSWERING.contains(&field("name")) || gives_one())
+        && descendants(function).all(|it| it.kind() != "yield")
 }
 
 fn is_last(statement: Node<'_>) -> bool {

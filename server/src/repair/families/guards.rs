@@ -1,13 +1,16 @@
 //! A missing check for zero, for an empty collection or for a missing value.
 
+use std::collections::BTreeMap;
+
 use tree_sitter::Node;
 
 use super::Site;
+use super::exits::{fallbacks, returned_by};
 use crate::repair::edit::Family::Guard;
 use crate::repair::edit::line_start;
 use crate::repair::shapes::{
-    binary, binding, call, function_of, index, is_callee, is_comparison, is_condition, is_integer, is_loop, is_place,
-    is_read, is_statement, is_string, last_name, member, statement_of, statements, unary, unwrapped,
+    binary, binding, call, function_of, index, is_callee, is_condition, is_loop, is_place, is_read, is_statement,
+    is_string, last_name, member, statement_of, statements, unary, unwrapped,
 };
 use crate::repair::words::keyed;
 use crate::syntax::{Language, ancestors, children, descendants, field_text, is_literal, lines};
@@ -24,7 +27,7 @@ impl Hazard {
         let signs: &[&str] = match self {
             Self::Zero => &["ZeroDivision", "by zero", "divisor of zero", "NaN", "Inf"],
             Self::Empty => &["IndexError", "out of range", "out of bounds", "empty", "StopIteration", "of undefined"],
-            Self::Missing => &["NoneType", "not None", "nil pointer", "of undefined", "of null", "not iterable"],
+            Self::Missing => &["None", "nil pointer", "of undefined", "of null", "not iterable"],
         };
         signs.iter().any(|sign| message.contains(sign))
     }
@@ -57,6 +60,9 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
     }
     if crashed_here && site.is_python() && site.clue.message.contains("KeyError") {
         optional_key(site, node);
+    }
+    if is_statement(node) {
+        borrowed(site, node);
     }
     if is_statement(node) && !site.is_typed() {
         at_entry(site, node);
@@ -106,13 +112,26 @@ fn checks<'a>(site: &Site<'a>, subject: Node<'a>, hazard: Hazard) -> Option<(Str
 
 fn guard<'a>(site: &mut Site<'a>, subject: Node<'a>, hazard: Hazard, odds: f64) {
     let (Some((bad, good)), Some(statement)) = (checks(site, subject, hazard), statement_of(subject)) else { return };
-    let first_use = first_use(site, subject, statement);
+    let origin = origin(site, subject, statement);
+    // A value that a caller passed in may be the caller's to check.
+    let odds = if site.variable(site.text(subject)).is_some_and(|it| !it.is_parameter) { odds * 1.5 } else { odds };
     // A field in a bad state was put there by other code, and skipping the work only hides that.
     let is_state = member(subject).is_some() && hazard != Hazard::Zero;
-    let odds = if is_state { odds * 0.4 } else { odds };
+    let odds = if is_state { odds * 0.25 } else { odds };
     for (value, share) in fallbacks(site) {
         let share = if value.is_empty() && is_state { share * 0.3 } else { share };
-        leave(site, first_use, &bad, format!("return {value}").trim_end(), odds * share);
+        let exit = format!("return {value}");
+        leave(site, origin, &bad, exit.trim_end(), odds * share);
+        leave(site, statement, &bad, exit.trim_end(), odds * share * 0.05);
+        if hazard == Hazard::Missing && !site.is_typed() {
+            leave(
+                site,
+                origin,
+                &format!("{}{}", site.not(), site.tight(subject)),
+                exit.trim_end(),
+                odds * share * 0.05,
+            );
+        }
     }
     if ancestors(statement).take_while(|it| Some(*it) != site.function).any(is_loop) {
         leave(site, statement, &bad, "continue", odds * 0.5);
@@ -137,16 +156,65 @@ fn guard<'a>(site: &mut Site<'a>, subject: Node<'a>, hazard: Hazard, odds: f64) 
     }
 }
 
-/// A parameter is guarded before any branch looks into it, and not only before the one that the test took.
-fn first_use<'a>(site: &Site<'a>, subject: Node<'a>, statement: Node<'a>) -> Node<'a> {
+/// The first statement that has the value which `subject` has in `statement`: people check a value where they get it.
+fn origin<'a>(site: &Site<'a>, subject: Node<'a>, statement: Node<'a>) -> Node<'a> {
     let name = site.text(subject);
-    let earlier = statement.parent().map(statements).unwrap_or_default();
-    let earlier: Vec<_> = earlier.into_iter().take_while(|it| *it != statement).collect();
-    let parts = || earlier.iter().flat_map(|it| descendants(*it).map(move |part| (*it, part)));
-    let is_rebound = parts().any(|(_, part)| binding(part).is_some_and(|(target, _)| site.text(target) == name));
-    let looks_into = |part| member(part).or_else(|| index(part)).is_some_and(|(owner, _)| site.text(owner) == name);
-    let is_given = !is_rebound && site.variable(name).is_some_and(|it| it.is_parameter);
-    parts().find(|(_, part)| is_given && looks_into(*part)).map_or(statement, |(first, _)| first)
+    let sets_it = |part| bound_by(part).into_iter().any(|target| site.text(target) == name);
+    let mut earliest = statement;
+    while site.variable(name).is_some()
+        && let Some(block) = earliest.parent()
+    {
+        let all = statements(block);
+        let earlier = all.iter().rev().skip_while(move |it| **it != earliest).skip(1);
+        for &before in earlier.take_while(|it| !is_string(unwrapped(**it))) {
+            if descendants(before).any(sets_it) {
+                return earliest;
+            }
+            earliest = before;
+        }
+        let outer = statement_of(block).filter(|outer| function_of(*outer) == site.function);
+        // In a loop, the value may come from its head or from the round before.
+        match outer.filter(|outer| !descendants(*outer).any(sets_it)) {
+            Some(outer) => earliest = outer,
+            None => break,
+        }
+    }
+    earliest
+}
+
+fn bound_by(node: Node<'_>) -> Vec<Node<'_>> {
+    let target = binding(node).map(|(target, _)| target).filter(|it| member(*it).or_else(|| index(*it)).is_none());
+    target.into_iter().flat_map(descendants).filter(|name| name.kind() == "identifier").collect()
+}
+
+/// A check that the file makes elsewhere, of a name that has just got its value here.
+fn borrowed<'a>(site: &mut Site<'a>, statement: Node<'a>) {
+    let (Some(function), Some(block)) = (site.function, statement.parent()) else { return };
+    let all = statements(block);
+    let names: Vec<_> =
+        match all.iter().take_while(|it| **it != statement).last().filter(|it| !is_string(unwrapped(**it))) {
+            Some(before) => bound_by(unwrapped(*before)).into_iter().map(|name| site.text(name)).collect(),
+            None if block.parent() != site.function => return,
+            None => site.in_scope(statement).filter(|it| it.is_parameter).map(|it| it.name).collect(),
+        };
+    let is_known = |name: &String| {
+        name == "self" || site.in_scope(statement).any(|it| it.name == name) || name.starts_with(char::is_uppercase)
+    };
+    let own_name = field_text(function, "name", site.source);
+    let mut counts: BTreeMap<_, [f64; 2]> = BTreeMap::new();
+    for guard in site.words.guards.iter().filter(|guard| !function.byte_range().contains(&guard.at)) {
+        if guard.reads[0].iter().any(|name| names.contains(&&**name)) && guard.reads.iter().flatten().all(is_known) {
+            counts.entry((&guard.condition, &guard.exit)).or_default()
+                [usize::from(own_name == Some(&guard.function))] += 1.0;
+        }
+    }
+    let crashed_here = site.clue.lines.range(lines(function)).next().is_some();
+    counts.retain(|(_, exit), _| (*exit == "return") == returned_by(function).is_empty());
+    for ((condition, exit), [elsewhere, in_namesakes]) in counts {
+        // Methods of one name in several classes make the same checks.
+        let weight = 0.5 * elsewhere.min(2.0) + 2.0 * in_namesakes.min(3.0);
+        leave(site, statement, condition, exit, weight * if crashed_here { 1.0 } else { 0.15 });
+    }
 }
 
 /// `if condition` with one statement, laid out for the place of `beside`.
@@ -172,12 +240,16 @@ fn at_entry<'a>(site: &mut Site<'a>, statement: Node<'a>) {
     if body.unwrap_or_default().into_iter().find(|it| !is_string(unwrapped(*it))) != Some(statement) {
         return;
     }
-    let parameters: Vec<_> = site.in_scope(statement).filter(|it| it.is_parameter).map(|it| it.name).take(3).collect();
-    for name in parameters {
+    let parameters: Vec<_> =
+        site.in_scope(statement).filter(|it| it.is_parameter).map(|it| (it.name, it.reads)).take(3).collect();
+    for &(name, reads) in &parameters {
         let missing = format!("{name} {}", if site.is_python() { "is None" } else { "== null" });
-        for (value, share) in fallbacks(site).into_iter().filter(|(_, share)| *share >= 0.3) {
+        // A parameter that nothing reads may have been there for the guard.
+        let odds = if reads == 0 { 0.3 } else { 0.06 };
+        let unchanged = parameters.first().map(|(first, _)| ((*first).to_owned(), 0.6));
+        for (value, share) in fallbacks(site).into_iter().filter(|(_, share)| *share >= 0.3).chain(unchanged) {
             for check in [&format!("{}{name}", site.not()), &missing] {
-                leave(site, statement, check, format!("return {value}").trim_end(), 0.06 * share);
+                leave(site, statement, check, format!("return {value}").trim_end(), odds * share);
             }
         }
     }
@@ -202,82 +274,4 @@ fn optional_key<'a>(site: &mut Site<'a>, node: Node<'a>) {
     for (default, share) in [("", 1.0), (", 0", 0.6), (", []", 0.2), (", \"\"", 0.15)] {
         site.replace(node, format!("{}.get({}{default})", site.text(owner), site.text(key)), Guard, odds * share);
     }
-}
-
-/// What the function may return early, each with its share of the odds.
-fn fallbacks(site: &Site<'_>) -> Vec<(String, f64)> {
-    let Some(function) = site.function else { return Vec::new() };
-    let declared = ["result", "return_type"].into_iter().find_map(|field| function.child_by_field_name(field));
-    if site.is_typed() {
-        let types = match declared {
-            Some(list) if list.kind() == "parameter_list" => {
-                children(list).into_iter().filter_map(|it| field_text(it, "type", site.source)).collect()
-            }
-            other => Vec::from_iter(other.map(|only| site.text(only))),
-        };
-        let zeros: Vec<_> = types.into_iter().map(|name| zero(site.language, name)).collect();
-        return vec![(zeros.join(", "), 1.0)];
-    }
-    let returned: Vec<_> = descendants(function)
-        .filter(|node| node.kind() == "return_statement" && function_of(*node) == Some(function))
-        .filter_map(|node| children(node).first().copied())
-        .collect();
-    if returned.is_empty() {
-        return vec![(String::new(), 1.0)];
-    }
-    let declared = declared.map_or("", |it| site.text(it)).to_lowercase();
-    let says = |words: &[&str]| words.iter().any(|word| declared.contains(word));
-    let holds = |test: &dyn Fn(Node<'_>) -> bool| returned.iter().any(|value| descendants(*value).any(test));
-    let is_number =
-        says(&["int", "float", "number"]) || holds(&|it| is_integer(it) || matches!(it.kind(), "/" | "//" | "*"));
-    let is_truth = says(&["bool"])
-        || returned.iter().any(|it| matches!(it.kind(), "true" | "false" | "not_operator"))
-        || returned.iter().filter_map(|it| binary(*it)).any(|it| is_comparison(it.operator.kind()));
-    let is_text = says(&["str"]) || holds(&is_string);
-    let (none, no, yes) = if site.is_python() { ("None", "False", "True") } else { ("null", "false", "true") };
-    let quotes = if site.source.matches('\'').count() > site.source.matches('"').count() { "''" } else { "\"\"" };
-    let share = |fits: bool, otherwise: f64| if fits { 1.0 } else { otherwise };
-    // A function that always returns the same thing, or never nothing, will go on doing so.
-    let is_constant = returned.iter().all(|it| is_place(*it) && site.text(*it) == site.text(returned[0]));
-    let may_be_missing = declared.is_empty() || says(&["none", "optional", "null", "undefined", "any"]);
-    let mut values = vec![
-        (none.to_owned(), if may_be_missing { 0.7 } else { 0.1 }),
-        (if declared == "float" { "0.0" } else { "0" }.to_owned(), share(is_number && !is_truth, 0.2)),
-        (quotes.to_owned(), share(is_text, 0.2)),
-        ("[]".to_owned(), share(says(&["list", "[]"]), 0.3)),
-        ("{}".to_owned(), share(says(&["dict"]), 0.1)),
-        (no.to_owned(), share(is_truth, 0.02)),
-        (yes.to_owned(), share(is_truth, 0.02) / 2.0),
-    ];
-    let is_simple = |it: &&Node<'_>| it.kind() == "identifier" || is_literal(**it) || unary(**it).is_some();
-    values
-        .extend(returned.iter().filter(is_simple).map(|value| (site.text(*value).to_owned(), share(is_constant, 0.3))));
-    if is_constant && matches!(site.text(returned[0]), "self" | "this") {
-        return vec![(site.text(returned[0]).to_owned(), 1.0)];
-    }
-    let is_fallback = |name: &str| name.contains("default") || name.contains("fallback");
-    let spare = site.variables.iter().filter(|it| it.is_parameter && (it.reads == 0 || is_fallback(it.name)));
-    values.extend(spare.filter(|it| !matches!(it.name, "self" | "cls")).map(|it| (it.name.to_owned(), 2.0)));
-    values
-}
-
-/// The value that stands for nothing in a Go or Rust type.
-fn zero(language: Language, name: &str) -> String {
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    let is_sized = name.len() > 1 && name[name.ceil_char_boundary(1)..].parse::<u8>().is_ok();
-    let value = match language {
-        _ if name == "bool" => "false",
-        Language::Go if name == "string" => "\"\"",
-        Language::Go if starts(&["*", "[]", "map[", "func", "chan", "error", "any", "interface"]) => "nil",
-        Language::Go if starts(&["int", "uint", "float", "byte", "rune", "time.Duration"]) => "0",
-        Language::Go => return format!("{name}{{}}"),
-        _ if is_sized && starts(&["f"]) => "0.0",
-        _ if is_sized || name.ends_with("size") => "0",
-        _ if starts(&["Option"]) => "None",
-        _ if starts(&["Vec"]) => "Vec::new()",
-        _ if name == "String" => "String::new()",
-        _ if name.contains("Result") => "Ok(Default::default())",
-        _ => "Default::default()",
-    };
-    value.to_owned()
 }

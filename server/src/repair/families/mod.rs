@@ -2,6 +2,8 @@
 
 mod arithmetic;
 mod blocks;
+mod exits;
+mod fit;
 mod forgotten;
 mod guards;
 mod names;
@@ -13,15 +15,17 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 pub use recent::take_back;
 pub use steering::suggestions;
 use tree_sitter::Node;
 
+use super::candidate::File;
 use super::edit::{Edit, Family, indentation};
 use super::shapes::{call, is_tight, last_name, statements};
 use super::words::{Variable, Words, variables};
-use crate::syntax::{Language, descendants, is_function, lines, text};
+use crate::syntax::{Language, children, is_function, lines, text};
 
 /// What the failure says, as far as it concerns one file.
 #[derive(Default)]
@@ -29,10 +33,12 @@ pub struct Clue {
     pub message: String,
     /// The lines of this file that the traceback or the compiler names.
     pub lines: BTreeSet<u32>,
-    /// The attributes that the object at fault has.
+    /// The attributes that the object at fault has, or keys like the one that was missed.
     pub names: BTreeSet<String>,
     /// The keys of the mappings that were in scope at the failure.
     pub keys: BTreeSet<String>,
+    /// The short strings of the files around this one, without their quotes.
+    pub strings: Arc<BTreeSet<String>>,
     /// The import statements of the project's other files.
     pub imports: BTreeSet<String>,
 }
@@ -42,7 +48,7 @@ struct Site<'a> {
     language: Language,
     source: &'a str,
     root: Node<'a>,
-    words: Words<'a>,
+    words: &'a Words,
     clue: &'a Clue,
     function: Option<Node<'a>>,
     variables: Vec<Variable<'a>>,
@@ -51,31 +57,20 @@ struct Site<'a> {
 }
 
 /// Every edit for the nodes that start on the `wanted` lines.
-pub fn propose<'a>(
-    language: Language,
-    source: &'a str,
-    root: Node<'a>,
-    wanted: &BTreeSet<u32>,
-    clue: &'a Clue,
-) -> Vec<Edit> {
-    let words = Words::of(root, source);
+pub fn propose(file: &File, wanted: &BTreeSet<u32>, clue: &Clue) -> Vec<Edit> {
+    let (language, source, root, words) = (file.language, &*file.text, file.tree.root_node(), file.words());
     let mut site =
         Site { language, source, root, words, clue, function: None, variables: Vec::new(), line: 0, edits: Vec::new() };
-    let mut functions: Vec<Node<'a>> = Vec::new();
-    let mut skip_to = 0;
-    for node in descendants(root).filter(Node::is_named) {
-        site.line = *lines(node).start();
-        functions.retain(|function| function.end_byte() > node.start_byte());
-        if is_function(node) {
-            functions.push(node);
-        }
-        if node.start_byte() < skip_to {
+    let mut waiting = vec![(root, None)];
+    while let Some((node, function)) = waiting.pop() {
+        if wanted.range(lines(node)).next().is_none() || site.is_off_limits(node) {
             continue;
         }
-        if site.is_off_limits(node) {
-            skip_to = node.end_byte();
-        } else if wanted.contains(&site.line) {
-            site.enter(functions.last().copied());
+        let function = if is_function(node) { Some(node) } else { function };
+        waiting.extend(children(node).into_iter().rev().map(|child| (child, function)));
+        site.line = *lines(node).start();
+        if wanted.contains(&site.line) {
+            site.enter(function);
             operators::propose(&mut site, node);
             arithmetic::propose(&mut site, node);
             names::propose(&mut site, node);

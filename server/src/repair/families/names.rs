@@ -5,13 +5,19 @@ use std::collections::BTreeMap;
 use tree_sitter::Node;
 
 use super::Site;
+use super::fit::Slot;
 use crate::repair::edit::Family::{self, Argument, Key, Member, Variable};
+use crate::repair::likeness::{likeness, siblings};
 use crate::repair::shapes::{binding, call, index, is_callee, is_read, last_name, member, unwrapped};
-use crate::repair::words::{keyed, likeness, siblings};
+use crate::repair::words::keyed;
 use crate::syntax::{Language, ancestors, children, field_text};
 
 /// How many other names are tried in one place.
 const CHOICES: usize = 16;
+/// A variable or field is mistaken less often where it is set than where it is read.
+const TARGET: f64 = 0.2;
+/// For a name that is set and never read: the mark that such a slip leaves.
+const IDLE: f64 = 5.0;
 
 /// Names with weights.
 #[derive(Default)]
@@ -25,13 +31,30 @@ impl Choices {
 
     /// Shares `odds` among the best names, so that a crowded scope does not drown the other families.
     fn offer<'a>(mut self, site: &mut Site<'a>, node: Node<'a>, family: Family, odds: f64) {
-        self.0.remove(site.text(node));
-        let mut ranked: Vec<_> = self.0.into_iter().collect();
-        ranked.sort_by(|left, right| right.1.total_cmp(&left.1));
-        ranked.truncate(CHOICES);
-        let total = 2.0 + ranked.iter().map(|(_, weight)| weight).sum::<f64>();
-        for (name, weight) in ranked {
-            site.replace(node, name, family, odds * weight / total);
+        let said = site.text(node);
+        self.0.remove(said);
+        if self.0.is_empty() {
+            return;
+        }
+        let mut weights: Vec<_> = self.0.values().copied().collect();
+        weights.sort_by(|left, right| right.total_cmp(left));
+        let total = 2.0 + weights.iter().take(CHOICES).sum::<f64>();
+        let slot = Slot::of(site, node);
+        let odds = if slot.is_target && family != Key { odds * TARGET } else { odds };
+        // An edit that leaves a field without a reader is suspect.
+        let is_field = |name: &str| family == Member && !slot.is_target && !site.words.called.contains(name);
+        let reads = |name: &str| site.words.field_reads.get(name).copied().filter(|_| is_field(name));
+        let odds = if reads(said) == Some(1) { odds / IDLE } else { odds };
+        let weigh = |(name, weight): (String, f64)| {
+            let is_unused =
+                family == Variable && site.variable(&name).is_some_and(|it| it.reads == 0 && !it.is_parameter);
+            let idleness = if is_unused || reads(&name) == Some(0) { IDLE } else { 1.0 };
+            (odds * weight / total * idleness * slot.favour(said, &name), name)
+        };
+        let mut ranked: Vec<_> = self.0.into_iter().map(weigh).collect();
+        ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
+        for (odds, name) in ranked.into_iter().take(CHOICES) {
+            site.replace(node, name, family, odds);
         }
     }
 }
@@ -101,12 +124,11 @@ fn variable<'a>(site: &mut Site<'a>, node: Node<'a>) {
             // The right name, read from the wrong level.
             weight *= 6.0;
         } else if let Some(field) = used_as {
-            let has_it = site.words.members.get(other.name).is_some_and(|fields| fields.contains(field));
-            weight *= if has_it { 2.0 } else { 0.5 };
+            weight *= if site.words.has_member(other.name, field) { 2.0 } else { 0.5 };
         }
         choices.add(other.name, if is_constant { weight / 3.0 } else { weight });
     }
-    for &other in &site.words.globals {
+    for other in &site.words.globals {
         let is_unused = site.words.uses.get(other) == Some(&1);
         if is_constant || (current.is_some() && is_unused) {
             choices.add(other, weight(name, other) * if is_unused && is_constant { 4.0 } else { 0.6 });
@@ -115,14 +137,14 @@ fn variable<'a>(site: &mut Site<'a>, node: Node<'a>) {
     if name == "other" {
         choices.add("self", 2.0);
     }
-    choices.offer(site, node, Variable, if orphans { 0.12 } else { 0.9 });
+    choices.offer(site, node, Variable, if orphans { 0.07 } else { 0.55 });
 }
 
 fn function<'a>(site: &mut Site<'a>, node: Node<'a>) {
     let name = site.text(node);
     let mut choices = Choices::default();
     siblings(name).into_iter().for_each(|other| choices.add(other, 6.0));
-    for &other in site.words.called.iter().filter(|other| likeness(name, other) > 0.45) {
+    for other in site.words.called.iter().filter(|other| likeness(name, other) > 0.45) {
         choices.add(other, weight(name, other) / 2.0);
     }
     choices.offer(site, node, Member, 1.0);
@@ -130,20 +152,22 @@ fn function<'a>(site: &mut Site<'a>, node: Node<'a>) {
 
 fn field<'a>(site: &mut Site<'a>, node: Node<'a>, owner: Node<'a>, name: Node<'a>) {
     let (said, called) = (site.text(name), is_callee(node));
-    let words = &site.words;
+    let words = site.words;
     let mut choices = Choices::default();
     let of_owner = words.members.get(site.text(owner));
     let class = ancestors(node).find(|around| matches!(around.kind(), "class_definition" | "class_declaration"));
-    let surroundings = class.map_or(site.source, |class| site.text(class));
+    let surroundings = class.unwrap_or(site.root).byte_range();
     let next =
         site.source.get(node.end_byte()..=node.end_byte()).filter(|next| "[.(".contains(next)).unwrap_or_default();
-    for &other in of_owner.into_iter().flatten().chain(&words.fields) {
-        if words.called.contains(other) == called {
-            let path = format!("{}.{other}", site.text(owner));
+    let declared = words.fields.iter().map(|field| (field, &[][..]));
+    for (other, ends) in of_owner.into_iter().flatten().map(|(other, ends)| (other, &ends[..])).chain(declared) {
+        let mut ends = ends.iter().filter(|end| surroundings.contains(end)).peekable();
+        let is_called_here = ends.peek().map(|end| site.source[**end..].starts_with('('));
+        if words.called.contains(other) == called || is_called_here == Some(called) {
             // The same word stands for other objects in other classes.
-            let nearness = if !surroundings.contains(&path) {
+            let nearness = if ends.peek().is_none() {
                 0.2
-            } else if surroundings.contains(&(path + next)) {
+            } else if ends.any(|end| site.source[*end..].starts_with(next)) {
                 3.0
             } else {
                 1.0
@@ -151,25 +175,26 @@ fn field<'a>(site: &mut Site<'a>, node: Node<'a>, owner: Node<'a>, name: Node<'a
             choices.add(other, weight(said, other) * nearness);
         }
     }
-    for &other in
-        words.members.values().flatten().filter(|other| other.starts_with(&said[..said.floor_char_boundary(1)]))
-    {
+    for other in words.field_reads.keys().filter(|other| other.starts_with(&said[..said.floor_char_boundary(1)])) {
         if likeness(said, other) > 0.6 {
             choices.add(other, weight(said, other) / 3.0);
         }
     }
     for other in siblings(said).into_iter().filter(|other| called || words.uses.contains_key(&**other)) {
-        choices.add(other, 8.0);
+        choices.add(other, 14.0);
     }
-    let inner: Vec<_> =
-        of_owner.into_iter().flatten().filter(|it| **it != said && !words.called.contains(*it)).collect();
+    let inner: Vec<_> = of_owner
+        .into_iter()
+        .flat_map(BTreeMap::keys)
+        .filter(|it| **it != said && !words.called.contains(*it))
+        .collect();
     let inner: Vec<_> = inner.iter().map(|level| format!("{}.{level}", site.text(owner))).collect();
-    choices.offer(site, name, Member, 1.0);
+    choices.offer(site, name, Member, if called { 0.9 } else { 0.65 });
 
     // The right name at the wrong level.
     let mut levels = Choices::default();
     for longer in inner {
-        let has_it = site.words.members.get(&*longer).is_some_and(|fields| fields.contains(said));
+        let has_it = words.has_member(&longer, said);
         if has_it || site.words.members.contains_key(&*longer) || !matches!(site.text(owner), "self" | "this") {
             levels.add(longer, if has_it { 3.0 } else { 0.5 });
         }
@@ -189,19 +214,31 @@ fn keys<'a>(site: &mut Site<'a>, owner: Node<'a>, key: Node<'a>) {
     let said = site.text(key);
     let of_owner = site.words.keys.get(site.text(owner)).cloned().unwrap_or_default();
     let mut choices = Choices::default();
-    let around = key.start_byte().saturating_sub(150)..key.end_byte() + 150;
-    let nearby =
-        &site.source[site.source.floor_char_boundary(around.start)..site.source.floor_char_boundary(around.end)];
-    for &other in site.words.keys.values().flatten() {
-        let nearness = if nearby.contains(other) { 4.0 } else { 1.0 };
-        choices.add(other, weight(said, other) * nearness * if of_owner.contains(other) { 2.0 } else { 0.5 });
+    for other in site.words.keys.values().flatten() {
+        choices.add(other, weight(said, other) * if of_owner.contains(other) { 2.0 } else { 0.5 });
+    }
+    // What the failure says it lacks.
+    let quote = &said[..said.ceil_char_boundary(1)];
+    let named = site.clue.message.split(['\'', '"']).skip(1).step_by(2).take(2);
+    for other in named.filter(|it| matches!(quote, "'" | "\"") && it.len() < 40 && !it.contains([' ', '\\', '\n'])) {
+        choices.add(format!("{quote}{other}{quote}"), weight(said, other) * 2.0);
     }
     // A key that is spelt nearly as another string, and nowhere else as it is, is a typing error.
     if site.source.matches(said).count() == 1 {
-        let is_close = |other: &&&str| other.len() > 5 && strsim::damerau_levenshtein(said, other) == 1;
-        site.words.strings.iter().filter(is_close).for_each(|other| choices.add(*other, 60.0));
+        let bare = said.trim_matches(['"', '\'']);
+        let known = site
+            .words
+            .strings
+            .iter()
+            .map(|it| it.trim_matches(['"', '\'']))
+            .chain(site.clue.strings.iter().map(String::as_str));
+        for other in known.filter(|other| other.len() > 3 && other.len().abs_diff(bare.len()) <= 1) {
+            if strsim::osa_distance(bare, other) == 1 {
+                choices.add(format!("{quote}{other}{quote}"), 60.0);
+            }
+        }
     }
-    choices.offer(site, key, Key, 0.9);
+    choices.offer(site, key, Key, 1.3);
 
     let mut levels = Choices::default();
     for level in of_owner.iter().filter(|level| **level != said && site.language != Language::Go) {
@@ -228,7 +265,7 @@ fn left_out<'a>(site: &mut Site<'a>, callee: Node<'a>, arguments: Node<'a>) {
         .filter(|variable| !is_given(variable.name))
         .filter_map(|variable| {
             let is_idle = variable.is_parameter && variable.reads == 0;
-            match takes.map(|takes| takes.contains(&variable.name)) {
+            match takes.map(|takes| takes.iter().any(|it| it == variable.name)) {
                 Some(true) => Some((variable.name, if is_idle { 1.5 } else { 0.3 })),
                 None if is_idle => Some((variable.name, 0.3)),
                 _ => None,

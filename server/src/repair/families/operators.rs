@@ -3,6 +3,7 @@
 use tree_sitter::Node;
 
 use super::Site;
+use super::fit::exchange_favour;
 use crate::repair::edit::Family::{self, Boundary, Constant, Falsy, Negation, Operator, Order, Rounding};
 use crate::repair::shapes::{
     Binary, binary, binding, call, is_comparison, is_condition, is_logical, is_place, is_string, is_tight, parts,
@@ -13,10 +14,10 @@ use crate::syntax::{Language, children, is_literal};
 /// What each token is written for, and how often.
 fn alternatives(token: &str) -> &'static [(&'static str, Family, f64)] {
     match token {
-        "<" => &[("<=", Boundary, 1.0), (">", Operator, 0.5), (">=", Negation, 0.25), ("!=", Operator, 0.05)],
-        "<=" => &[("<", Boundary, 1.0), (">=", Operator, 0.5), (">", Negation, 0.25), ("==", Operator, 0.1)],
-        ">" => &[(">=", Boundary, 1.0), ("<", Operator, 0.5), ("<=", Negation, 0.25), ("!=", Operator, 0.05)],
-        ">=" => &[(">", Boundary, 1.0), ("<=", Operator, 0.5), ("<", Negation, 0.25), ("==", Operator, 0.1)],
+        "<" => &[("<=", Boundary, 1.5), (">", Operator, 0.5), (">=", Negation, 0.25), ("!=", Operator, 0.05)],
+        "<=" => &[("<", Boundary, 1.5), (">=", Operator, 0.5), (">", Negation, 0.25), ("==", Operator, 0.1)],
+        ">" => &[(">=", Boundary, 1.5), ("<", Operator, 0.5), ("<=", Negation, 0.25), ("!=", Operator, 0.05)],
+        ">=" => &[(">", Boundary, 1.5), ("<=", Operator, 0.5), ("<", Negation, 0.25), ("==", Operator, 0.1)],
         "==" => &[("!=", Negation, 0.7), (">=", Operator, 0.08), ("<=", Operator, 0.08)],
         "!=" => &[("==", Negation, 0.7), (">", Operator, 0.05), ("<", Operator, 0.05)],
         "===" => &[("!==", Negation, 0.7), (">=", Operator, 0.08), ("<=", Operator, 0.08)],
@@ -33,8 +34,8 @@ fn alternatives(token: &str) -> &'static [(&'static str, Family, f64)] {
         "+" => &[("-", Operator, 0.8), ("*", Operator, 0.15)],
         "-" => &[("+", Operator, 0.8), ("*", Operator, 0.05), ("/", Operator, 0.05)],
         "*" => &[("/", Operator, 0.4), ("+", Operator, 0.3), ("//", Operator, 0.15), ("**", Operator, 0.1)],
-        "/" => &[("//", Rounding, 0.7), ("*", Operator, 0.4), ("%", Operator, 0.15), ("-", Operator, 0.05)],
-        "//" => &[("/", Rounding, 0.7), ("%", Operator, 0.3), ("*", Operator, 0.2)],
+        "/" => &[("//", Rounding, 1.2), ("*", Operator, 0.4), ("%", Operator, 0.15), ("-", Operator, 0.05)],
+        "//" => &[("/", Rounding, 1.2), ("%", Operator, 0.3), ("*", Operator, 0.2)],
         "%" => &[("//", Operator, 0.3), ("/", Operator, 0.2)],
         "**" => &[("*", Operator, 0.3)],
         "&" => &[("|", Operator, 0.6)],
@@ -51,8 +52,8 @@ fn alternatives(token: &str) -> &'static [(&'static str, Family, f64)] {
         "&=" => &[("|=", Operator, 0.5)],
         "++" => &[("--", Operator, 0.5)],
         "--" => &[("++", Operator, 0.5)],
-        ".." => &[("..=", Boundary, 1.0)],
-        "..=" => &[("..", Boundary, 1.0)],
+        ".." => &[("..=", Boundary, 1.5)],
+        "..=" => &[("..", Boundary, 1.5)],
         "break" => &[("continue", Operator, 0.6)],
         "continue" => &[("break", Operator, 0.6)],
         _ => &[],
@@ -73,7 +74,7 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
         "true" => "false",
         _ => "true",
     };
-    site.replace(node, flipped, Constant, 0.6);
+    site.replace(node, flipped, Constant, 0.45);
 }
 
 fn tokens<'a>(site: &mut Site<'a>, node: Node<'a>) {
@@ -175,7 +176,10 @@ fn order<'a>(site: &mut Site<'a>, node: Node<'a>) {
     for (place, &first) in items.iter().enumerate() {
         for (gap, &second) in items[place + 1..].iter().enumerate() {
             match (value(first), value(second)) {
-                (None, None) => site.exchange(first, second, Order, odds / (1 + 2 * gap) as f64),
+                (None, None) => {
+                    let favour = exchange_favour(site, node, [first, second]);
+                    site.exchange(first, second, Order, favour * odds / (1 + 2 * gap) as f64);
+                }
                 (Some(first), Some(second)) => site.exchange(first, second, Order, 0.2 / (1 + 2 * gap) as f64),
                 _ => {}
             }
@@ -188,10 +192,10 @@ fn falsy<'a>(site: &mut Site<'a>, node: Node<'a>) {
         if site.language == Language::Python { ("is None", "is not None") } else { ("== null", "!= null") };
     let is_negated = node.parent().and_then(unary).is_some();
     if let Some(("not" | "!", operand)) = unary(node).filter(|(_, operand)| is_tight(*operand)) {
-        let odds = if is_place(operand) { 0.6 } else { 0.1 };
+        let odds = if is_place(operand) { 0.8 } else { 0.1 };
         site.replace(node, format!("{} {missing}", site.text(operand)), Falsy, odds);
-    } else if is_place(node) && !is_negated && is_condition(node) {
-        site.replace(node, format!("{} {present}", site.text(node)), Falsy, 0.6);
+    } else if (is_place(node) || call(node).is_some()) && !is_negated && is_condition(node) {
+        site.replace(node, format!("{} {present}", site.text(node)), Falsy, if is_place(node) { 0.8 } else { 0.1 });
     } else if let Some(Binary { left, operator, right }) = binary(node) {
         let (subject, operator) = (site.tight(left), operator.kind());
         if is_comparison(operator) && matches!(site.text(right), "None" | "null" | "undefined") {

@@ -1,6 +1,5 @@
 //! Edits that the failure itself asks for: an unknown name or key, a missing import, a compiler's suggestion.
 
-use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -10,8 +9,9 @@ use super::Site;
 use crate::display::pattern;
 use crate::repair::edit::Family::{Import, Key, Spelling, Suggestion, Variable};
 use crate::repair::edit::{Edit, line_range, line_start};
+use crate::repair::likeness::likeness;
 use crate::repair::shapes::{is_read, is_string, member, statement_of, unwrapped};
-use crate::repair::words::{keyed, likeness};
+use crate::repair::words::keyed;
 use crate::syntax::{Language, children, lines};
 
 /// How each language says that it does not know a name.
@@ -37,6 +37,10 @@ const PYTHON_IMPORTS: &str = "collections:Counter OrderedDict defaultdict deque 
 const GO_IMPORTS: &str = "bytes context encoding/json errors fmt io maps math os path/filepath regexp slices sort \
     strconv strings sync time unicode unicode/utf8";
 
+pub fn unknown_name(message: &str) -> Option<&str> {
+    Some(UNKNOWN.captures(message)?.iter().skip(1).flatten().next()?.as_str())
+}
+
 pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
     let is_name = node.kind().ends_with("identifier");
     let lookup = keyed(node, site.source);
@@ -44,8 +48,7 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
     if !(is_name || lookup.is_some()) || site.clue.lines.range(span).next().is_none() {
         return;
     }
-    let Some(found) = UNKNOWN.captures(&site.clue.message) else { return };
-    let unknown = found.iter().skip(1).flatten().next().map_or("", |name| name.as_str());
+    let Some(unknown) = unknown_name(&site.clue.message) else { return };
     if is_name && site.text(node) == unknown {
         respell(site, node, unknown);
         import(site, node, unknown);
@@ -59,7 +62,7 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
                 site.replace(key, format!("{quote}{other}{quote}"), Key, 12.0 * closeness.powi(4));
             }
         }
-        for other in site.clue.keys.iter().filter(|other| *other != unknown) {
+        for other in site.clue.keys.iter().chain(&site.clue.names).filter(|other| *other != unknown) {
             let quoted = format!("{quote}{other}{quote}");
             site.replace(key, &quoted, Key, 0.5 + 12.0 * likeness(unknown, other).powi(3));
             site.replace(owner, format!("{}[{quoted}]", site.text(owner)), Key, 0.8);
@@ -69,7 +72,7 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
 
 fn respell<'a>(site: &mut Site<'a>, node: Node<'a>, unknown: &str) {
     let builtins = PYTHON_BUILTINS.split(' ').filter(|_| site.is_python());
-    let known = site.words.uses.keys().copied().chain(site.clue.names.iter().map(String::as_str)).chain(builtins);
+    let known = site.words.uses.keys().chain(&site.clue.names).map(String::as_str).chain(builtins);
     let closeness = |other: &str| {
         let by_letters = strsim::normalized_damerau_levenshtein(&unknown.to_lowercase(), &other.to_lowercase());
         by_letters.max(0.8 * likeness(unknown, other))
@@ -94,9 +97,8 @@ fn other_owner<'a>(site: &mut Site<'a>, field: Node<'a>, name: &str) {
     else {
         return;
     };
-    let odds =
-        |fields: Option<&BTreeSet<&str>>| fields.map_or(0.2, |fields| if fields.contains(name) { 4.0 } else { 1.5 });
-    let others: Vec<_> = site.in_scope(owner).map(|it| (it.name, odds(site.words.members.get(it.name)))).collect();
+    let odds = |other| site.words.members.get(other).map_or(0.2, |it| if it.contains_key(name) { 4.0 } else { 1.5 });
+    let others: Vec<_> = site.in_scope(owner).map(|it| (it.name, odds(it.name))).collect();
     for (other, odds) in others {
         site.replace(owner, other, Variable, odds);
     }

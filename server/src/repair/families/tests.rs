@@ -2,14 +2,14 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::repair::edit::apply;
+use crate::workspace::RelPath;
 
 fn results(name: &str, source: &str, message: &str) -> Vec<String> {
-    let language = Language::of(name).unwrap();
-    let tree = language.parse(source).unwrap();
+    let file = File::parse(RelPath::new(name).unwrap(), source.to_owned()).unwrap();
     let all: BTreeSet<u32> = (1..=source.lines().count() as u32).collect();
     let lines = if message.is_empty() { BTreeSet::new() } else { all.clone() };
     let clue = Clue { message: message.to_owned(), lines, keys: ["colour".to_owned()].into(), ..Clue::default() };
-    let edits = propose(language, source, tree.root_node(), &all, &clue);
+    let edits = propose(&file, &all, &clue);
     edits.iter().map(|edit| apply(source, 0..source.len(), [edit])).collect()
 }
 
@@ -117,6 +117,37 @@ fn the_failure_steers() {
         "integer divide by zero",
     );
     check("a.js", "function f(a) {\n  return a«¦?».b;\n}\n", "Cannot read properties of undefined");
+}
+
+#[test]
+fn a_guard_goes_where_the_value_arrives() {
+    let guard = "«¦    if c is None:\n        return\n»";
+    check("a.py", &format!("def f(a):\n    c = g(a)\n{guard}    h()\n    with a:\n        c.x()\n"), "NoneType");
+    let borrowed = "    d, e = g(a)\n«¦    if d is None:\n        return str(a)\n»    return e.days\n";
+    check("a.py", &format!("def f(a):\n{borrowed}def h(a, d):\n    if d is None:\n        return str(a)\n"), "");
+}
+
+/// The text after the likeliest edit of the last line.
+fn likeliest(source: &str) -> String {
+    let file = File::parse(RelPath::new("a.py").unwrap(), source.to_owned()).unwrap();
+    let edits = propose(&file, &[source.lines().count() as u32].into(), &Clue::default());
+    let best = edits.iter().max_by(|left, right| left.odds.total_cmp(&right.odds)).unwrap();
+    file.edited([best]).lines().last().unwrap().trim().to_owned()
+}
+
+#[test]
+fn the_surroundings_say_which_edit_is_likeliest() {
+    let class =
+        "class A:\n  def __init__(self):\n    self.p = self.q = self.r = 0\n  def g(self):\n    self.p, self.r\n";
+    for (source, line) in [
+        ("def f(a, width, b):\n  a(b, b, width)\n  g(width=b)\n", "g(width=width)"),
+        (&format!("{class}  def f(self):\n    return [self.p, self.p]\n"), "return [self.p, self.q]"),
+        ("def g(size, name): pass\ndef f(name, size):\n  x = g(name, size)\n", "x = g(size, name)"),
+        ("def f(a):\n  return round(a // 60)\n", "return round(a / 60)"),
+        ("def f(a) -> int:\n  g(a)\n", "return g(a)"),
+    ] {
+        assert_eq!(likeliest(source).replace("[self.q, self.p]", "[self.p, self.q]"), line);
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::repair::edit::Family;
 use crate::repair::outcome::Outcome;
 use crate::repair::survey::has_line;
 use crate::repair::suspicion::Suspicion;
-use crate::runner::{Failure, TestId};
+use crate::runner::{Failure, Frame, TestId};
 use crate::workspace::blocking;
 
 const MOST_CHANGES: usize = 4;
@@ -25,7 +25,11 @@ impl Search<'_> {
             matches!(last.edit.family, Family::Guard | Family::Spelling | Family::Import | Family::Suggestion);
         let near = i64::from(last.edit.line)..=i64::from(last.edit.line) + last.growth();
         let is_elsewhere = frame.file != last.file.path || !near.contains(&i64::from(frame.line));
-        was_asked_for && last.edit.odds >= 1.0 && is_elsewhere && self.planner.file(&frame.file).is_some()
+        let line = candidate.line_before(&frame.file, frame.line, self.trials.is_quick(candidate));
+        let is_old = |old: &Frame| old.file == frame.file && old.line == line;
+        let before = self.trials.forks.as_ref().and_then(|forks| forks.failure_of(&candidate.test));
+        let has_moved = !before.unwrap_or(&self.lead.failure).frames.last().is_some_and(is_old);
+        was_asked_for && has_moved && last.edit.odds >= 1.0 && is_elsewhere && self.planner.file(&frame.file).is_some()
     }
 
     /// Whether a target that still fails has a fault of its own. If not, the candidate fits just some of the tests.

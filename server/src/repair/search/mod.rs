@@ -12,15 +12,16 @@ use tokio::time::timeout;
 
 use self::angles::Angle;
 use super::candidate::Change;
-use super::findings::{Findings, is_clear};
+use super::findings::{Findings, has_only_near_rivals, is_clear};
 use super::forks::Forks;
 use super::outcome::Outcome;
 use super::plan::Planner;
 use super::queue::Queue;
-use super::survey::{self, Survey};
+use super::survey::Survey;
 use super::suspicion::Suspicion;
 use super::trial::Trials;
 use super::vet::{Survivor, Vet};
+use super::warm_up::warm_up;
 use super::{Problem, TIME_LIMIT, compare};
 use crate::display::count;
 use crate::runner::{End, Failure, Lines, RunReport, Selection, TestId};
@@ -53,6 +54,7 @@ struct Search<'a> {
     /// For the length of a candidate, how many such have been taken further.
     steps: BTreeMap<usize, usize>,
     survivors: Vec<Survivor>,
+    has_compared_early: bool,
     spent: Spent,
 }
 
@@ -92,7 +94,7 @@ pub async fn search(
     let started = Instant::now();
     let known = problem.evidence.survey.as_ref();
     if forks.is_none() {
-        forks = survey::warm_up(problem, known).await.map(|(forks, _)| forks);
+        forks = warm_up(problem, known).await.map(|(forks, _)| forks);
     }
     let mut survey = Survey { report: known.unwrap_or(problem.report).clone(), is_partial: false };
     survey.is_partial = match &forks {
@@ -110,15 +112,16 @@ pub async fn search(
         queue: Queue::default(),
         steps: BTreeMap::new(),
         survivors: Vec::new(),
+        has_compared_early: false,
         spent: Spent { patience: EFFORT_PER_ANGLE, ..Spent::default() },
     };
     let whole = async {
         search.begin().await?;
         loop {
             search.run(started + TIME_LIMIT - COMPARING, progress).await?;
-            compare::rank(&mut search.survivors, &search.survey, &mut search.trials, &mut search.vet).await?;
             // What seemed clear may not be so after a closer look.
-            if search.spent.ran_out || search.spent.effort >= MOST_EFFORT || !search.trace_more().await? {
+            let has_sunk = search.compare().await?;
+            if search.spent.ran_out || search.spent.effort >= MOST_EFFORT || !(has_sunk || search.trace_more().await?) {
                 return anyhow::Ok(());
             }
         }
@@ -217,8 +220,27 @@ impl Search<'_> {
         }
     }
 
+    /// Whether the best score has fallen so far that edits which were passed over may now be rivals.
+    async fn compare(&mut self) -> Result<bool> {
+        let best = |survivors: &[Survivor]| survivors.first().map_or(0.0, Survivor::score);
+        let before = best(&self.survivors);
+        compare::rank(&mut self.survivors, &self.survey, &mut self.trials, &mut self.vet).await?;
+        let has_sunk = best(&self.survivors) < before / 3.0;
+        if has_sunk {
+            self.spent.until_best = (self.spent.effort, self.spent.trying);
+        }
+        Ok(has_sunk)
+    }
+
     /// More of the suite narrows the suspect lines, and rules out more accidents. False if there is no call for it.
     async fn trace_more(&mut self) -> Result<bool> {
+        if self.survey.is_partial
+            && has_only_near_rivals(&self.survivors)
+            && !std::mem::replace(&mut self.has_compared_early, true)
+        {
+            // They often prove to be one edit in two spellings, which no further test would tell apart.
+            self.compare().await?;
+        }
         let is_settled = !self.problem.is_thorough && is_clear(&self.survivors);
         if is_settled || !self.survey.is_partial || self.spent.tracing > MOST_TRACING {
             return Ok(false);

@@ -8,7 +8,7 @@ use super::{EFFORT_PER_ANGLE, LEAST_ODDS, LINES_AT_ONCE, MOST_TRACING, Search, b
 use crate::repair::candidate::{Candidate, Change};
 use crate::repair::findings::Bars;
 use crate::repair::queue::{cost, worth};
-use crate::repair::sense::is_sensible;
+use crate::repair::sense::{freshening, is_sensible};
 use crate::repair::suspicion::Suspicion;
 use crate::repair::vet::{Survivor, Vetted};
 use crate::runner::TestId;
@@ -16,7 +16,7 @@ use crate::workspace::blocking;
 
 /// How long to go on for rivals once there is a survivor: in trials, in trials if it mends only one test, and at most.
 const RIVALS: f64 = 60.0;
-const RIVALS_ALONE: f64 = 400.0;
+const RIVALS_ALONE: f64 = 300.0;
 const RIVALS_TIME: Duration = Duration::from_secs(8);
 
 impl Search<'_> {
@@ -50,7 +50,7 @@ impl Search<'_> {
             if outcome.needs_import {
                 self.queue.push(Candidate { needs_import: true, ..candidate });
             } else if outcome.passed(&candidate.test) {
-                passing.extend(self.is_worth_vetting(&candidate).then(|| Survivor::new(candidate)));
+                passing.extend(self.is_worth_vetting(&candidate).then(|| Survivor::new(weighed(candidate))));
             } else if outcome.is_doubtful && !candidate.is_solitary {
                 self.queue.push(Candidate { is_solitary: true, ..candidate });
             } else if outcome.failure(&candidate.test).is_some_and(|it| self.moves_the_crash(&candidate, it)) {
@@ -166,4 +166,10 @@ impl Search<'_> {
         let patch = candidate.patch(self.problem.lab.shadow(), self.problem.base);
         patch.is_some_and(|patch| (self.problem.allows)(&patch)) && is_sensible(candidate)
     }
+}
+
+/// Puts what its changes really do to the smells in the place of what was hoped.
+fn weighed(mut candidate: Candidate) -> Candidate {
+    candidate.odds *= candidate.changes.iter().map(|change| freshening(change) / change.hope).product::<f64>();
+    candidate
 }

@@ -115,6 +115,24 @@ def untraced(function: Callable[..., T]) -> Callable[..., T]:
     return call
 
 
+def only_within(thing: object, *methods: str) -> None:
+    """Suspends tracing, except during these methods. Most calls of a short test are the framework's own."""
+    tracer = sys.gettrace()
+    sys.settrace(None)
+
+    def traced(method: Callable[[], T]) -> Callable[[], T]:
+        def call() -> T:
+            sys.settrace(tracer)
+            try:
+                return method()
+            finally:
+                sys.settrace(None)
+
+        return call
+
+    vars(thing).update({name: traced(getattr(thing, name)) for name in methods})
+
+
 def recorder(tree: Tree) -> Recorder:
     monitoring = getattr(sys, "monitoring", None)
     if monitoring and monitoring.get_tool(MonitoringRecorder.TOOL) is None:

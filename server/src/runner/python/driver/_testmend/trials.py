@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import difflib
+import itertools
 import signal
 import sys
 import traceback
@@ -17,7 +19,7 @@ from _pytest.runner import runtestprotocol
 from . import coverage
 from .paths import Tree
 from .swap import Functions, NeedsImport
-from .watch import Watch
+from .watch import Watch, fields_of
 
 Part = Dict[str, Any]
 # A test that takes longer gains little from sharing a fork, so it is not worth finding out whether it can.
@@ -72,6 +74,8 @@ class Trials:
         for place, index in enumerate(tests):
             following = self._items[tests[place + 1]] if place + 1 < len(tests) else None
             recorder.start(thorough=place == 0)
+            if place > 0:
+                coverage.only_within(self._items[index], "setup", "runtest")
             part = self._run(self._items[index], following, seconds)
             yield {**part, "lines": recorder.stop()}
             if following and self._now() > deadline:
@@ -89,7 +93,7 @@ class Trials:
         for place, (index, is_decisive) in enumerate(tests):
             following = self._items[tests[place + 1][0]] if place + 1 < len(tests) else None
             with watcher.during(index):
-                part = self._run(self._items[index], following, seconds)
+                part = self._run(self._items[index], following, seconds, wants_keys=not swaps)
             yield part
             if (part["fault"] or part["end"] != "ran") and is_decisive:
                 return self._tear_down(self._items[index])
@@ -109,7 +113,7 @@ class Trials:
             return {"end": "needs_import"}
         return None
 
-    def _run(self, item: pytest.Item, following: Any, seconds: float) -> Part:
+    def _run(self, item: pytest.Item, following: Any, seconds: float, wants_keys: bool = False) -> Part:
         """The fixtures that `following`, a test or a collector, shares with `item` are kept."""
         errors: list[BaseException] = []
 
@@ -130,7 +134,7 @@ class Trials:
             reports = runtestprotocol(item, log=False, nextitem=following)
         finally:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        end, fault = "ran", describe(errors[0]) if errors else None
+        end, fault = "ran", describe(errors[0], wants_keys) if errors else None
         if any(isinstance(error, OutOfTime) for error in errors):
             end = "stopped"
         elif any(report.failed for report in reports):
@@ -172,11 +176,27 @@ def by_file(lines: Counter[tuple[str, int]]) -> dict[str, list[int]]:
     return found
 
 
-def describe(error: BaseException) -> Part:
+def describe(error: BaseException, wants_keys: bool) -> Part:
     frames = [[frame.f_code.co_filename, line or 0] for frame, line in traceback.walk_tb(error.__traceback__)]
     message, names = type(error).__name__, []
     with contextlib.suppress(Exception):
         message += ": " + str(error)[:400].encode(errors="replace").decode()
         if sys.version_info >= (3, 10) and isinstance(error, AttributeError) and error.name:
             names = [name for name in dir(error.obj) if not name.startswith("__")]
+        elif wants_keys and isinstance(error, KeyError):
+            names = difflib.get_close_matches(error.args[0], keys_in_reach(error), n=6, cutoff=0.5)
     return {"message": message, "frames": frames[-30:], "names": names}
+
+
+def keys_in_reach(error: BaseException) -> set[str]:
+    """The keys of the mappings that the failing frame can reach in a few steps. None of their code is run."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    named = [frame.f_globals.get(name) for name in frame.f_code.co_names]
+    keys: set[str] = set()
+    things: list[Any] = [*frame.f_locals.values(), *named]
+    for _ in range(4):
+        mappings = [thing for thing in things if issubclass(type(thing), dict)]
+        keys.update(key for it in mappings for key in itertools.islice(dict.keys(it), 300) if type(key) is str)
+        fields = [fields_of(thing) for thing in things]
+        things = [value for it in mappings + fields for value in itertools.islice(dict.values(it), 100)][:2000]
+    return keys

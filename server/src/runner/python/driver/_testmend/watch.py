@@ -153,8 +153,12 @@ def outline(value: Any, depth: int) -> str:
             inner = depth if container is dict else depth - 1
             parts = [outline(item, inner) for item in itertools.islice(items, 24)]
             return f"{container.__name__}{container.__len__(value)}({','.join(parts)})"
+    return ascii(kind.__name__) + outline(fields_of(value), depth - 1)
+
+
+def fields_of(value: Any) -> dict[str, Any]:
     try:
         fields = object.__getattribute__(value, "__dict__")
     except (AttributeError, TypeError):
-        fields = None
-    return ascii(kind.__name__) + (outline(fields, depth - 1) if type(fields) is dict else "")
+        return {}
+    return fields if type(fields) is dict else {}

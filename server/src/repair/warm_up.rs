@@ -1,0 +1,110 @@
+//! Gets forks ready for a search, as early as possible.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::timeout;
+
+use super::forks::{Forks, STOPPED};
+use super::worker::Worker;
+use crate::evidence::{Case, worth_collecting};
+use crate::runner::{End, Frame, RunReport, Selection, TestId, Verdict};
+
+/// Seconds of tracing before any edit is tried.
+const FIRST_SLICE: f64 = 0.15;
+/// A first run that takes longer gains little from a head start, and may be waiting for a lock that the worker holds.
+const LONGEST_OVERLAP: Duration = Duration::from_secs(8);
+
+/// A worker that began to collect the whole suite while the targets first ran. It has run no test.
+pub struct HeadStart(Worker);
+
+impl HeadStart {
+    /// Does `run`, which is to run the tests of `case` in its lab, while a worker starts.
+    pub async fn beside<Running: Future<Output = Result<RunReport>>>(
+        case: Case<'_>,
+        run: impl Fn() -> Running,
+    ) -> Result<(RunReport, Option<Self>)> {
+        let Some(worker) = Self::begin(&case).await else { return Ok((run().await?, None)) };
+        let mut running = Box::pin(run());
+        let Ok(report) = timeout(LONGEST_OVERLAP, &mut running).await else {
+            drop(worker);
+            return Ok((running.await?, None));
+        };
+        let report = report?;
+        if report.failures().any(|(id, _)| id.is_scope()) {
+            // Two processes that import the same tests can get in each other's way.
+            drop(worker);
+            return Ok((run().await?, None));
+        }
+        let is_needed = report.failures().next().is_some();
+        Ok((report, is_needed.then_some(worker)))
+    }
+
+    async fn begin(case: &Case<'_>) -> Option<Self> {
+        let file = &lead(case)?.file;
+        case.failing.iter().all(|test| test.file == *file).then_some(())?;
+        let mut bench = case.lab.bench(case.base).await.ok()?;
+        let runner = bench.runner_beside_next_run(case.suite).await.ok().filter(|runner| runner.can_fork())?;
+        // Which part of a large suite is worth collecting depends on the failure.
+        let selection = Some(worth_collecting(case)).filter(is_whole)?;
+        Worker::spawn(runner.warm(selection).ok()?).ok().map(Self)
+    }
+
+    /// None unless the lead fails in a fork by way of a line where it did in the first run.
+    async fn into_forks(self, case: &Case<'_>) -> Option<Forks> {
+        let lead = lead(case)?;
+        let forks = Forks::start(case.lab.stage.clone(), self.0, lead, None).await?;
+        let (forked, fresh) = (forks.failure_of(lead)?, case.report.outcome(lead));
+        let is_shared = |it: &Frame| forked.frames.iter().any(|own| own.file == it.file && own.line == it.line);
+        let frames = &fresh.failure()?.frames;
+        (frames.is_empty() || frames.iter().any(is_shared)).then_some(forks)
+    }
+}
+
+fn lead<'a>(case: &Case<'a>) -> Option<&'a TestId> {
+    case.failing.first().filter(|_| case.failing.iter().all(|test| !test.is_scope()))
+}
+
+fn is_whole(selection: &Selection) -> bool {
+    matches!(selection, Selection::Suite { .. })
+}
+
+/// Starts forks for the suite, or for as much of a large one as is quickly collected. None if the runner has none.
+/// Also says whether they hold the whole suite.
+pub async fn warm_up(case: &Case<'_>, traced: Option<&RunReport>) -> Option<(Forks, bool)> {
+    let lead = lead(case)?;
+    let mut bench = case.lab.bench(case.base).await.ok()?;
+    let runner = bench.runner(case.suite).await.ok().filter(|runner| runner.can_fork())?;
+    let selection = worth_collecting(case);
+    let is_whole = is_whole(&selection);
+    let worker = Worker::spawn(runner.warm(selection).ok()?).ok()?;
+    Some((Forks::start(case.lab.stage.clone(), worker, lead, traced).await?, is_whole))
+}
+
+/// For a run that will do nothing but search: the forks, and a short survey made in them, which takes the place of the
+/// evidence's longer one. None unless every target has failed in them again.
+pub async fn scout(case: &Case<'_>, head_start: Option<HeadStart>) -> Option<(Forks, RunReport)> {
+    if case.report.end != End::Complete || case.report.elapsed >= case.lab.stage.settings.test_timeout.duration() {
+        return None;
+    }
+    let early = match head_start {
+        Some(worker) => worker.into_forks(case).await,
+        None => None,
+    };
+    let (mut forks, is_whole) = match early {
+        Some(forks) => (forks, true),
+        None => warm_up(case, None).await?,
+    };
+    let listed = if is_whole { forks.tests().to_vec() } else { Vec::new() };
+    let mut report = RunReport { listed, end: End::OutOfBudget, ..RunReport::default() };
+    forks.put_first(case.failing);
+    loop {
+        forks.trace(&mut report, FIRST_SLICE).await.ok()?;
+        if case.failing.iter().all(|test| !forks.knows(test) || forks.seconds(test).is_some()) {
+            break;
+        }
+    }
+    // This is also the run that shows a flaky target, so one that was only stopped does not count.
+    let has_failed = |test| report.results.get(test).and_then(Verdict::failure).is_some_and(|it| it.message != STOPPED);
+    case.failing.iter().all(has_failed).then_some((forks, report))
+}
