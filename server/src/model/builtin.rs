@@ -114,7 +114,7 @@ fn excuse(listing: &Listing) -> String {
     match (listing.fixes.is_empty(), listing.is_credible) {
         (true, _) => listing.headline.clone(),
         (false, true) => format!("{tried} Those that pass the failing tests were refused by the full check ({shown})."),
-        (false, false) => format!("{tried} Those that pass are likely accidents ({shown}). {suspects}"),
+        (false, false) => format!("{tried} Those that pass may be accidents ({shown}). {suspects}"),
     }
 }
 

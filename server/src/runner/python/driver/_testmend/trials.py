@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 import itertools
+import re
 import signal
 import sys
 import traceback
@@ -189,7 +190,7 @@ def describe(error: BaseException, wants_keys: bool) -> Part:
 
 
 def keys_in_reach(error: BaseException) -> set[str]:
-    """The keys of the mappings that the failing frame can reach in a few steps. None of their code is run."""
+    """The plain keys of the mappings that the failing frame can reach in a few steps. None of their code is run."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     named = [frame.f_globals.get(name) for name in frame.f_code.co_names]
     keys: set[str] = set()
@@ -199,4 +200,4 @@ def keys_in_reach(error: BaseException) -> set[str]:
         keys.update(key for it in mappings for key in itertools.islice(dict.keys(it), 300) if type(key) is str)
         fields = [fields_of(thing) for thing in things]
         things = [value for it in mappings + fields for value in itertools.islice(dict.values(it), 100)][:2000]
-    return keys
+    return {key for key in keys if re.fullmatch(r"[\w .-]+", key)}
