@@ -22,8 +22,8 @@ const OTHER_FAILURES: usize = 12;
 const RIVAL: f64 = 0.2;
 /// Where one test is all the evidence for an edit of middling odds, any other that passes shows how little it proves.
 const RIVAL_FOR_ONE_TEST: f64 = 0.06;
-/// From this score, the code would look wrong even without a failing test.
-pub const GLARING: f64 = 1.5;
+/// From this score, an edit is an everyday slip on a suspect line, or the code looks wrong even without a failing test.
+pub const GLARING: f64 = 1.0;
 
 /// A candidate that has passed every target and broken none of the tests that it met.
 pub struct Survivor {
