@@ -91,7 +91,14 @@ def test_the_setting_chooses_unittest_where_pytest_is_installed(new_project):
 
 def test_a_django_site_gets_its_settings_and_a_test_database(new_project):
     files = {
-        "manage.py": 'import os\nos.environ.setdefault("DJANGO_SETTINGS_MODULE", "settings")\n',
+        "manage.py": """
+            import os, sys
+            from django.core.management import execute_from_command_line
+
+            if __name__ == "__main__":
+                os.environ.setdefault("DJANGO_SETTINGS_MODULE", "settings")
+                execute_from_command_line(sys.argv)
+        """,
         "settings.py": """
             INSTALLED_APPS = ["shop"]
             DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}}

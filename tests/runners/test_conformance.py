@@ -24,7 +24,9 @@ def test_every_failing_test_is_found_and_fixed(new_project, sample):
     with project.unchanged():
         result = project.fix(replies=[reply(sample.edit())])
     assert result.json["ending"] == "fixed"
-    assert result.json["tests"] == {"fixed": [sample.target], "unfixed": [], "checked": 1, "total": 1}
+    counts = {"unfixed": [], "still_failing": [], "checked": 1, "total": 1}
+    assert result.json["tests"] == {"fixed": [sample.target], **counts}
+    assert result.json["command"].startswith(sample.command) and result.json["command"] in result.json["summary"]
     assert "a + b" in result.json["diff"]
     assert str(project.home) not in result.stdout + result.stderr
 

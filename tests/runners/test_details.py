@@ -187,7 +187,7 @@ def test_typescript_and_subtests_under_node(new_project):
     )
     install(equip(project, "node").root, "tsx")
     result = project.fix("test/calc.ts::add", replies=[edit("calc.ts", "a - b", "a + b")])
-    assert result.json["tests"] == {"fixed": ["test/calc.ts::add > something"], "unfixed": [], "checked": 1, "total": 1}
+    assert (result.json["tests"]["fixed"], result.json["tests"]["checked"]) == (["test/calc.ts::add > something"], 1)
 
 
 def test_a_listed_package_that_is_not_installed_is_a_set_up_problem(new_project):

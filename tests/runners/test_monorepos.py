@@ -95,12 +95,13 @@ def test_an_absolute_cargo_path_that_leads_to_the_original_stops_the_run(new_pro
 @pytest.mark.parametrize("runner", NODE_IMPORTS)
 def test_node_workspaces(new_project, manager, runner):
     version = "workspace:*" if manager == "pnpm" else "*"
+    script = "node --test" if runner == "node" else runner
     tests = "packages/app/c++ [id]/sum.test.js"
     load = 'import { add } from "@shop/lib";' if runner == "vitest" else 'const { add } = require("@shop/lib");'
     project = new_project(
         {
             ".gitignore": "node_modules\n",
-            "package.json": json.dumps({"workspaces": ["packages/*"], "scripts": {"test": runner}}),
+            "package.json": json.dumps({"workspaces": ["packages/*"], "scripts": {"test": script}}),
             "pnpm-workspace.yaml": "packages: ['packages/*']\n",
             "packages/lib/package.json": json.dumps({"name": "@shop/lib", "version": "1.0.0"}),
             "packages/lib/index.js": "exports.add = (a, b) => a - b;\n",
@@ -109,7 +110,7 @@ def test_node_workspaces(new_project, manager, runner):
                 {NODE_IMPORTS[runner]}
                 {load}
                 test("adds", () => {{
-                  if (!process.cwd().endsWith("app") || add(2, 3) !== 5) throw new Error("wrong");
+                  if (!process.cwd().endsWith("project") || add(2, 3) !== 5) throw new Error("wrong");
                 }});
             """,
         }

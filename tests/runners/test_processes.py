@@ -1,6 +1,5 @@
 """Tests that hang, flood, leak and wander: none outlives its run or reaches the user's files."""
 
-import ctypes
 import json
 import os
 import signal
@@ -9,7 +8,7 @@ import sys
 
 import pytest
 
-from support import CALC, FIX_CALC, call, finish, is_running, reply, wait_until
+from support import CALC, FIX_CALC, call, finish, is_running, need_sandbox, reply, wait_until
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process and sandbox facilities")
 
@@ -30,12 +29,6 @@ def with_source(new_project, statements):
     """The calculator, whose `add` first runs the statements."""
     source = CALC["calc.py"].replace("    return a - b", f"    {statements}\n    return a - b")
     return new_project(CALC | {"calc.py": f"import os, subprocess, sys, tempfile\n{source}"})
-
-
-def need_sandbox():
-    landlock_create_ruleset, ask_version = 444, 1
-    if ctypes.CDLL(None).syscall(landlock_create_ruleset, None, 0, ask_version) < 2:
-        pytest.skip("this kernel has no Landlock")
 
 
 @linux
@@ -118,6 +111,7 @@ def test_only_the_sandbox_keeps_code_from_writing_outside_the_shadow(new_project
     project = with_source(new_project, 'subprocess.run(os.environ["WRITES"], shell=True)')
     need_sandbox()
     project.write({"kept.txt": "kept", "gone.txt": "kept"})
+    project.env["HOME"] = str(project.base)
     root, beside = project.root, project.base / "beside.txt"
     writes = f"echo >{root}/new.txt; : >{root}/kept.txt; rm {root}/gone.txt; echo >{beside}"
     before = project.snapshot()

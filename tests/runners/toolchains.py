@@ -3,6 +3,7 @@
 Every sample has `add`, which subtracts, and `double`, which is right, with one test for each.
 """
 
+import json
 import os
 import shutil
 from collections.abc import Callable
@@ -19,6 +20,7 @@ ODD = 'a [b] (1+1) | "é" $x'
 @dataclass(frozen=True)
 class Sample:
     runner: str
+    command: str
     source: str
     tests: str
     target: str
@@ -42,6 +44,7 @@ class Sample:
 
 PYTEST = Sample(
     runner="pytest",
+    command="pytest",
     source="calc.py",
     tests="test_calc.py",
     target="test_calc.py::test_adds",
@@ -66,6 +69,7 @@ def test_odd(name, sum):
 UNITTEST = replace(
     PYTEST,
     runner="unittest",
+    command="python -m unittest discover",
     target="test_calc.py::CalcTest::test_adds",
     other="test_calc.py::CalcTest::test_doubles",
     expectation=("3), 5", "3), -1"),
@@ -80,6 +84,7 @@ UNITTEST = replace(
 )
 GO_TEST = Sample(
     runner="go",
+    command="go test ./...",
     source="calc.go",
     tests="calc_test.go",
     target="calc_test.go::TestAdds",
@@ -104,6 +109,7 @@ func TestOdd(t *testing.T) {{
 )
 CARGO = Sample(
     runner="cargo",
+    command="cargo test",
     source="src/lib.rs",
     tests="src/lib.rs",
     target="src/lib.rs::tests::adds",
@@ -124,6 +130,7 @@ fn größe_more() { panic!() }
 )
 JEST = Sample(
     runner="jest",
+    command="npm test",
     source="calc.js",
     tests="calc.test.js",
     target="calc.test.js::calc > adds",
@@ -140,6 +147,16 @@ test('{ODD} more', () => {{ throw new Error("always") }});
     odd_target=f"calc.test.js::{ODD}",
 )
 NODE_TEST = replace(JEST, runner="node", expectation=("3), 5", "3), -1"))
+MOCHA = replace(
+    NODE_TEST,
+    runner="mocha",
+    tests="test/calc.js",
+    target="test/calc.js::calc > adds",
+    other="test/calc.js::calc > doubles",
+    skip=("test/calc.js", '  it("adds"', '  (double(0) > 0 ? it.skip : it)("adds"'),
+    odd=JEST.odd.replace("test(", "it("),
+    odd_target=f"test/calc.js::{ODD}",
+)
 VITEST = replace(
     JEST,
     runner="vitest",
@@ -152,6 +169,7 @@ VITEST = replace(
 )
 COMMAND = Sample(
     runner="command",
+    command="sh tests/harness.sh",
     source="calc.sh",
     tests="tests/calc_test.sh",
     target="tests/calc_test.sh::adds",
@@ -167,7 +185,7 @@ check '{ODD} more' 0 1
 """,
     odd_target=f"tests/calc_test.sh::{ODD}",
 )
-SAMPLES = [PYTEST, UNITTEST, GO_TEST, CARGO, VITEST, JEST, NODE_TEST, COMMAND]
+SAMPLES = [PYTEST, UNITTEST, GO_TEST, CARGO, VITEST, JEST, MOCHA, NODE_TEST, COMMAND]
 
 
 def equip(project: Project, runner: str) -> Project:
@@ -176,7 +194,7 @@ def equip(project: Project, runner: str) -> Project:
         need((GO / "go").exists(), "run tests/setup/go")
         project.env["PATH"] = f"{GO}{os.pathsep}{project.env['PATH']}"
         project.env |= {"GOCACHE": str(TOOLS / "go-cache"), "GOPROXY": "off", "GOTOOLCHAIN": "local"}
-    elif runner in ("vitest", "jest", "node"):
+    elif runner in ("vitest", "jest", "mocha", "node"):
         need(shutil.which("node") and NODE_MODULES.exists(), "run tests/setup/node")
         if runner != "node":
             install(project.root, runner)
@@ -184,11 +202,15 @@ def equip(project: Project, runner: str) -> Project:
 
 
 def install(folder: Path, *packages: str) -> None:
-    """Links packages into a real node_modules, as pnpm does."""
+    """Links packages and their programs into a real node_modules, as pnpm does."""
     for package in packages:
-        link = folder / "node_modules" / package
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to(NODE_MODULES / package)
+        manifest = json.loads((NODE_MODULES / package / "package.json").read_text())
+        name, programs = manifest["name"], manifest.get("bin", {})
+        programs = {name: programs} if isinstance(programs, str) else programs
+        links = {f".bin/{program}": Path("..", name, path) for program, path in programs.items()}
+        for link, target in (links | {name: NODE_MODULES / package}).items():
+            (folder / "node_modules" / link).parent.mkdir(parents=True, exist_ok=True)
+            (folder / "node_modules" / link).symlink_to(target)
 
 
 def open_sample(new_project: Callable[..., Project], sample: Sample, **options: object) -> Project:

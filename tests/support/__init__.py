@@ -1,6 +1,17 @@
 """What the end-to-end tests share: temporary projects, scripted model replies, and waiting."""
 
-from support.machine import BINARY, FIXTURES, PYTHON, REPO, TOOLS, clean_environment, is_running, need, wait_until
+from support.machine import (
+    BINARY,
+    FIXTURES,
+    PYTHON,
+    REPO,
+    TOOLS,
+    clean_environment,
+    is_running,
+    need,
+    need_sandbox,
+    wait_until,
+)
 from support.project import CALC, FIX_CALC, Project, Result
 from support.replies import Json, call, finish, reply
 
@@ -20,6 +31,7 @@ __all__ = [
     "finish",
     "is_running",
     "need",
+    "need_sandbox",
     "reply",
     "wait_until",
 ]

@@ -1,7 +1,9 @@
 """Where things are on this machine, and how tests wait for it."""
 
+import ctypes
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -40,6 +42,12 @@ def need(found: T | None, remedy: str) -> T:
             pytest.fail(remedy)
         pytest.skip(remedy)
     return found
+
+
+def need_sandbox() -> None:
+    landlock_create_ruleset, ask_version = 444, 1
+    if sys.platform != "linux" or ctypes.CDLL(None).syscall(landlock_create_ruleset, None, 0, ask_version) < 2:
+        pytest.skip("this kernel has no Landlock")
 
 
 def wait_until(probe: Callable[[], T | None], what: str = "the condition", deadline: float = DEADLINE) -> T:

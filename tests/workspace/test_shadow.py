@@ -6,6 +6,8 @@ from support.machine import wait_until
 from support.project import CALC, FIX_CALC
 from support.replies import call, finish, reply
 
+COMMIT = "git -c user.name=test -c user.email=test@example.invalid commit --allow-empty -m Private"
+
 
 def shadows(project):
     return sorted(project.home.glob("shadows/*-[0-9]"))
@@ -63,11 +65,11 @@ def test_what_a_test_writes_is_in_no_patch_and_no_later_run(new_project):
     assert result.json["ending"] == "fixed" and result.json["diff"].count("diff --git") == 1
 
 
-def test_git_cannot_reach_a_repository_and_the_shadows_path_is_not_shown(calc):
+def test_git_cannot_reach_the_users_repository_and_the_shadows_path_is_not_shown(calc):
     home = calc.root / ".home"
-    commands = [call("bash", command=command) for command in ["git commit --allow-empty -m x", "pwd; ls $PWD/nothing"]]
+    commands = [call("bash", command=command) for command in [COMMIT, "pwd; ls $PWD/nothing"]]
     result = calc.fix("--allow", "bash", replies=[reply(*commands), reply(finish())], env={"TESTMEND_HOME": str(home)})
-    assert "not a git repository" in result.results[0]
+    assert "] Private" in result.results[0]
     assert len(calc.git("log", "--oneline").splitlines()) == 1
     assert "shadows" not in result.stdout + result.stderr
 

@@ -11,6 +11,7 @@ const ASKS: Record<Question["kind"], string> = {
   external_directory: "use a path outside the project",
   edit_tests: "change a test file",
   secrets: "read a secret file",
+  writable: "let the tests write outside the project",
 };
 
 /** The first button is the default one. */

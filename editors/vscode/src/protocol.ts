@@ -38,7 +38,7 @@ export interface Status {
 
 export interface Question {
   run: string;
-  kind: "bash" | "external_directory" | "edit_tests" | "secrets";
+  kind: "bash" | "external_directory" | "edit_tests" | "secrets" | "writable";
   subject: string;
   rules: string[];
 }

@@ -75,7 +75,9 @@ impl<'a> Evaluator<'a> {
                 } else {
                     progress(&self.known, &objection.failures)
                 };
-                let detail = context.clean(format!("Not fixed: {}\n{news}", objection.summary).trim_end());
+                let unseen = objection.unseen.as_ref().map(|why| format!("{why}\n")).unwrap_or_default();
+                let detail = context.clean(format!("Not fixed: {}\n{unseen}{news}", objection.summary).trim_end());
+                ledger.unseen.clone_from(&objection.unseen);
                 context.journal.emit(Event::OracleEnd {
                     turn,
                     fixed: false,

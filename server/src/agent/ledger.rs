@@ -48,6 +48,10 @@ pub struct Ledger {
     /// The best attempts of the groups that were not fixed, as diffs.
     unverified: String,
     pub offer_update: bool,
+    /// Why the tests did not see the latest patch that was refused, if that is so.
+    pub unseen: Option<String>,
+    /// The own command that found nothing to fix.
+    pub command: String,
 }
 
 impl Ledger {
@@ -66,7 +70,7 @@ impl Ledger {
 
     pub fn add(&mut self, entry: Entry) {
         self.entries.push(entry);
-        self.attempt = None;
+        (self.attempt, self.unseen) = (None, None);
     }
 
     pub fn add_bystanders(&mut self, tests: Vec<TestId>) {
@@ -79,7 +83,8 @@ impl Ledger {
         }
     }
 
-    pub fn stop(&mut self, stop: Stop) {
+    pub fn stop(&mut self, mut stop: Stop) {
+        stop.why.extend(self.unseen.take().map(|why| format!(" {why}")));
         self.is_spent |= stop.ending == Ending::BudgetSpent;
         self.unverified.extend(self.attempt.take().map(|(attempt, _)| attempt.diff()));
         self.first_stop.get_or_insert(stop);
@@ -101,23 +106,35 @@ impl Ledger {
         for others in [&mut proof.checked, &mut proof.unchecked] {
             others.retain(|id| !fixed.iter().any(|target| target.covers(id)));
         }
+        proof.still_failing.retain(|id| !fixed.contains(id));
         let unfixed = self.expected.iter().filter(|id| !fixed.iter().any(|done| done.covers(id)));
         let tests = Tests {
             fixed: fixed.iter().map(TestId::to_string).collect(),
             unfixed: unfixed.map(TestId::to_string).collect(),
+            still_failing: proof.still_failing.iter().map(TestId::to_string).collect(),
             checked: proof.checked.len(),
             total: proof.checked.len() + proof.unchecked.len(),
         };
         let mut warnings: Vec<String> = self.entries.iter().flat_map(|entry| entry.warnings.clone()).collect();
-        warnings.extend(proof.caveats.iter().cloned());
+        warnings.extend(proof.warnings());
         let summary = self.summary(task, journal, &proof);
         let (turns, usage) = {
             let tally = journal.tally();
             (tally.turns.clone(), tally.totals())
         };
         let ending = self.first_stop.as_ref().map_or(Ending::Fixed, |stop| stop.ending);
-        let report =
-            Report { run: task.run.clone(), ending, summary, diff: String::new(), warnings, tests, turns, usage };
+        let command = if self.entries.is_empty() { self.command.clone() } else { proof.command() };
+        let report = Report {
+            run: task.run.clone(),
+            ending,
+            summary,
+            diff: String::new(),
+            command,
+            warnings,
+            tests,
+            turns,
+            usage,
+        };
         let fix = (!self.entries.is_empty()).then(|| Fix {
             cause: journal.secrets.mask(&one_line(
                 &self.entries.iter().map(|entry| entry.cause.as_str()).collect::<Vec<_>>().join(" "),

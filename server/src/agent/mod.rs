@@ -5,6 +5,7 @@
 mod act;
 mod evaluate;
 mod event;
+mod first_run;
 mod gate;
 mod guards;
 mod journal;
@@ -33,11 +34,12 @@ use self::reproduce::{Group, Reproduced};
 pub use self::task::{Fix, Frontend, Outcome, Task};
 pub use self::transcript::first_step;
 use crate::model::{Model, Usage};
+use crate::oracle::Control;
 pub use crate::oracle::Goal;
-use crate::permission::is_secret_file;
+use crate::permission::{Policy, is_secret_file};
 use crate::process::sandbox_available;
 use crate::runner::{Lab, Stage, Target};
-use crate::workspace::{RelPath, Shadow, blocking};
+use crate::workspace::{RelPath, blocking};
 
 /// What every group of one run shares.
 struct Run<'a> {
@@ -45,6 +47,7 @@ struct Run<'a> {
     model: &'a dyn Model,
     journal: &'a Journal,
     lab: Arc<Lab>,
+    control: Arc<Control>,
     gate: Gate<'a>,
 }
 
@@ -87,8 +90,8 @@ async fn fix_all(task: &Task, model: &dyn Model, journal: &Journal, ledger: &mut
     }
     let gate = Gate::open(task, journal)?;
     let lab = journal.phase(Phase::Snapshot, open_lab(task, journal)).await?;
-    let run = Run { task, model, journal, lab, gate };
-    let groups = match journal.phase(Phase::Reproduce, reproduce::targets(&run)).await? {
+    let run = Run { task, model, journal, control: Arc::new(Control::new(lab.clone())), lab, gate };
+    let groups = match journal.phase(Phase::Reproduce, reproduce::targets(&run, ledger)).await? {
         Reproduced::Failing(groups) => groups,
         Reproduced::Nothing(stop) => {
             ledger.stop(stop);
@@ -115,8 +118,10 @@ async fn open_lab(task: &Task, journal: &Journal) -> Result<Arc<Lab>> {
         _ = std::fs::create_dir_all(&config.dirs.data).and_then(|()| std::fs::write(told, ""));
     }
     let stage = blocking(move || {
-        let shadow = Shadow::open(&root, &buffers, &config.dirs, config.settings.shadow_limit_mb)?;
-        anyhow::Ok(Stage { shadow, settings: config.settings })
+        let policy = Policy::open(&config.settings.allow, &config.settings.deny, &config.dirs.project_data(&root))?;
+        let stage = Stage::open(&root, &buffers, &config.dirs, config.settings)?;
+        policy.writable_paths().iter().for_each(|path| stage.allow(path));
+        anyhow::Ok(stage)
     });
     let lab = Lab::new(stage.await??);
     let shadow = lab.shadow();

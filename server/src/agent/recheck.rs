@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 
 use super::journal::Journal;
-use super::{Fix, Frontend, Phase, Task, open_lab, reproduce};
-use crate::oracle::{Judgement, Oracle, Rules};
+use super::{Fix, Frontend, Phase, Task, first_run, open_lab};
+use crate::oracle::{Control, Judgement, Oracle, Rules};
 use crate::runner::{Target, TestId, Verdict, resolve};
 use crate::workspace::{Patch, read_current};
 
@@ -15,7 +15,8 @@ pub async fn run_tests(task: &Task, frontend: Arc<dyn Frontend>) -> Result<Vec<(
     let journal = Journal::new(frontend);
     journal.secrets.learn_environment();
     let lab = journal.phase(Phase::Snapshot, open_lab(task, &journal)).await?;
-    let runs = journal.phase(Phase::Reproduce, reproduce::run_targets(task, &lab, &journal, false)).await?;
+    let runs =
+        journal.phase(Phase::Reproduce, first_run::run_targets(task, &Control::new(lab), &journal, false)).await?;
     Ok(journal.masked(runs.into_iter().flat_map(|run| run.verdicts).collect()))
 }
 
@@ -34,11 +35,11 @@ pub async fn bring_up_to_date(task: &Task, fix: &Fix, frontend: Arc<dyn Frontend
     let lab = open_lab(task, &journal).await?;
     let patch = fix.patch.rebase(|path| lab.shadow().read(path))?;
     let targets: Vec<Target> = fix.tests.iter().cloned().map(Target::Test).collect();
-    let mut proof = fix.proof.clone();
+    let (mut proof, control) = (fix.proof.clone(), Arc::new(Control::new(lab.clone())));
     for (suite, tests) in resolve(lab.shadow(), &task.folder, &targets, &task.config.settings)? {
         let rules =
             Rules { goal: fix.goal, base: Patch::default(), targets: tests, held: Vec::new(), rejected: Vec::new() };
-        let mut oracle = Oracle::new(lab.clone(), suite, rules, None);
+        let mut oracle = Oracle::new(control.clone(), suite, rules, None).await?;
         match oracle.judge_whole(&patch, &fix.allowed, &[]).await? {
             Judgement::Fixed(verified) => proof = verified.proof().sentence(fix.tests.len()),
             Judgement::NotFixed(objection) => bail!(

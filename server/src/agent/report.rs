@@ -14,6 +14,9 @@ pub struct Report {
     pub summary: String,
     /// What was verified, as a unified diff. Empty if nothing was.
     pub diff: String,
+    /// The project's own command that proved the fix, or that found nothing to fix. Empty if none did.
+    #[serde(default)]
+    pub command: String,
     /// Reasons to read the diff with care.
     pub warnings: Vec<String>,
     pub tests: Tests,
@@ -83,9 +86,12 @@ pub struct Tests {
     pub fixed: Vec<String>,
     /// The targets that still fail.
     pub unfixed: Vec<String>,
+    /// The tests that fail with and without the diff.
+    #[serde(default)]
+    pub still_failing: Vec<String>,
     /// How many other tests ran with the diff.
     pub checked: usize,
-    /// How many other tests there are. It is more than `checked` when `regression_budget` ran out.
+    /// How many other tests there are. It is more than `checked` when `regression_budget` ran out, or a warning says why.
     pub total: usize,
 }
 

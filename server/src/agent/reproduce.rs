@@ -1,16 +1,24 @@
 //! Runs the targets before any model is asked, and sorts the failing ones into groups, one for each test file.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result, bail};
 
-use super::journal::Journal;
+use super::first_run::{SuiteRun, run_targets};
 use super::ledger::{Ledger, Stop};
-use super::{Ending, Event, Phase, Run, Task};
-use crate::display::{count, list, nearest, one_line};
-use crate::evidence::{self, Case};
-use crate::oracle::{run_all, verdicts};
+use super::{Ending, Phase, Run};
+use crate::display::{count, list, one_line};
+use crate::evidence::Case;
+use crate::oracle::{Difference, run_all, run_own};
+use crate::permission::Request;
 use crate::repair::HeadStart;
-use crate::runner::{End, Failure, Lab, RunReport, Suite, TestId, Verdict, resolve};
-use crate::workspace::Patch;
+use crate::runner::leftovers::Leftovers;
+use crate::runner::{End, Failure, Lab, RunReport, Suite, TestId, Verdict};
+use crate::workspace::{Patch, follow_links};
+
+/// A test may be denied one path after another.
+const MOST_QUESTIONS: usize = 5;
 
 pub enum Reproduced {
     Failing(Vec<Group>),
@@ -36,56 +44,7 @@ impl Group {
     }
 }
 
-pub struct SuiteRun {
-    suite: Suite,
-    asked: Vec<TestId>,
-    report: RunReport,
-    pub verdicts: Vec<(TestId, Verdict)>,
-    head_start: Option<HeadStart>,
-}
-
-/// Runs the task's targets on the user's code. A target that matches no test is an error. `is_search` says that
-/// only the built-in search will follow.
-pub async fn run_targets(task: &Task, lab: &Lab, journal: &Journal, is_search: bool) -> Result<Vec<SuiteRun>> {
-    let suites = resolve(lab.shadow(), &task.folder, &task.targets, &task.config.settings)?;
-    let is_one_of_many = suites.len() > 1 && suites.iter().flat_map(|(_, asked)| asked).all(TestId::is_scope);
-    let wants_head_start = is_search && suites.len() == 1;
-    let (mut runs, mut problem) = (Vec::new(), None);
-    for (suite, asked) in suites {
-        let ran = run_suite(lab, &suite, &asked, wants_head_start)
-            .await
-            .map_err(|error| anyhow::Error::msg(lab.shadow().hide(&format!("{error:#}"))));
-        match ran {
-            Ok((report, head_start)) => {
-                evidence::note_passes(lab, &report, &task.config.dirs.project_data(&task.root)).await;
-                runs.push(SuiteRun { verdicts: verdicts(&report, &asked), suite, asked, report, head_start });
-            }
-            Err(error) if is_one_of_many => {
-                journal.notice(format!("Left out the tests of {suite:?}: {error}"));
-                problem.get_or_insert(error);
-            }
-            Err(error) => return Err(error),
-        }
-    }
-    let all = || runs.iter().flat_map(|run| &run.verdicts);
-    let hidden = |failure: &Failure| Failure {
-        message: lab.shadow().hide(&failure.message),
-        frames: failure.frames.clone(),
-        ..Failure::default()
-    };
-    let failed: Vec<_> = all().filter_map(|(id, verdict)| Some((id.clone(), hidden(verdict.failure()?)))).collect();
-    // Saying that all is well would be wrong while some tests could not be run.
-    if let Some(problem) = problem.filter(|_| failed.is_empty()) {
-        return Err(problem);
-    }
-    journal.emit(Event::Tested {
-        failed,
-        passed: all().filter(|(_, verdict)| verdict.passed()).map(|(id, _)| id.clone()).collect(),
-    });
-    Ok(runs)
-}
-
-async fn run_tests(
+pub async fn run_tests(
     lab: &Lab,
     suite: &Suite,
     base: &Patch,
@@ -99,32 +58,42 @@ async fn run_tests(
     }
 }
 
-async fn run_suite(
-    lab: &Lab,
-    suite: &Suite,
-    asked: &[TestId],
-    wants_head_start: bool,
-) -> Result<(RunReport, Option<HeadStart>)> {
-    let (report, head_start) = run_tests(lab, suite, &Patch::default(), asked, wants_head_start).await?;
-    let has_result =
-        |id: &&TestId| report.results.keys().any(|other| id.covers(other) || (other.is_scope() && other.covers(id)));
-    let Some(unmatched) = asked.iter().find(|id| !has_result(id)).filter(|_| report.end == End::Complete) else {
-        return Ok((report, head_start));
-    };
-    let known = suite.discover(&unmatched.file, &lab.shadow().text(&unmatched.file).unwrap_or_default());
-    let advice = match nearest(&unmatched.name, known.iter().map(|test| test.name.as_str())) {
-        Some(near) if near != unmatched.name => format!("did you mean {}::{near}?", unmatched.file),
-        _ => "check its name, and that the runner's settings and `test_args` do not leave it out".to_owned(),
-    };
-    bail!("{unmatched} did not run, as {} found no such test; {advice}", suite.framework.name())
+/// The first run, once more for each path that the user then lets the tests write to.
+async fn run_until_allowed(run: &Run<'_>) -> Result<Vec<SuiteRun>> {
+    let (stage, mut asked) = (&run.lab.stage, Vec::<PathBuf>::new());
+    loop {
+        let runs = run_targets(run.task, &run.control, run.journal, run.is_search()).await?;
+        let mut denied = runs.iter().flat_map(|run| &run.comparison.differences).filter_map(Difference::denied_path);
+        // A file that is allowed and denied again is one that the test replaces, which takes its folder.
+        let is_next = |path: &&Path| path.exists() && path.parent().is_some() && !asked.contains(&follow_links(path));
+        let path =
+            denied.find_map(|path| path.ancestors().find(is_next).filter(|_| !stage.protects(path)).map(follow_links));
+        let Some(path) = path.filter(|_| asked.len() < MOST_QUESTIONS) else { return Ok(runs) };
+        if run.gate.permit(&Request::writable(&path)).await.is_err() {
+            return Ok(runs);
+        }
+        stage.allow(&path);
+        asked.push(path);
+        run.control.forget().await;
+    }
 }
 
-pub async fn targets(run: &Run<'_>) -> Result<Reproduced> {
-    let mut runs = run_targets(run.task, &run.lab, run.journal, run.is_search()).await?;
-    let mut groups = Vec::new();
-    for SuiteRun { suite, report, verdicts, .. } in &runs {
-        let failing: Vec<TestId> =
-            verdicts.iter().filter(|(_, verdict)| verdict.failure().is_some()).map(|(id, _)| id.clone()).collect();
+pub async fn targets(run: &Run<'_>, ledger: &mut Ledger) -> Result<Reproduced> {
+    let mut runs = run_until_allowed(run).await?;
+    let (mut groups, mut differences, mut stop) = (Vec::new(), Vec::new(), None);
+    for SuiteRun { suite, asked, report, verdicts, comparison, .. } in &runs {
+        let is_sound = |id: &TestId| {
+            !comparison.unsteady.contains(id) && comparison.differences.iter().all(|difference| difference.test != *id)
+        };
+        let failing = verdicts.iter().filter(|(id, verdict)| verdict.failure().is_some() && is_sound(id));
+        let failing: Vec<TestId> = failing.map(|(id, _)| id.clone()).collect();
+        // Another test in a file or suite that was asked for only costs the result a warning.
+        let is_meant =
+            |it: &&Difference| !it.passes_for_user || asked.iter().any(|id| !id.is_scope() && id.covers(&it.test));
+        stop =
+            stop.or(comparison.differences.iter().find(is_meant).map(|it| Stop::new(Ending::Error, it.explanation())));
+        stop = stop.or((!comparison.unsteady.is_empty()).then(|| flaky(&comparison.unsteady)));
+        differences.extend(comparison.differences.iter().cloned());
         for failing in failing.chunk_by(|a, b| a.file == b.file) {
             let own = report
                 .results
@@ -148,13 +117,18 @@ pub async fn targets(run: &Run<'_>) -> Result<Reproduced> {
         (group.report, group.head_start) = (only.report.clone(), only.head_start.take());
     }
     if groups.is_empty() {
-        nothing_fails(run, &runs).await.map(Reproduced::Nothing)
-    } else {
-        Ok(Reproduced::Failing(groups))
+        let blamed = differences.first().map(|it| Stop::new(Ending::Error, it.explanation()));
+        return Ok(Reproduced::Nothing(match stop.or(blamed) {
+            Some(stop) => stop,
+            None => nothing_fails(run, &runs, ledger).await?,
+        }));
     }
+    ledger.expect(differences.iter().filter(|it| !it.passes_for_user).map(|it| it.test.clone()));
+    stop.into_iter().for_each(|stop| ledger.stop(stop));
+    Ok(Reproduced::Failing(groups))
 }
 
-async fn nothing_fails(run: &Run<'_>, runs: &[SuiteRun]) -> Result<Stop> {
+async fn nothing_fails(run: &Run<'_>, runs: &[SuiteRun], ledger: &mut Ledger) -> Result<Stop> {
     for SuiteRun { asked, report, .. } in runs {
         for id in asked {
             if let Verdict::Skipped(reason) = report.outcome(id) {
@@ -165,21 +139,29 @@ async fn nothing_fails(run: &Run<'_>, runs: &[SuiteRun]) -> Result<Stop> {
             }
         }
     }
-    // Whoever asks for a fix has seen the test fail, perhaps in a run of the whole suite.
-    for SuiteRun { suite, asked, verdicts, .. } in runs {
-        let whole = [TestId::all_in(suite.home.clone())];
-        if *asked != whole {
-            let budget = run.task.config.settings.regression_budget.duration();
-            let report = run_all(&run.lab, suite, &Patch::default(), &whole, Some(budget)).await?;
-            let fails = |id: &&TestId| report.results.get(id).is_some_and(|verdict| verdict.failure().is_some());
-            let unsteady: Vec<TestId> = verdicts.iter().map(|(id, _)| id).filter(fails).cloned().collect();
+    // What failed in the user's last run and passes alone may need the tests before it.
+    for SuiteRun { suite, verdicts, .. } in runs.iter().filter(|run| run.commands.is_empty()) {
+        let last = Leftovers::new(run.task.root.clone()).news(&BTreeSet::from_iter(suite.home.ancestors()));
+        let failed_last =
+            |id: &&TestId| last.iter().any(|it| it.results.get(id).is_some_and(|it| it.failure().is_some()));
+        let doubted: Vec<&TestId> = verdicts.iter().map(|(id, _)| id).filter(failed_last).collect();
+        if !doubted.is_empty() {
+            let command = run.lab.runner(suite).await?.own_command();
+            let whole = run_own(&run.lab, suite, &command, &Patch::default(), None).await?;
+            let unsteady: Vec<_> =
+                whole.report.failures().map(|(id, _)| id.clone()).filter(|id| doubted.contains(&id)).collect();
             if !unsteady.is_empty() {
                 return Ok(flaky(&unsteady));
             }
         }
     }
     let passed = runs.iter().flat_map(|run| &run.verdicts).filter(|(_, verdict)| verdict.passed()).count();
-    Ok(Stop::new(Ending::AlreadyPassing, format!("Nothing to fix: {} ran and passed.", count(passed, "test"))))
+    ledger.command = runs.iter().flat_map(|run| run.commands.clone()).collect::<Vec<_>>().join(" && ");
+    let mut why = format!("Nothing to fix: {} ran and passed.", count(passed, "test"));
+    for step in runs.iter().flat_map(|run| &run.failed_steps) {
+        why += &format!(" `{step}` fails, although no test does.");
+    }
+    Ok(Stop::new(Ending::AlreadyPassing, why))
 }
 
 pub fn flaky(tests: &[TestId]) -> Stop {
@@ -227,8 +209,8 @@ pub async fn passing_unchanged(
     let passing = |report: &RunReport| {
         group.failing.iter().filter(|id| report.results.get(id).is_some_and(Verdict::passed)).cloned().collect()
     };
-    let is_worth_it = group.report.end == End::Complete
-        && group.report.elapsed < run.task.config.settings.regression_budget.duration() / 4;
+    let is_worth_it =
+        group.report.end == End::Complete && group.report.elapsed < run.task.config.settings.trial_budget() / 4;
     match survey.filter(|survey| group.failing.iter().all(|id| survey.results.contains_key(id))) {
         Some(survey) => Ok(passing(survey)),
         None if is_worth_it

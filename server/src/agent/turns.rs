@@ -49,7 +49,7 @@ pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result
         held: ledger.fixed(),
         rejected: task.rejected.clone(),
     };
-    let oracle = Oracle::new(run.lab.clone(), group.suite.clone(), rules, evidence.survey.as_ref());
+    let oracle = Oracle::new(run.control.clone(), group.suite.clone(), rules, evidence.survey.as_ref()).await?;
     let context = Context {
         task,
         lab,
@@ -90,7 +90,7 @@ async fn take_turns(
         let turn = run.journal.tally().turns.len() as u32 + 1;
 
         if !run.model.only_searches() {
-            evaluator.oracle.resume_baseline(context.evidence.related(&context.patch()));
+            evaluator.oracle.resume_baseline();
         }
         let reply = think(run, context, &mut transcript, turn).await?;
 

@@ -17,7 +17,7 @@ use crate::model::{self, LocalServer};
 use crate::process::sandbox_available;
 use crate::runner::{Lab, Stage, resolve};
 use crate::trace::Tone;
-use crate::workspace::{Buffers, Patch, RelPath, Shadow, blocking, follow_links};
+use crate::workspace::{Buffers, Patch, RelPath, blocking, follow_links};
 
 const TRIAL: &str = "This is a check of the connection, not a task. Call `read` with the path `.` now.";
 
@@ -100,15 +100,17 @@ async fn check_runners(
     );
     line(Tone::Good, &format!("project: {}", root.display()));
     let folder = RelPath::of(root, follow_links(folder)).unwrap_or_default();
-    let (root, dirs, limit) = (root.to_owned(), dirs.clone(), settings.shadow_limit_mb);
-    let shadow = blocking(move || Shadow::open(&root, &Buffers::default(), &dirs, limit)).await??;
-    let lab = Lab::new(Stage { shadow, settings: settings.clone() });
+    let (root, dirs, own) = (root.to_owned(), dirs.clone(), settings.clone());
+    let lab = Lab::new(blocking(move || Stage::open(&root, &Buffers::default(), &dirs, own)).await??);
     let mut bench = lab.bench(&Patch::default()).await?;
     for (suite, _) in resolve(lab.shadow(), &folder, &[], settings)? {
         match bench.runner(&suite).await {
             Ok(runner) => {
                 let tools = runner.describe().map(|tools| format!(": {tools}")).unwrap_or_default();
-                line(Tone::Good, &lab.shadow().hide(&format!("{suite:?}{tools}")));
+                line(
+                    Tone::Good,
+                    &lab.shadow().hide(&format!("{suite:?}{tools}; fixes are proved by `{}`", runner.own_command())),
+                );
             }
             Err(error) => findings.problem(&anyhow::anyhow!(lab.shadow().hide(&format!("{suite:?}: {error:#}")))),
         }
@@ -120,7 +122,9 @@ fn check_sandbox(settings: &Settings) {
     heading("Sandbox");
     let exposed = "so tests and commands can write wherever you can";
     match (settings.sandbox, sandbox_available()) {
-        (true, true) => line(Tone::Good, "tests and commands can write only to the shadow and to tool caches"),
+        (true, true) => {
+            line(Tone::Good, "tests and commands can write only to the shadow, temporary folders and caches")
+        }
         (false, true) => line(Tone::Warning, &format!("switched off, {exposed}; remove `sandbox = false` to use it")),
         (_, false) => line(
             Tone::Warning,

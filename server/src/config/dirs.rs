@@ -28,7 +28,7 @@ impl Dirs {
         let platform = etcetera::choose_base_strategy().context("no home folder was found; set TESTMEND_HOME")?;
         Ok(Self {
             config_file: platform.config_dir().join("testmend").join("config.toml"),
-            shadows: platform.cache_dir().join("testmend").join("shadows"),
+            shadows: shadows_in(&platform.cache_dir(), platform.home_dir()),
             data: platform.data_dir().join("testmend"),
         })
     }
@@ -40,4 +40,11 @@ impl Dirs {
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(40).collect();
         self.data.join("projects").join(format!("{name}-{:016x}", xxh3_64(root.as_os_str().as_encoded_bytes())))
     }
+}
+
+/// Tests see the shadow's whole path. Runners, coverage tools and file servers pass over paths with a hidden folder,
+/// a cache or the word "test" in them, so the usual `~/.cache/testmend` would change what the tests do.
+fn shadows_in(cache: &Path, home: &Path) -> PathBuf {
+    let is_hidden = cache.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
+    (if is_hidden { home } else { cache }).join("mend-shadows")
 }

@@ -26,18 +26,22 @@ pub struct Settings {
     /// Seconds after which a test run is stopped and counts as failed.
     #[schemars(range(min = 0.001))]
     pub test_timeout: Seconds,
-    /// Seconds for checking that other tests still pass. The most related tests go first.
-    pub regression_budget: Seconds,
+    /// Seconds after which the proof is cut short, and the result says how many tests it did not reach.
+    pub regression_budget: Option<Seconds>,
     /// Run only the first tool call of each reply.
     pub one_tool_per_turn: bool,
-    /// Let tests and commands write only to the shadow, a private temporary folder and tool caches.
+    /// Let tests and commands write only to the shadow, the temporary folders and your cache folder.
     pub sandbox: bool,
+    /// More files and folders that tests may write to. The project itself never is one.
+    pub writable: Vec<PathBuf>,
     /// In an editor, run the related tests whenever a file is saved.
     pub run_on_save: bool,
     /// The test runner, where detection picks the wrong one.
     pub runner: Option<String>,
     /// The shell command that runs the tests, for a framework that has no runner of its own.
     pub test_command: Option<String>,
+    /// A shell command that runs in the shadow before the tests of each patch, for a build that the test command lacks.
+    pub build_command: Option<String>,
     /// The Python interpreter that runs the tests, where detection picks the wrong one.
     pub python: Option<PathBuf>,
     /// More arguments for the test runner. One string is split as a shell would split it.
@@ -78,12 +82,14 @@ impl Default for Settings {
             cost_budget: None,
             time_budget: Seconds(900.0),
             test_timeout: Seconds(120.0),
-            regression_budget: Seconds(60.0),
+            regression_budget: None,
             one_tool_per_turn: false,
             sandbox: true,
+            writable: Vec::new(),
             run_on_save: false,
             runner: None,
             test_command: None,
+            build_command: None,
             python: None,
             test_args: Vec::new(),
             check: Vec::new(),
@@ -97,6 +103,13 @@ impl Default for Settings {
             history_limit_mb: 200,
             models: ModelSettings::default(),
         }
+    }
+}
+
+impl Settings {
+    /// The time for a run that only guides the work, and so may be cut short.
+    pub fn trial_budget(&self) -> Duration {
+        self.regression_budget.unwrap_or(Seconds(60.0)).duration()
     }
 }
 

@@ -34,10 +34,16 @@ impl Verified {
 
 #[derive(Clone, Debug, Default)]
 pub struct Proof {
+    /// The project's own commands that made this proof.
+    pub commands: Vec<String>,
     /// The other tests that ran with the patch.
     pub checked: BTreeSet<TestId>,
-    /// The other tests that the budget left no time for.
+    /// The other tests that say nothing about it: they were not reached, or a caveat explains why.
     pub unchecked: BTreeSet<TestId>,
+    /// The other tests that fail with and without the patch, for the user too.
+    pub still_failing: BTreeSet<TestId>,
+    /// The steps of those commands that fail with and without the patch.
+    pub failed_steps: BTreeSet<String>,
     /// The budget ran out, even if the runner cannot say what was left.
     pub is_partial: bool,
     pub flaky: usize,
@@ -52,10 +58,31 @@ impl Proof {
         self.checked.extend(later.checked.iter().cloned());
         self.unchecked.extend(later.unchecked.iter().cloned());
         self.unchecked.retain(|id| !self.checked.contains(id));
+        self.still_failing.retain(|id| !later.checked.iter().any(|checked| id.covers(checked)));
+        self.still_failing.extend(later.still_failing.iter().cloned());
+        if self.commands.iter().all(|command| later.commands.contains(command)) {
+            self.failed_steps.clear();
+        }
+        self.failed_steps.extend(later.failed_steps.iter().cloned());
+        self.commands.retain(|command| !later.commands.contains(command));
+        self.commands.extend(later.commands.iter().cloned());
         self.is_partial |= later.is_partial;
         self.flaky = self.flaky.max(later.flaky);
         self.caveats.retain(|caveat| !later.caveats.contains(caveat));
         self.caveats.extend(later.caveats.iter().cloned());
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let steps = self
+            .failed_steps
+            .iter()
+            .map(|step| format!("`{step}` fails with and without the patch; the rest was run."));
+        steps.chain(self.caveats.iter().cloned())
+    }
+
+    /// Runs them all from the project's root.
+    pub fn command(&self) -> String {
+        self.commands.join(" && ")
     }
 
     pub fn sentence(&self, fixed: usize) -> String {
@@ -67,14 +94,16 @@ impl Proof {
             }
             (_, 0) => format!("{} checked, none broke", count(checked, "other")),
             _ => format!(
-                "{} of {} checked within `regression_budget`, none broke",
+                "{} of {} checked{}, none broke",
                 number(checked as u64),
-                count(checked + left, "other")
+                count(checked + left, "other"),
+                if self.is_partial { " within `regression_budget`" } else { "" }
             ),
         };
         let flaky =
             if self.flaky == 0 { String::new() } else { format!(" ({} ignored)", count(self.flaky, "flaky test")) };
-        format!("{} now {}, {others}{flaky}.", count(fixed, "test"), if fixed == 1 { "passes" } else { "pass" })
+        let verb = if fixed == 1 { "passes" } else { "pass" };
+        format!("{} now {verb}, {others}{flaky}. Proved by `{}`.", count(fixed, "test"), self.command())
     }
 }
 
@@ -84,7 +113,9 @@ pub struct Objection {
     pub summary: String,
     /// The targets that still fail, or else the tests that broke.
     pub failures: Vec<(TestId, Failure)>,
-    /// What a `check` command printed.
+    /// What a `check` command, or a step of the project's own, printed.
     pub output: String,
+    /// Why the tests cannot have seen the patch, if that is so.
+    pub unseen: Option<String>,
     pub targets_passing: usize,
 }

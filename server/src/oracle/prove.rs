@@ -1,15 +1,13 @@
 //! The rules that take running something: the targets pass, no other test broke, and the checks still succeed.
 
-use std::time::Instant;
-
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::baseline::Baseline;
-use super::sweep::{run_all, shortfall, sweep};
-use super::{Objection, Oracle, Proof};
-use crate::display::{clip, count, list, one_line};
+use super::sweep::{run_all, shortfall};
+use super::{Objection, Oracle, Proof, unseen};
+use crate::display::{clip, list, one_line};
 use crate::process::Finished;
-use crate::runner::{End, Request, RunReport, Suite, Target, TestId, Verdict, resolve};
+use crate::runner::{OwnCommand, RunReport, Suite, Target, TestId, Verdict, resolve};
 use crate::workspace::{Patch, RelPath};
 
 const WEAKER: &str = "The proof is weaker than usual: `test_command` gave only an exit status, so a test that was \
@@ -17,69 +15,59 @@ const WEAKER: &str = "The proof is weaker than usual: `test_command` gave only a
 
 impl Oracle {
     pub(super) async fn prove(&mut self, patch: &Patch, related: &[TestId]) -> Result<Result<Proof, Objection>> {
-        let (lab, suite) = (self.lab.clone(), self.baselines[0].suite.clone());
-        let runner = lab.runner(&suite).await?;
-        let (targets, budget) = (self.rules.targets.clone(), lab.stage.settings.regression_budget.duration());
+        let (suite, targets) = (self.suite.clone(), self.rules.targets.clone());
+        let runner = self.lab.runner(&suite).await?;
+        // A trial of the targets spares most wrong patches the whole suite.
+        let mut trial = None;
+        if runner.names_tests() && !self.is_hopeful && !self.baselines[0].is_quick() {
+            let report = trial.insert(self.run_targets(patch).await?);
+            if let Some(objection) = self.target_objection(report, patch) {
+                return Ok(Err(objection));
+            }
+        }
 
-        // One process serves for rules 1 and 2 where the whole suite is quick, or cannot be split.
-        let mut together = None;
-        let is_hopeful = self.is_hopeful && runner.orders_tests() && self.baselines[0].knows_its_tests();
-        if !runner.names_tests() || self.baselines[0].is_quick || is_hopeful {
-            let first = targets.iter().chain(related.iter().filter(|_| !self.baselines[0].is_quick));
-            let request = Request::suite(first.cloned().collect(), budget);
-            let report = sweep(&lab, &suite, patch, request.clone()).await?;
-            let is_cut_short =
-                report.end == End::OutOfBudget && targets.iter().any(|id| !report.results.contains_key(id));
-            together = (!is_cut_short).then_some((request, report));
+        let changed: Vec<RelPath> = patch.since(&self.rules.base).paths().cloned().collect();
+        let mut runs = vec![(0, self.baselines[0].run(patch).await?)];
+        for command in runner.further_commands(&runs[0].1.report, &targets, &changed).await {
+            let index = self.baseline(&suite, command);
+            runs.push((index, self.baselines[index].run(patch).await?));
         }
         // A target may lie outside the suite, or be spelled in a way that only a run of its own answers to.
-        let holds_targets = |report: &RunReport| {
-            let answers = |id: &TestId, other: &TestId| id.covers(other) || (other.is_scope() && other.covers(id));
-            let is_held = |id: &TestId| report.results.keys().any(|other| answers(id, other));
-            runner.orders_tests() || targets.iter().all(is_held)
-        };
-        let report = match together.as_ref().filter(|(_, report)| holds_targets(report)) {
-            Some((_, report)) => report,
-            None => &self.run_targets(patch).await?,
-        };
-        if let Some(objection) = self.still_failing(report) {
+        let is_held = |id: &TestId| runs.iter().any(|(_, run)| run.report.answers_for(id));
+        if trial.is_none() && !targets.iter().all(is_held) {
+            trial = Some(self.run_targets(patch).await?);
+        }
+        let mut all = trial.unwrap_or_default();
+        all.results.retain(|id, _| !is_held(id));
+        for (id, verdict) in runs.iter().flat_map(|(_, run)| &run.report.results) {
+            if all.results.get(id).is_none_or(Verdict::passed) {
+                all.results.insert(id.clone(), verdict.clone());
+            }
+        }
+        all.old_builds.extend(runs.iter().flat_map(|(_, run)| run.report.old_builds.clone()));
+        if let Some(objection) = self.target_objection(&all, patch) {
             return Ok(Err(objection));
         }
-        let is_case = |id: &TestId| targets.iter().any(|target| !target.is_scope() && target.covers(id));
-        let skipped =
-            report.results.iter().filter(|(id, verdict)| matches!(verdict, Verdict::Skipped(_)) && is_case(id));
-        let skipped = list(skipped.map(|(id, _)| id), 3);
 
-        let (mut proof, started) = (Proof::default(), Instant::now());
+        let mut proof = Proof::default();
+        let is_case = |id: &TestId| targets.iter().any(|target| !target.is_scope() && target.covers(id));
+        let skipped = all.results.iter().filter(|(id, verdict)| matches!(verdict, Verdict::Skipped(_)) && is_case(id));
+        let skipped = list(skipped.map(|(id, _)| id), 3);
         proof
             .caveats
             .extend((!skipped.is_empty()).then(|| format!("Some cases of the target were skipped: {skipped}.")));
-        for index in self.suites_to_check(patch, &mut proof) {
-            let (baseline, left) = (&mut self.baselines[index], budget.saturating_sub(started.elapsed()));
-            let first = if index == 0 { related } else { &[] };
-            // The run of an outer suite often holds the tests of the packages inside it.
-            let Suite { home, framework } = &baseline.suite;
-            let is_inner = index > 0 && home.is_within(&suite.home) && framework.name() == suite.framework.name();
-            if is_inner && proof.checked.iter().any(|id| id.file.is_within(home)) {
-                continue;
+        for (index, run) in &runs {
+            if let Some(objection) = self.baselines[*index].compare(patch, run, &targets, related, &mut proof).await? {
+                return Ok(Err(objection));
             }
-            match baseline.check(patch, together.take(), first, left, &targets, &mut proof).await {
-                Ok(broken) if broken.is_empty() => {}
-                Ok(broken) => {
-                    let (amount, ids) = (count(broken.len(), "other test"), list(broken.iter().map(|(id, _)| id), 3));
-                    let summary = format!("the target passes, but {amount} broke: {ids}");
-                    return Ok(Err(Objection {
-                        summary,
-                        failures: broken,
-                        output: String::new(),
-                        targets_passing: targets.len(),
-                    }));
-                }
-                Err(error) if index == 0 => return Err(error),
-                Err(error) => {
-                    proof.caveats.push(format!("The tests of {:?} were not checked: {error:#}", baseline.suite))
-                }
-            }
+        }
+        ensure!(
+            runs.iter().any(|(_, run)| !run.report.results.is_empty() || run.report.is_out_of_budget()),
+            "`{}` reports no test, so it cannot prove a fix; set `test_args` or `test_command` to what runs your tests",
+            proof.command()
+        );
+        if let Some(objection) = self.check_other_suites(patch, &mut proof).await? {
+            return Ok(Err(objection));
         }
         proof.unchecked.retain(|id| !proof.checked.contains(id));
         proof.caveats.extend((!runner.names_tests()).then(|| WEAKER.to_owned()));
@@ -89,8 +77,46 @@ impl Oracle {
         })
     }
 
+    async fn check_other_suites(&mut self, patch: &Patch, proof: &mut Proof) -> Result<Option<Objection>> {
+        for suite in self.other_suites(patch, proof) {
+            // The run of an outer suite often holds the tests of the packages inside it.
+            if suite.is_inside(&self.suite) && proof.checked.iter().any(|id| id.file.is_within(&suite.home)) {
+                continue;
+            }
+            let check = async {
+                let index = self.baseline(&suite, self.lab.runner(&suite).await?.own_command());
+                let run = self.baselines[index].run(patch).await?;
+                self.baselines[index].compare(patch, &run, &self.rules.targets, &[], proof).await
+            };
+            match check.await {
+                Ok(None) => {}
+                Ok(objection) => return Ok(objection),
+                Err(error) => proof.caveats.push(format!("The tests of {suite:?} were not checked: {error:#}")),
+            }
+        }
+        Ok(None)
+    }
+
+    fn baseline(&mut self, suite: &Suite, command: OwnCommand) -> usize {
+        self.baselines.iter().position(|known| known.is_for(suite, &command)).unwrap_or_else(|| {
+            self.baselines.push(Baseline::new(
+                self.control.clone(),
+                suite.clone(),
+                command,
+                self.rules.base.clone(),
+                None,
+            ));
+            self.baselines.len() - 1
+        })
+    }
+
     pub(super) async fn run_targets(&self, patch: &Patch) -> Result<RunReport> {
-        run_all(&self.lab, &self.baselines[0].suite, patch, &self.rules.targets, None).await
+        run_all(&self.lab, &self.suite, patch, &self.rules.targets, None).await
+    }
+
+    fn target_objection(&self, report: &RunReport, patch: &Patch) -> Option<Objection> {
+        let objection = self.still_failing(report)?;
+        Some(Objection { unseen: unseen::explain(&self.lab, report, &patch.since(&self.rules.base)), ..objection })
     }
 
     pub(super) fn still_failing(&self, report: &RunReport) -> Option<Objection> {
@@ -110,36 +136,28 @@ impl Oracle {
                 if failures.len() == 1 { "fails" } else { "fail" }
             ),
         };
-        Some(Objection { summary, targets_passing: targets.len() - failures.len(), failures, output: String::new() })
+        Some(Objection { summary, targets_passing: targets.len() - failures.len(), failures, ..Objection::default() })
     }
 
-    /// The targets' suite, then those that test a changed file, then any other that could import one.
-    fn suites_to_check(&mut self, patch: &Patch, proof: &mut Proof) -> Vec<usize> {
+    /// Those that test a changed file, then any other that could import one.
+    fn other_suites(&self, patch: &Patch, proof: &mut Proof) -> Vec<Suite> {
         const MOST_SUITES: usize = 12;
         let (shadow, settings) = (self.lab.shadow(), &self.lab.stage.settings);
         let changed = patch.since(&self.rules.base);
         let owners: Vec<Suite> = changed.paths().filter_map(|path| Suite::of(shadow.root(), path, settings)).collect();
         let mut suites = Suite::all_in(shadow.root(), &RelPath::default(), shadow.files(), settings);
-        let own = self.baselines[0].suite.clone();
         let could_import = |suite: &Suite| {
             owners
                 .iter()
-                .any(|owner| owner.framework.name() == suite.framework.name() && !owner.is_sample_in(&suite.home))
+                .any(|owner| owner.framework.family() == suite.framework.family() && !owner.is_sample_in(&suite.home))
         };
-        suites.retain(|suite| *suite != own && (owners.contains(suite) || could_import(suite)));
+        suites.retain(|suite| *suite != self.suite && (owners.contains(suite) || could_import(suite)));
         suites.sort_by_key(|suite| !owners.contains(suite));
         if suites.len() > MOST_SUITES {
             let homes = list(suites.drain(MOST_SUITES..).map(|suite| suite.home), 3);
             proof.caveats.push(format!("The project has too many suites to check them all; left out were {homes}."));
         }
-        let mut indexes = vec![0];
-        for suite in suites {
-            indexes.push(self.baselines.iter().position(|baseline| baseline.suite == suite).unwrap_or_else(|| {
-                self.baselines.push(Baseline::new(self.lab.clone(), suite, self.rules.base.clone(), None));
-                self.baselines.len() - 1
-            }));
-        }
-        indexes
+        suites
     }
 
     /// An earlier group's fix that no longer holds, or a `check` command that no longer succeeds.
@@ -190,7 +208,9 @@ impl Oracle {
 
     async fn check(&self, command: &str, patch: &Patch) -> Result<Finished> {
         let (stage, mut bench) = (&self.lab.stage, self.lab.bench(patch).await?);
-        let command = bench.runner(&self.baselines[0].suite).await?.equip(stage.shell(command, &RelPath::default()));
+        let runner = bench.runner(&self.suite).await?;
+        bench.build(&self.suite, &*runner).await?;
+        let command = runner.equip(stage.shell(command, &RelPath::default()));
         command.timeout(stage.settings.test_timeout.duration()).run().await
     }
 }

@@ -1,12 +1,13 @@
 //! Runs tests to the end, going on past one that crashes the runner or hangs.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use crate::display::{clip, count};
-use crate::runner::{End, Failure, Lab, Request, RunReport, Selection, Suite, TestId, Verdict};
+use crate::runner::{End, Failure, Lab, OwnCommand, OwnRun, Request, RunReport, Selection, Suite, TestId, Verdict};
 use crate::workspace::Patch;
 
 /// A patch that crashes this many tests has been judged well enough.
@@ -16,7 +17,7 @@ const MOST_IDS: usize = 200;
 
 pub async fn sweep(lab: &Lab, suite: &Suite, patch: &Patch, mut request: Request) -> Result<RunReport> {
     let (started, budget) = (Instant::now(), request.budget);
-    let mut whole = lab.run(suite, patch, &request).await?;
+    let mut whole = lab.trial(suite, patch, &request).await?;
     for _ in 0..MOST_RESTARTS {
         let is_skipped = |id: &TestId| matches!(&request.selection, Selection::Suite { skip, .. } if skip.contains(id));
         let rest: Vec<TestId> =
@@ -33,7 +34,7 @@ pub async fn sweep(lab: &Lab, suite: &Suite, patch: &Patch, mut request: Request
             Selection::Only(tests) => *tests = rest,
             Selection::Suite { skip, .. } => skip.extend(whole.results.keys().cloned()),
         }
-        let (more, known) = (lab.run(suite, patch, &request).await?, whole.results.len());
+        let (more, known) = (lab.trial(suite, patch, &request).await?, whole.results.len());
         for (id, verdict) in more.results {
             whole.results.entry(id).or_insert(verdict);
         }
@@ -53,15 +54,44 @@ pub async fn run_all(
     tests: &[TestId],
     budget: Option<Duration>,
 ) -> Result<RunReport> {
+    sweep(lab, suite, patch, request_for(suite, tests, budget)).await
+}
+
+pub fn request_for(suite: &Suite, tests: &[TestId], budget: Option<Duration>) -> Request {
     let selection = if tests.contains(&TestId::all_in(suite.home.clone())) {
         Selection::Suite { first: Vec::new(), skip: BTreeSet::new() }
     } else {
         Selection::Only(if tests.len() > MOST_IDS { files_of(tests) } else { tests.to_vec() })
     };
-    sweep(lab, suite, patch, Request { selection, budget, coverage: false }).await
+    Request { selection, budget, coverage: false }
 }
 
-pub fn files_of(tests: &[TestId]) -> Vec<TestId> {
+/// Runs one of the project's own commands. What a crash kept it from reaching gets a trial, so that it can be compared.
+pub async fn run_own(
+    lab: &Lab,
+    suite: &Suite,
+    command: &OwnCommand,
+    patch: &Patch,
+    budget: Option<Duration>,
+) -> Result<Arc<OwnRun>> {
+    let mut run = lab.bench(patch).await?.run_own(suite, command, budget).await?;
+    if matches!(run.report.end, End::Crashed(_)) && lab.runner(suite).await?.own_command() == run.command {
+        let selection = Selection::Suite { first: Vec::new(), skip: run.report.results.keys().cloned().collect() };
+        let rest = sweep(lab, suite, patch, Request { selection, budget, coverage: false }).await?;
+        // A failure that the trial has placed in a test or a file is no longer one of the whole command.
+        if !run.report.results.is_empty() && rest.failures().any(|(id, _)| !run.report.results.contains_key(id)) {
+            run.failed_steps.retain(|step| *step != run.command.to_string());
+        }
+        for (id, verdict) in rest.results {
+            run.report.results.entry(id).or_insert(verdict);
+        }
+        run.report.listed.extend(rest.listed);
+        run.report.end = rest.end;
+    }
+    Ok(lab.remember(suite, patch, run))
+}
+
+fn files_of(tests: &[TestId]) -> Vec<TestId> {
     tests.iter().map(|id| TestId::all_in(id.file.clone())).collect::<BTreeSet<_>>().into_iter().collect()
 }
 

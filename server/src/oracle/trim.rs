@@ -26,7 +26,7 @@ impl Oracle {
             let places = all.iter().filter(|hunk| dropped.iter().any(|unit| unit.contains(hunk))).map(Hunk::to_string);
             Verified { patch: without(dropped), proof, dropped: places.collect() }
         };
-        let deadline = Instant::now() + self.lab.stage.settings.regression_budget.duration();
+        let deadline = Instant::now() + self.lab.stage.settings.trial_budget();
 
         // The targets alone are a cheap first sieve.
         let mut needless: Vec<&Vec<Hunk>> = Vec::new();

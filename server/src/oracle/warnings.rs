@@ -81,7 +81,7 @@ fn bare<'a>(literal: Node<'_>, source: &'a str) -> &'a str {
 
 /// The numbers and strings in the target tests, their parameters included.
 fn test_literals(oracle: &Oracle) -> BTreeSet<String> {
-    let (targets, suite) = (&oracle.rules.targets, &oracle.baselines[0].suite);
+    let (targets, suite) = (&oracle.rules.targets, &oracle.suite);
     let mut literals = BTreeSet::new();
     for file in targets.iter().map(|id| &id.file).collect::<BTreeSet<_>>() {
         let source = oracle.lab.shadow().text_with(&oracle.rules.base, file).unwrap_or_default();

@@ -50,6 +50,14 @@ impl Policy {
         }
     }
 
+    /// The paths that `writable` rules name outright, and no rule denies.
+    pub fn writable_paths(&self) -> Vec<PathBuf> {
+        let allow = self.allow.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let patterns = allow.into_iter().filter(|rule| rule.kind == Kind::Writable).filter_map(|rule| rule.pattern);
+        let paths = patterns.map(|pattern| follow_links(&expand_home(Path::new(&pattern))));
+        paths.filter(|path| path.exists() && self.decide(&Request::writable(path)) == Decision::Allow).collect()
+    }
+
     /// Allows the request's rules from now on, in this project. They hold for this run even if storing them fails.
     pub fn always(&self, request: &Request) -> Result<()> {
         self.allow.lock().unwrap_or_else(PoisonError::into_inner).extend(request.rules.iter().cloned());

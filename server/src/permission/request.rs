@@ -89,13 +89,20 @@ impl Request {
         Self { kind: Kind::Secrets, subject: path.to_owned(), rules: vec![Rule::exactly(Kind::Secrets, path)] }
     }
 
+    /// `path` must have its links resolved.
+    pub(crate) fn writable(path: &Path) -> Self {
+        let subject = path.to_string_lossy().into_owned();
+        Self { kind: Kind::Writable, rules: vec![Rule::exactly(Kind::Writable, &subject)], subject }
+    }
+
     /// One plain line that shows the whole request, or says that it is cut.
     pub fn question(&self) -> String {
         let action = match self.kind {
-            Kind::Bash => "run a command",
-            Kind::ExternalDirectory => "use a path outside the project",
-            Kind::EditTests => "change a test or its settings",
-            Kind::Secrets => "read a file of secrets",
+            Kind::Bash => "the model to run a command",
+            Kind::ExternalDirectory => "the model to use a path outside the project",
+            Kind::EditTests => "the model to change a test or its settings",
+            Kind::Secrets => "the model to read a file of secrets",
+            Kind::Writable => "the tests to write outside the project",
         };
         let stored = match self.rules.as_slice() {
             [rule] if self.kind == Kind::Bash && *rule == Rule::exactly(Kind::Bash, &self.subject) => {
@@ -103,7 +110,7 @@ impl Request {
             }
             rules => shown(&rules.iter().map(Rule::to_string).collect::<Vec<_>>().join(", ")),
         };
-        format!("Allow the model to {action}? {}: {} (Always allow: {stored})", self.kind, shown(&self.subject))
+        format!("Allow {action}? {}: {} (Always allow: {stored})", self.kind, shown(&self.subject))
     }
 
     /// The line for standard error when there is nobody to ask.

@@ -19,10 +19,11 @@ pub enum Kind {
     ExternalDirectory,
     EditTests,
     Secrets,
+    Writable,
 }
 
 impl Kind {
-    const ALL: [Self; 4] = [Self::Bash, Self::ExternalDirectory, Self::EditTests, Self::Secrets];
+    const ALL: [Self; 5] = [Self::Bash, Self::ExternalDirectory, Self::EditTests, Self::Secrets, Self::Writable];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -30,6 +31,7 @@ impl Kind {
             Self::ExternalDirectory => "external_directory",
             Self::EditTests => "edit_tests",
             Self::Secrets => "secrets",
+            Self::Writable => "writable",
         }
     }
 }

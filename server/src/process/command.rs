@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::capture::{Capture, Lines};
-use super::{Child, Exit, Finished, system};
+use super::{Child, Exit, Finished, Sandbox, system};
 
 const DEFAULT_OUTPUT_LIMIT: usize = 256 << 10;
 /// A process outside the tree, such as a build daemon, can have been handed our pipes and never close them.
@@ -29,9 +29,7 @@ pub struct Command {
     memory_limit: Option<u64>,
     output_limit: usize,
     merged_output: bool,
-    confined: bool,
-    writable: Vec<PathBuf>,
-    protected: Vec<PathBuf>,
+    sandbox: Option<Sandbox>,
 }
 
 impl Command {
@@ -46,9 +44,7 @@ impl Command {
             memory_limit: None,
             output_limit: DEFAULT_OUTPUT_LIMIT,
             merged_output: false,
-            confined: false,
-            writable: Vec::new(),
-            protected: Vec::new(),
+            sandbox: None,
         }
     }
 
@@ -125,21 +121,25 @@ impl Command {
         self
     }
 
-    /// Lets the tree write only beneath these paths, which must exist, where the system has a sandbox.
-    pub fn confine(mut self, writable: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        self.confined = true;
-        writable.into_iter().fold(self, Self::also_writable)
+    /// Has no effect where the system has no sandbox.
+    pub fn confine(mut self, sandbox: Sandbox) -> Self {
+        self.sandbox = Some(sandbox);
+        self
     }
 
     /// Widens the confinement, if there is one.
     pub fn also_writable(mut self, path: impl AsRef<Path>) -> Self {
-        self.writable.push(path.as_ref().into());
+        if let Some(sandbox) = &mut self.sandbox {
+            sandbox.writable.push(path.as_ref().into());
+        }
         self
     }
 
-    /// Withholds write access from any folder that holds `path`, such as a tool's cache or `/dev/shm`.
+    /// Narrows the confinement, if there is one.
     pub fn never_writable(mut self, path: impl AsRef<Path>) -> Self {
-        self.protected.push(path.as_ref().into());
+        if let Some(sandbox) = &mut self.sandbox {
+            sandbox.read_only.push(path.as_ref().into());
+        }
         self
     }
 
@@ -214,8 +214,8 @@ impl Command {
                 None => command.env_remove(name),
             };
         }
-        let sandbox = if self.confined { system::sandbox(&self.writable, &self.protected)? } else { None };
-        let (guardian, lifeline) = system::spawn_guarded(command, sandbox, self.merged_output)
+        let sandbox = self.sandbox.as_ref().map(|sandbox| sandbox.prepare(self.dir.as_deref())).transpose()?;
+        let (guardian, lifeline) = system::spawn_guarded(command, sandbox.unwrap_or_default(), self.merged_output)
             .with_context(|| format!("could not start {}", self.program.display()))?;
         Ok(Child::new(guardian, lifeline, self.memory_limit))
     }

@@ -6,6 +6,8 @@
 mod capture;
 mod child;
 mod command;
+mod mounts;
+mod sandbox;
 mod system;
 
 use std::ffi::OsStr;
@@ -14,7 +16,8 @@ use std::path::{Path, PathBuf};
 
 pub use child::{Child, end_all};
 pub use command::Command;
-pub use system::sandbox_available;
+pub use sandbox::{Layer, Sandbox};
+pub use system::{may_write, sandbox_available};
 
 /// How a process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -6,7 +6,7 @@
 //! so a daemon that called `setsid` is found too; on other Unix systems it reaches the program's process group.
 
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
@@ -14,9 +14,20 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Exit;
-pub use platform::{memory_of_descendants, sandbox, sandbox_available};
+use super::sandbox::Prepared;
+pub use platform::{memory_of_descendants, sandbox_available, write_rules};
 
 pub const SHELL: &str = "/bin/sh";
+
+/// Ordinary programs write to these: for locks between processes, pseudo-terminals and discarded output.
+pub const DEVICES: [&str; 7] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
+
+/// Whether the user may write to an existing file or folder.
+pub fn may_write(path: &Path) -> bool {
+    let Ok(path) = std::ffi::CString::new(path.as_os_str().as_encoded_bytes()) else { return false };
+    // SAFETY: the path is a C string.
+    unsafe { libc::access(path.as_ptr(), libc::W_OK) == 0 }
+}
 
 pub fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
@@ -55,7 +66,7 @@ impl Lifeline {
 
 pub fn spawn_guarded(
     mut command: tokio::process::Command,
-    sandbox: Option<OwnedFd>,
+    sandbox: Prepared,
     merged_output: bool,
 ) -> io::Result<(tokio::process::Child, Lifeline)> {
     let (ours, theirs) = UnixStream::pair()?;
@@ -71,7 +82,10 @@ pub fn spawn_guarded(
                     if merged_output {
                         libc::dup2(1, 2);
                     }
-                    platform::enter(sandbox.as_ref().map(AsRawFd::as_raw_fd))
+                    if let Some(mounts) = &sandbox.mounts {
+                        mounts.enter()?;
+                    }
+                    platform::enter(sandbox.rules.as_ref().map(AsRawFd::as_raw_fd))
                 }
                 program => guard(program, theirs.as_raw_fd()),
             }
@@ -141,13 +155,10 @@ unsafe fn guard(program: libc::pid_t, lifeline: RawFd) -> ! {
 mod platform {
     use std::io::{self, Write};
     use std::os::fd::{OwnedFd, RawFd};
-    use std::path::{Path, PathBuf};
+    use std::path::PathBuf;
 
     use anyhow::{Context, Result};
     use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
-
-    /// Ordinary programs write to these: for locks between processes, pseudo-terminals and discarded output.
-    const DEVICES: [&str; 7] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
 
     /// Landlock's first version forbids every move between folders, which builds need, so it does not count.
     pub fn sandbox_available() -> bool {
@@ -157,18 +168,14 @@ mod platform {
     }
 
     /// A rule set that allows writing only beneath `writable`, and signals only within the sandbox.
-    pub fn sandbox(writable: &[PathBuf], protected: &[PathBuf]) -> Result<Option<OwnedFd>> {
+    pub fn write_rules(writable: &[PathBuf]) -> Result<Option<OwnedFd>> {
         if !sandbox_available() {
             return Ok(None);
         }
-        let protected: Vec<_> = protected.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let paths = (writable.iter().map(PathBuf::as_path).chain(DEVICES.map(Path::new)))
-            .filter_map(|path| path.canonicalize().ok())
-            .filter(|path| !protected.iter().any(|protected| protected.starts_with(path)));
         let write = AccessFs::from_write(ABI::V3);
         let build = || {
             let rules = Ruleset::default().handle_access(write)?.scope(Scope::Signal)?.create()?;
-            rules.add_rules(path_beneath_rules(paths, write))
+            rules.add_rules(path_beneath_rules(writable, write))
         };
         Ok(build().context("could not set up the sandbox; `sandbox = false` runs tests without it")?.into())
     }
@@ -293,7 +300,7 @@ mod platform {
         false
     }
 
-    pub fn sandbox(_writable: &[PathBuf], _protected: &[PathBuf]) -> anyhow::Result<Option<OwnedFd>> {
+    pub fn write_rules(_writable: &[PathBuf]) -> anyhow::Result<Option<OwnedFd>> {
         Ok(None)
     }
 

@@ -68,13 +68,34 @@ async fn a_growing_process_is_stopped() {
 }
 
 #[tokio::test]
-async fn the_sandbox_allows_only_the_named_folders() {
+async fn the_sandbox_allows_only_the_named_folders_and_the_nearest_rule_decides() {
     let folder = tempfile::tempdir().unwrap();
-    let (inside, project) = (folder.path().join("inside"), folder.path().join("cache/project"));
-    [&inside, &project].iter().for_each(|path| std::fs::create_dir_all(path).unwrap());
-    let command = Command::shell("echo >/dev/null && echo >inside/a; echo >b; echo >cache/project/c");
-    let command = command.dir(&folder).confine([&inside]).also_writable(folder.path().join("cache"));
-    command.never_writable(&project).run().await.unwrap();
-    assert!(inside.join("a").exists());
-    assert_eq!([folder.path().join("b").exists(), project.join("c").exists()], [!sandbox_available(); 2]);
+    let at = |path: &str| folder.path().join(path);
+    for path in ["cache/tool", "cache/project/shadow"] {
+        std::fs::create_dir_all(at(path)).unwrap();
+    }
+    let sandbox = Sandbox {
+        writable: vec![at("cache"), at("cache/project/shadow")],
+        read_only: vec![at("cache/project")],
+        layer: None,
+    };
+    let script = "echo >/dev/null && for folder in . .. ../tool shadow ../..; do echo >$folder/new; done";
+    Command::shell(script).dir(at("cache/project")).confine(sandbox.clone()).run().await.unwrap();
+    for folder in ["", "cache", "cache/tool", "cache/project", "cache/project/shadow"] {
+        assert_eq!(at(folder).join("new").exists(), sandbox.allows(&at(folder)), "{folder}");
+    }
+    assert!(at("cache/tool/new").exists() && at("cache/project/shadow/new").exists());
+    assert_eq!([at("new").exists(), at("cache/project/new").exists()], [!sandbox_available(); 2]);
+}
+
+#[tokio::test]
+async fn what_is_written_under_a_layer_does_not_reach_the_folder() {
+    let (folder, store) = (tempfile::Builder::new().prefix("a,b:c").tempdir().unwrap(), tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("file"), "old").unwrap();
+    let layer = Layer::new(folder.path(), store.path());
+    let (has_layer, read_only) = (layer.is_some(), layer.is_none().then(|| folder.path().to_owned()));
+    let sandbox = Sandbox { writable: vec!["/".into()], read_only: Vec::from_iter(read_only), layer };
+    let seen = Command::shell("printf new >file; cat file").dir(&folder).confine(sandbox).run().await.unwrap().stdout;
+    assert_eq!(seen == "new", has_layer || !sandbox_available());
+    assert_eq!(std::fs::read_to_string(folder.path().join("file")).unwrap() == "old", has_layer || sandbox_available());
 }

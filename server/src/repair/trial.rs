@@ -73,7 +73,7 @@ impl<'a> Trials<'a> {
         let request = Request { selection, budget: Some(TRACING), coverage: true };
         let run = async {
             self.bench.lay(self.problem.base)?;
-            self.bench.run(self.problem.suite, &request).await
+            self.bench.trial(self.problem.suite, &request).await
         };
         timeout(TRACING * 3 / 2, run).await.ok().and_then(Result::ok).unwrap_or_default()
     }
@@ -123,7 +123,7 @@ impl<'a> Trials<'a> {
         let request = Request { budget: Some(budget), ..Request::only(tests.iter().map(|test| (*test).clone())) };
         self.bench.lay(&patch)?;
         let patience = (budget * 3).max(problem.report.elapsed.min(Duration::from_secs(10)) * 3);
-        let report = timeout(patience, self.bench.run(problem.suite, &request)).await;
+        let report = timeout(patience, self.bench.trial(problem.suite, &request)).await;
         if self.is_warm() {
             // Its forks may still import from the shadow.
             self.bench.lay(problem.base)?;

@@ -8,7 +8,7 @@ use crate::config::Settings;
 use crate::process::Exit;
 
 /// A first build can take far longer than any test, so it gets at least this long.
-const BUILD_ALLOWANCE: Duration = Duration::from_secs(600);
+pub const BUILD_ALLOWANCE: Duration = Duration::from_secs(600);
 pub const TICK: Duration = Duration::from_millis(50);
 
 pub struct Clock {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
@@ -14,7 +14,7 @@ use tree_sitter::Tree;
 use super::clock::Clock;
 use super::reading::{self, conclude, failure, wanted};
 use super::{Discovered, End, FRAMEWORKS, Framework, Request, Role, RunReport, Runner, Stage, TestId, Verdict};
-use super::{junit, node};
+use super::{OwnCommand, OwnRun, junit, node};
 use crate::config::Settings;
 use crate::display::{clip, one_line, pattern};
 use crate::process::{Command, Exit, Finished};
@@ -113,7 +113,7 @@ struct Script {
 
 #[async_trait]
 impl Runner for Script {
-    async fn run(&self, request: &Request) -> Result<RunReport> {
+    async fn trial(&self, request: &Request) -> Result<RunReport> {
         let (shadow, settings) = (&self.stage.shadow, &self.stage.settings);
         let scratch = tempfile::tempdir_in(shadow.tmp())?;
         let mut script = self.script.trim().replace(REPORT_PLACEHOLDER, "\"$TESTMEND_JUNIT\"");
@@ -121,13 +121,14 @@ impl Runner for Script {
             script.push_str(" \"$@\"");
         }
         let command = self.equip(self.stage.shell(&script, &self.home)).args(&settings.test_args).merge_output();
-        let command = command.env("CI", "1").env("TESTMEND_JUNIT", scratch.path().join("junit.xml"));
+        let command =
+            node::without_watching(command, scratch.path())?.env("TESTMEND_JUNIT", scratch.path().join("junit.xml"));
 
-        let places = [shadow.tree(), scratch.path()];
-        let before = xml_files(places);
+        let places = [self.stage.written(), scratch.path().to_owned()];
+        let before = xml_files(&places);
         // The command cannot be split, so a budget would only throw away all that it had done.
         let finished = command.timeout(settings.test_timeout.duration()).run().await?;
-        let written = xml_files(places).into_iter().filter(|(path, time)| before.get(path) != Some(time));
+        let written = xml_files(&places).into_iter().filter(|(path, time)| before.get(path) != Some(time));
         let cases: Vec<_> = written.flat_map(|(path, _)| junit::parse(&reading::read(&path))).flatten().collect();
 
         if cases.is_empty() && finished.exit.is_not_started() && is_about_the_command(&finished.stdout) {
@@ -139,12 +140,17 @@ impl Runner for Script {
         Ok(conclude(RunReport { output: finished.stdout, ..report }, &wanted, &TestCommand, shadow))
     }
 
-    fn describe(&self) -> Option<String> {
-        Some(self.script.clone())
+    fn own_command(&self) -> OwnCommand {
+        OwnCommand::new(&self.home, self.script.trim(), &self.stage.settings.test_args)
+    }
+
+    /// Every trial is that command already, and fails as a whole where no test explains its status.
+    async fn run_own(&self, command: &OwnCommand, _budget: Option<Duration>) -> Result<OwnRun> {
+        Ok(OwnRun::new(command.clone(), self.trial(&Request::only([self.whole()])).await?, true))
     }
 
     fn equip(&self, command: Command) -> Command {
-        let command = command.prepend_path(self.stage.shadow.tree().join("node_modules/.bin"));
+        let command = command.prepend_path(self.stage.tree().join("node_modules/.bin"));
         self.environments.iter().fold(command, |command, runner| runner.equip(command))
     }
 
@@ -166,7 +172,7 @@ impl Script {
     fn by_cases(&self, cases: Vec<junit::Case>, finished: &Finished) -> RunReport {
         let shadow = &self.stage.shadow;
         self.has_reported.store(true, Ordering::Relaxed);
-        let mut results = junit::results(cases, shadow.tree(), shadow.files());
+        let mut results = junit::results(cases, self.stage.tree(), shadow.files());
         for verdict in results.values_mut() {
             if let Verdict::Failed(found) = verdict {
                 let detail =
@@ -209,9 +215,9 @@ fn is_about_the_command(output: &str) -> bool {
     COMPLAINT.is_match(output)
 }
 
-fn xml_files(folders: [&Path; 2]) -> BTreeMap<PathBuf, SystemTime> {
-    let mut walk = ignore::WalkBuilder::new(folders[0]);
-    walk.add(folders[1]).standard_filters(false);
+fn xml_files(folders: &[PathBuf; 2]) -> BTreeMap<PathBuf, SystemTime> {
+    let mut walk = ignore::WalkBuilder::new(&folders[0]);
+    walk.add(&folders[1]).standard_filters(false);
     walk.filter_entry(|entry| !matches!(entry.file_name().to_str(), Some(".git" | "node_modules" | "site-packages")));
     (walk.build().flatten())
         .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "xml"))

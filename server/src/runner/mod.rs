@@ -1,8 +1,10 @@
 //! Test frameworks behind two traits. Nothing outside this module names a language's runner.
 //!
-//! A verdict comes from a test's own report, never from an exit status. A failing test is data; an `Err` is a problem
+//! A runner makes two kinds of run: *trials*, which may select and reorder tests, and runs of the project's own command.
+//! A test's verdict comes from its own report, never from an exit status. A failing test is data; an `Err` is a problem
 //! with the set-up, and its message names the next step.
 
+mod builds;
 mod cargo;
 mod clock;
 mod command;
@@ -12,6 +14,7 @@ mod junit;
 mod lab;
 pub mod leftovers;
 mod node;
+mod own;
 mod python;
 mod reading;
 mod report;
@@ -28,9 +31,11 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use tree_sitter::Tree;
 
+pub use self::builds::OldBuild;
 pub use self::lab::{Bench, Lab};
+pub use self::own::{OwnCommand, OwnRun};
 pub use self::report::{Coverage, End, Failure, Frame, Lines, RunReport, TestId, Verdict};
-pub use self::stage::Stage;
+pub use self::stage::{Reach, Stage};
 pub use self::targets::{Suite, Target, resolve};
 use crate::config::Settings;
 use crate::process::Command;
@@ -45,6 +50,7 @@ const FRAMEWORKS: &[&dyn Framework] = &[
     &cargo::Cargo,
     &node::Node::Vitest,
     &node::Node::Jest,
+    &node::Node::Mocha,
     &node::Node::Builtin,
 ];
 
@@ -53,6 +59,16 @@ const FRAMEWORKS: &[&dyn Framework] = &[
 pub trait Framework: Send + Sync {
     /// As the `runner` setting spells it.
     fn name(&self) -> &'static str;
+
+    /// Frameworks of one family share a suite, since one command may start several of them.
+    fn family(&self) -> &'static str {
+        self.name()
+    }
+
+    /// Whether a test can decide to skip itself by what it finds around it.
+    fn skips_at_run_time(&self) -> bool {
+        true
+    }
 
     /// Judged by the file's name alone.
     fn may_hold_tests(&self, file: &RelPath) -> bool;
@@ -123,8 +139,20 @@ pub enum Role {
 /// A framework that is ready to run in one folder of the shadow. Dropping a future ends its processes.
 #[async_trait]
 pub trait Runner: Send + Sync {
-    /// Runs tests in a fresh process, on the shadow as it is now. A test that outlasts `test_timeout` has failed.
-    async fn run(&self, request: &Request) -> Result<RunReport>;
+    /// Runs some tests in a fresh process, in whatever way is fastest. A test that outlasts `test_timeout` has failed.
+    async fn trial(&self, request: &Request) -> Result<RunReport>;
+
+    /// What the user types to run this suite.
+    fn own_command(&self) -> OwnCommand;
+
+    /// What they type for the `targets`, and for the tests of `changed` files, where the own command ran only `seen`.
+    async fn further_commands(&self, _seen: &RunReport, _targets: &[TestId], _changed: &[RelPath]) -> Vec<OwnCommand> {
+        Vec::new()
+    }
+
+    /// Runs such a command whole and in its own order, with a reporter added. Only watching, stopping early and
+    /// rewriting snapshots are switched off. The report is `Crashed` if a crash kept tests from running.
+    async fn run_own(&self, command: &OwnCommand, budget: Option<Duration>) -> Result<OwnRun>;
 
     /// Gives a shell command the environment that the tests get.
     fn equip(&self, command: Command) -> Command {
@@ -136,7 +164,7 @@ pub trait Runner: Send + Sync {
         true
     }
 
-    /// Whether a run of the suite honours `first`. If not, those tests get a run of their own where it matters.
+    /// Whether a trial of the suite honours `first`, and lists the very tests of the own command.
     fn orders_tests(&self) -> bool {
         false
     }
@@ -184,10 +212,6 @@ pub struct Request {
 impl Request {
     pub fn only(tests: impl IntoIterator<Item = TestId>) -> Self {
         Self { selection: Selection::Only(tests.into_iter().collect()), budget: None, coverage: false }
-    }
-
-    pub fn suite(first: Vec<TestId>, budget: Duration) -> Self {
-        Self { selection: Selection::Suite { first, skip: BTreeSet::new() }, budget: Some(budget), coverage: false }
     }
 }
 

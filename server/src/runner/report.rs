@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::OldBuild;
 use crate::display::clip;
 use crate::workspace::RelPath;
 
@@ -140,9 +141,19 @@ pub struct RunReport {
     pub output: String,
     pub coverage: Option<Coverage>,
     pub elapsed: Duration,
+    pub old_builds: Vec<OldBuild>,
 }
 
 impl RunReport {
+    pub fn is_out_of_budget(&self) -> bool {
+        self.end == End::OutOfBudget
+    }
+
+    /// Whether any result is about this test, or about the file or folder that holds it.
+    pub fn answers_for(&self, id: &TestId) -> bool {
+        self.results.contains_key(id) || self.results.keys().any(|it| id.covers(it) || (it.is_scope() && it.covers(id)))
+    }
+
     pub fn failures(&self) -> impl Iterator<Item = (&TestId, &Failure)> {
         self.results.iter().filter_map(|(id, verdict)| Some((id, verdict.failure()?)))
     }

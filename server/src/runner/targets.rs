@@ -54,6 +54,12 @@ impl Suite {
         self.home.below(folder).unwrap_or_default().split('/').any(|name| SAMPLE_FOLDERS.contains(&name))
     }
 
+    pub fn is_inside(&self, outer: &Self) -> bool {
+        self.framework.family() == outer.framework.family()
+            && self.home != outer.home
+            && self.home.is_within(&outer.home)
+    }
+
     /// Whether any framework could find tests in a file of this name.
     pub fn may_hold_tests(file: &RelPath) -> bool {
         FRAMEWORKS.iter().any(|framework| framework.may_hold_tests(file))
@@ -98,7 +104,7 @@ impl Suite {
 
 impl PartialEq for Suite {
     fn eq(&self, other: &Self) -> bool {
-        self.framework.name() == other.framework.name() && self.home == other.home
+        self.framework.family() == other.framework.family() && self.home == other.home
     }
 }
 

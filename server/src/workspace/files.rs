@@ -10,12 +10,14 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// Changes whenever a file does. It holds the status change time, which no program can set back.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp(u64);
 
 impl Stamp {
     /// Matches no file.
     pub const UNKNOWN: Self = Self(0);
+
+    pub const FOLDER: Self = Self(1);
 
     pub fn of(metadata: &Metadata) -> Self {
         let times =

@@ -23,6 +23,10 @@ impl Ignored {
 
     /// By the rules alone.
     pub fn matches(&self, file: &RelPath) -> bool {
+        self.matches_entry(file, false)
+    }
+
+    pub fn matches_entry(&self, file: &RelPath, is_folder: bool) -> bool {
         let mut folders = self.folders.lock().unwrap_or_else(PoisonError::into_inner);
         let unread: Vec<RelPath> =
             file.ancestors().skip(1).take_while(|folder| !folders.contains_key(folder)).collect();
@@ -30,7 +34,7 @@ impl Ignored {
             let rules = (self.rules(&folder), self.decide(&folders, &folder, true));
             folders.insert(folder, rules);
         }
-        self.decide(&folders, file, false)
+        self.decide(&folders, file, is_folder)
     }
 
     /// A file that git tracks is not ignored, whatever the rules say.

@@ -1,26 +1,30 @@
 //! Keeps one folder a copy of another, by comparing file stamps with a manifest.
 //!
 //! A file is written only when its content differs, and then gets the present time: builds stay incremental, and
-//! never take a restored file for one that they have already seen.
+//! never take a restored file for one that they have already seen. An ignored file keeps its own time, so that an old
+//! build does not pass for a fresh one.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::convert::Infallible;
 use std::ffi::OsString;
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, Stamp};
-use super::{FILE_LIMIT, follow_links, read_disk};
+use super::ignored::Ignored;
+use super::large::Large;
+use super::{FILE_LIMIT, RelPath, follow_links, read_disk};
 use crate::display::number;
 
 const MOST_FILES: usize = 500_000;
-/// A larger file is data that tests only read, so it is linked.
-const LARGEST_COPY: u64 = 256 << 20;
+/// Marks a folder that a runner asked to keep.
+const KEPT: &str = ".kept";
 const HISTORIES: [&str; 4] = [".git", ".hg", ".svn", ".jj"];
 /// What marks a folder as an environment or a cache, which a runner rebuilds in its own way.
 const REBUILT: [&str; 4] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".rustc_info.json"];
@@ -39,16 +43,34 @@ pub struct Mirror {
     pub entries: BTreeMap<OsString, Entry>,
     /// Folders that are not copied. What a runner builds in their place is left alone.
     pub left_out: BTreeSet<PathBuf>,
+    /// The `.git` of the project, and those of its submodules.
+    pub repositories: BTreeSet<PathBuf>,
     pub size: u64,
+    ignored: Arc<Ignored>,
+    /// Files and folders that are too large to copy.
+    linked: HashSet<PathBuf>,
+}
+
+/// What a copy leaves out.
+pub struct Limits<'a> {
+    /// Where testmend keeps its things.
+    pub own: &'a [PathBuf],
+    pub bytes: u64,
+    /// Whether something stops tests from writing through a link.
+    pub links_are_safe: bool,
 }
 
 impl Mirror {
-    /// Brings `tree` up to date with `root`, but for the `own` folders, where testmend keeps its things.
-    pub fn sync(root: &Path, tree: &Path, manifest: &Path, own: &[PathBuf], limit: u64) -> Result<Self> {
-        let entries = fs::read(manifest).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default();
+    /// Brings `tree` up to date with `root`.
+    pub fn sync(root: &Path, tree: &Path, manifest: &Path, ignored: Arc<Ignored>, limits: &Limits<'_>) -> Result<Self> {
+        let (entries, mut left_out): (_, BTreeSet<PathBuf>) =
+            fs::read(manifest).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default();
+        // A build folder that only the copy has is worth keeping too.
+        left_out.retain(|folder| !root.join(folder).exists() && tree.join(folder).join(KEPT).exists());
         let (root, tree, manifest) = (root.to_owned(), tree.to_owned(), manifest.to_owned());
-        let mut mirror = Self { root, tree, manifest, entries, left_out: BTreeSet::new(), size: 0 };
-        let mut stale = mirror.scan_source(own, limit)?;
+        let (repositories, linked) = Default::default();
+        let mut mirror = Self { root, tree, manifest, entries, left_out, repositories, size: 0, ignored, linked };
+        let mut stale = mirror.scan_source(limits)?;
         fs::create_dir_all(&mirror.tree)?;
         stale.extend(mirror.differences());
         if !stale.is_empty() {
@@ -58,17 +80,35 @@ impl Mirror {
         Ok(mirror)
     }
 
+    /// Makes a folder of the copy that lasts from run to run, whether or not the project has it.
+    pub fn keep(&mut self, folder: &Path) -> Result<()> {
+        self.entries.retain(|path, _| !Path::new(path).starts_with(folder));
+        self.left_out.insert(folder.to_owned());
+        let copy = self.tree.join(folder);
+        if copy.is_symlink() {
+            files::remove(&copy)?;
+        }
+        fs::create_dir_all(&copy)?;
+        File::options().append(true).create(true).open(copy.join(KEPT))?;
+        self.save()
+    }
+
     pub fn save(&self) -> Result<()> {
         let unfinished = self.manifest.with_extension("new");
-        fs::write(&unfinished, postcard::to_stdvec(&self.entries)?)?;
+        fs::write(&unfinished, postcard::to_stdvec(&(&self.entries, &self.left_out))?)?;
         Ok(fs::rename(unfinished, &self.manifest)?)
     }
 
     /// Lists the project in `entries`, and returns what has changed there since the last time.
-    fn scan_source(&mut self, own: &[PathBuf], limit: u64) -> Result<BTreeSet<PathBuf>> {
+    fn scan_source(&mut self, limits: &Limits<'_>) -> Result<BTreeSet<PathBuf>> {
+        let (own, limit, ignored) = (limits.own, limits.bytes, self.ignored.clone());
+        let mut large = Large::new(limits.links_are_safe.then_some(&*ignored));
         let (root, mut known, mut stale) = (self.root.clone(), std::mem::take(&mut self.entries), BTreeSet::new());
         files::walk(&root, |path, metadata| {
             let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            if name == ".git" {
+                self.repositories.insert(path.to_owned());
+            }
             if HISTORIES.contains(&name) || name == "__pycache__" {
                 return Ok(false);
             }
@@ -82,13 +122,13 @@ impl Mirror {
                     return Ok(false);
                 }
             }
+            let is_linked = large.holds(&root, path, metadata);
+            self.linked.extend(is_linked.then(|| path.to_owned()));
+            let is_link = is_linked || metadata.is_symlink();
             let entry = match known.remove(path.as_os_str()) {
-                Some(Entry::Folder) if metadata.is_dir() => Entry::Folder,
-                Some(entry @ (Entry::File { source, .. } | Entry::Link { source, .. }))
-                    if source == Stamp::of(metadata) =>
-                {
-                    entry
-                }
+                Some(Entry::Folder) if metadata.is_dir() && !is_link => Entry::Folder,
+                Some(entry @ Entry::File { source, .. }) if !is_link && source == Stamp::of(metadata) => entry,
+                Some(entry @ Entry::Link { source, .. }) if is_link && source == Stamp::of(metadata) => entry,
                 _ => {
                     stale.insert(path.to_owned());
                     if metadata.is_dir() {
@@ -99,7 +139,7 @@ impl Mirror {
                 }
             };
             self.entries.insert(path.into(), entry);
-            self.size += if metadata.len() > LARGEST_COPY { 0 } else { metadata.len() };
+            self.size += if is_linked { 0 } else { metadata.len() };
             ensure!(
                 self.entries.len() <= MOST_FILES,
                 "{} holds more than {} files, too many to copy; run testmend in the project's own folder or repository",
@@ -112,7 +152,7 @@ impl Mirror {
                 root.display(),
                 number(limit >> 20)
             );
-            Ok(true)
+            Ok(!is_linked)
         })?;
         Ok(stale)
     }
@@ -121,7 +161,8 @@ impl Mirror {
     pub fn differences(&self) -> BTreeSet<PathBuf> {
         let (mut differing, mut seen) = (BTreeSet::new(), HashSet::with_capacity(self.entries.len()));
         let Ok(()) = files::walk::<Infallible>(&self.tree, |path, metadata| {
-            if self.left_out.contains(path) || (metadata.is_dir() && path.ends_with("__pycache__")) {
+            let is_apart = self.left_out.contains(path) || self.repositories.contains(path);
+            if is_apart || (metadata.is_dir() && path.ends_with("__pycache__")) {
                 return Ok(false);
             }
             let found = self.entries.get_key_value(path.as_os_str());
@@ -150,7 +191,7 @@ impl Mirror {
             folder.as_os_str().is_empty() || self.entries.get(folder.as_os_str()) == Some(&Entry::Folder)
         });
         let source = from.symlink_metadata().ok().filter(|_| in_folder && self.entries.contains_key(path.as_os_str()));
-        let copied = match source.map(|source| self.copy(&from, &to, &source)) {
+        let copied = match source.map(|source| self.copy(path, &source)) {
             Some(Err(error)) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
                 None
             }
@@ -170,9 +211,10 @@ impl Mirror {
         Ok(())
     }
 
-    fn copy(&self, from: &Path, to: &Path, metadata: &Metadata) -> io::Result<Entry> {
-        let present = to.symlink_metadata().ok();
-        if metadata.is_dir() {
+    fn copy(&self, path: &Path, metadata: &Metadata) -> io::Result<Entry> {
+        let (from, to) = (&self.root.join(path), &self.tree.join(path));
+        let (present, is_linked) = (to.symlink_metadata().ok(), self.linked.contains(path));
+        if metadata.is_dir() && !is_linked {
             if !present.is_some_and(|present| present.is_dir()) {
                 files::remove(to)?;
                 fs::create_dir(to)?;
@@ -182,7 +224,7 @@ impl Mirror {
         // A file that was changed just now could change again within the same tick of a coarse clock.
         let is_settled = files::changed_at(metadata) + Duration::from_secs(2) < SystemTime::now();
         let source = if is_settled { Stamp::of(metadata) } else { Stamp::UNKNOWN };
-        if metadata.is_symlink() || metadata.len() > LARGEST_COPY {
+        if metadata.is_symlink() || is_linked {
             let target = from.read_link().map_or_else(|_| from.to_owned(), |target| self.repoint_link(from, target));
             if to.read_link().ok().as_ref() != Some(&target) {
                 files::remove(to)?;
@@ -199,6 +241,9 @@ impl Mirror {
             if cfg!(not(target_os = "linux")) {
                 files::touch(to)?;
             }
+        }
+        if RelPath::new(path).is_some_and(|file| self.ignored.matches(&file)) {
+            File::open(to)?.set_modified(metadata.modified()?)?;
         }
         Ok(Entry::File { source, copy: Stamp::at(to) })
     }

@@ -4,23 +4,27 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
 use super::files::{self, Stamp};
 use super::ignored::Ignored;
-use super::mirror::{Entry, Mirror, link_surroundings};
+use super::mirror::{Entry, Limits, Mirror, link_surroundings};
+use super::repository::Repositories;
 use super::slot::{self, Slot};
 use super::{Buffers, Content, Patch, RelPath, follow_links, read_current, read_disk};
-use crate::config::Dirs;
+use crate::config::{Dirs, Settings};
+use crate::process::sandbox_available;
 
 pub struct Shadow {
     root: PathBuf,
     tree: PathBuf,
     slot: Slot,
-    ignored: Ignored,
+    ignored: Arc<Ignored>,
+    /// From the snapshot back to what the user has saved.
+    to_saved: Patch,
     files: OnceLock<Vec<RelPath>>,
     state: Mutex<State>,
 }
@@ -31,16 +35,22 @@ struct State {
     pinned: BTreeMap<RelPath, Option<Content>>,
     laid: Patch,
     may_be_dirty: bool,
+    repositories: Repositories,
+    /// What `build_command` made of the laid patch, if it has run. A file that it removed has the unknown stamp.
+    built: Option<BTreeMap<PathBuf, Stamp>>,
 }
 
 impl Shadow {
     /// Takes the snapshot. `root` must have its links resolved.
-    pub fn open(root: &Path, buffers: &Buffers, dirs: &Dirs, limit_mb: u64) -> Result<Self> {
-        let limit = limit_mb.saturating_mul(1 << 20);
+    pub fn open(root: &Path, buffers: &Buffers, dirs: &Dirs, settings: &Settings) -> Result<Self> {
+        let limit = settings.shadow_limit_mb.saturating_mul(1 << 20);
         let slot = Slot::claim(&dirs.shadows, root)?;
         let tree = slot.folder.join("tree").join(root.components().skip(1).collect::<PathBuf>());
         let own = [&dirs.shadows, &dirs.data].map(|folder| follow_links(folder));
-        let mirror = Mirror::sync(root, &tree, &slot.folder.join("manifest"), &own, limit)?;
+        let limits = Limits { own: &own, bytes: limit, links_are_safe: settings.sandbox && sandbox_available() };
+        let ignored = Arc::new(Ignored::new(root));
+        let mirror = Mirror::sync(root, &tree, &slot.folder.join("contents"), ignored.clone(), &limits)?;
+        let repositories = Repositories::open(root, &tree, &mirror.repositories, &slot.folder.join("repositories"));
         link_surroundings(root, &tree);
         let (folder, size) = (slot.folder.clone(), mirror.size);
         _ = std::thread::Builder::new().spawn(move || slot::evict(&folder, size, limit));
@@ -56,9 +66,13 @@ impl Shadow {
                 pinned.insert(real, read_current(root, buffers, path));
             }
         }
-        let state = Mutex::new(State { mirror, pinned, laid: Patch::default(), may_be_dirty: false });
-        let shadow =
-            Self { root: root.to_owned(), tree, slot, ignored: Ignored::new(root), files: OnceLock::new(), state };
+        let mut to_saved = Patch::default();
+        for (path, unsaved) in &pinned {
+            to_saved.set(path.clone(), unsaved.clone(), read_disk(&path.under(root)));
+        }
+        let state = State { mirror, pinned, laid: Patch::default(), may_be_dirty: false, repositories, built: None };
+        let (root, state) = (root.to_owned(), Mutex::new(state));
+        let shadow = Self { root, tree, slot, ignored, to_saved, files: OnceLock::new(), state };
         shadow.drop_what_commands_changed()?;
         shadow.clear_tmp()?;
         shadow.writable().iter().try_for_each(fs::create_dir_all)?;
@@ -76,7 +90,12 @@ impl Shadow {
         &self.tree
     }
 
-    /// Emptied before each judged run.
+    /// The patch that takes unsaved changes out again.
+    pub fn to_saved(&self) -> &Patch {
+        &self.to_saved
+    }
+
+    /// For what the runners pass to and from their processes. Emptied before each judged run.
     pub fn tmp(&self) -> PathBuf {
         self.slot.folder.join("tmp")
     }
@@ -89,6 +108,28 @@ impl Shadow {
     /// For a runner's environment and helpers. It lasts until a shell command changes it.
     pub fn env(&self) -> PathBuf {
         self.slot.folder.join("env")
+    }
+
+    /// An empty folder for what a run in the user's own folder writes there.
+    pub fn clear_layer(&self) -> Result<PathBuf> {
+        let layer = self.slot.folder.join("layer");
+        files::remove(&layer)?;
+        Ok(layer)
+    }
+
+    /// Makes a folder of the copy last like `build`, for a tool that expects its cache in the project.
+    pub fn keep(&self, folder: &RelPath) -> Result<()> {
+        self.state().mirror.keep(Path::new(folder.as_str()))
+    }
+
+    /// The folders whose repository was made anew since the last call.
+    pub fn take_new_repositories(&self) -> Vec<RelPath> {
+        self.state().repositories.take_new().iter().filter_map(RelPath::new).collect()
+    }
+
+    /// Takes the repositories as they are now for their proper state.
+    pub fn accept_repositories(&self) {
+        self.state().repositories.accept();
     }
 
     pub fn writable(&self) -> Vec<PathBuf> {
@@ -122,6 +163,13 @@ impl Shadow {
     pub fn files(&self) -> &[RelPath] {
         self.files
             .get_or_init(|| self.files_where(|_| true).into_iter().filter(|file| !self.ignored.matches(file)).collect())
+    }
+
+    /// The snapshot's files that git ignores, such as builds.
+    pub fn ignored_files(&self) -> Vec<RelPath> {
+        let mut files = self.files_where(|_| true);
+        files.retain(|file| self.files().binary_search(file).is_err());
+        files
     }
 
     /// Whether a change to this file could be no part of a patch.
@@ -165,7 +213,7 @@ impl Shadow {
     pub fn hide(&self, text: &str) -> String {
         let (tree, slot) = (self.tree.to_string_lossy(), self.slot.folder.to_string_lossy());
         let text = text.replace(&format!("{tree}/"), "").replace(&*tree, ".");
-        text.replace(&format!("{slot}/tree"), "").replace(&format!("{slot}/tmp"), "$TMPDIR").replace(&*slot, "<shadow>")
+        text.replace(&format!("{slot}/tree"), "").replace(&*slot, "<shadow>")
     }
 
     /// Makes every file newer than a build cache that was just seeded.
@@ -194,7 +242,9 @@ impl Shadow {
             let wanted = patch.get(path).map_or(snapshot, |change| &change.after);
             self.put(path, wanted).with_context(|| format!("cannot write {path} in the shadow"))?;
         }
-        state.laid = patch.clone();
+        if state.laid != *patch {
+            (state.laid, state.built) = (patch.clone(), None);
+        }
         Ok(files::tick(&self.slot.folder.join("clock"))?)
     }
 
@@ -202,17 +252,45 @@ impl Shadow {
         self.state().may_be_dirty = true;
     }
 
-    /// Leaves the snapshot plus `patch`, and nothing else. True if something that a runner built had to go.
+    pub fn laid(&self) -> Patch {
+        self.state().laid.clone()
+    }
+
+    /// Whether nothing has rewritten a file since it was copied.
+    pub fn is_as_copied(&self, file: &RelPath) -> bool {
+        let entry = self.state().mirror.entries.get(Path::new(file.as_str()).as_os_str()).copied();
+        matches!(entry, Some(Entry::File { copy, .. }) if copy == Stamp::at(&file.under(&self.tree)))
+    }
+
+    pub fn is_built(&self) -> bool {
+        self.state().built.is_some()
+    }
+
+    /// What differs now is the build of the laid patch, and stays for as long as that patch does.
+    pub fn note_built(&self) {
+        let mut state = self.state();
+        let stamped = self.strays(&state).into_iter().map(|path| (path.clone(), self.stamp(&path)));
+        state.built = Some(stamped.collect());
+    }
+
+    /// Leaves the snapshot plus `patch` and its build, and nothing else. True if something that a runner built had to go.
     pub fn reset(&self, patch: &Patch) -> Result<bool> {
         let dropped = self.drop_what_commands_changed()?;
         let mut state = self.state();
-        if state.may_be_dirty {
+        let had_build = state.built.is_some();
+        let is_intact = |built: &BTreeMap<PathBuf, Stamp>| built.iter().all(|(path, stamp)| self.stamp(path) == *stamp);
+        let built = state.built.take().filter(|built| !dropped && state.laid == *patch && is_intact(built));
+        if state.may_be_dirty || (had_build && built.is_none()) {
             for path in self.strays(&state) {
-                state.mirror.restore(&path)?;
+                if !built.as_ref().is_some_and(|built| built.contains_key(&path)) {
+                    state.mirror.restore(&path)?;
+                }
             }
+            state.repositories.restore();
             self.clear_tmp()?;
             state.may_be_dirty = false;
         }
+        state.built = built;
         drop(state);
         self.lay(patch).map(|()| dropped)
     }
@@ -227,7 +305,8 @@ impl Shadow {
     pub async fn capture(&self) -> (Patch, Vec<RelPath>) {
         let (mut patch, changed) = {
             let state = self.state();
-            let strays = self.strays(&state).into_iter().filter_map(RelPath::new);
+            let is_built = |path: &PathBuf| state.built.as_ref().and_then(|it| it.get(path)) == Some(&self.stamp(path));
+            let strays = self.strays(&state).into_iter().filter(|path| !is_built(path)).filter_map(RelPath::new);
             (state.laid.clone(), strays.chain(state.pinned.keys().cloned()).collect::<Vec<_>>())
         };
         let mut unheld = Vec::new();
@@ -252,6 +331,12 @@ impl Shadow {
             }
         }
         (patch, unheld)
+    }
+
+    /// A folder's own stamp moves with what it holds, so every folder counts as the same.
+    fn stamp(&self, path: &Path) -> Stamp {
+        let copy = self.tree.join(path);
+        if copy.is_dir() && !copy.is_symlink() { Stamp::FOLDER } else { Stamp::at(&copy) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

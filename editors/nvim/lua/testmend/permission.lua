@@ -10,6 +10,7 @@ local ASKS = {
   external_directory = "use this path outside the project?",
   edit_tests = "change this test file?",
   secrets = "read this secret file?",
+  writable = "let the tests write to this path?",
 }
 
 local questions = {}

@@ -36,7 +36,8 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     ensure!((1..=MOST_EXPRESSIONS).contains(&args.expressions.len()), "give 1 to {MOST_EXPRESSIONS} expressions");
 
     let mut bench = context.lab.bench(&patch).await?;
-    let values =
-        bench.runner(context.suite).await?.inspect(context.targets, &file, args.line, &args.expressions).await?;
+    let runner = bench.runner(context.suite).await?;
+    ensure!(bench.build(context.suite, &*runner).await?.is_none(), "`build_command` fails; call `test` to see why");
+    let values = runner.inspect(context.targets, &file, args.line, &args.expressions).await?;
     Ok(clip(&context.clean(&values), MOST_BYTES).into_owned())
 }

@@ -26,8 +26,7 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     };
     let mut results = Vec::new();
     for (suite, tests) in suites {
-        let report =
-            run_all(context.lab, &suite, &context.patch(), &tests, Some(settings.regression_budget.duration())).await?;
+        let report = run_all(context.lab, &suite, &context.patch(), &tests, Some(settings.trial_budget())).await?;
         results.extend(verdicts(&report, &tests));
     }
     let failed: Vec<_> =

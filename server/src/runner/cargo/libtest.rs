@@ -16,7 +16,7 @@ pub enum Status {
     Ignored(String),
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Log {
     pub text: String,
     /// The compiler's errors, without its warnings.
@@ -25,6 +25,8 @@ pub struct Log {
     pub built: bool,
     /// The binary has announced its tests and has not yet summed them up.
     pub unfinished: bool,
+    /// Cargo has said that the binary failed.
+    pub has_failed: bool,
     /// With one thread, libtest names a test before running it.
     pub running: Option<String>,
     pub statuses: BTreeMap<String, Status>,
@@ -37,8 +39,7 @@ pub struct Log {
 
 impl Log {
     pub fn read(&mut self, line: &str, clock: &Clock) {
-        static STARTED: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"^ +(Running .*\)|Running `.*--test|Doc-tests \w+)$"));
+        static STARTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ +(Running .*\)|Doc-tests \S+)$"));
         static RUNNING: LazyLock<Regex> = LazyLock::new(|| pattern(r"^running \d+ tests?$"));
         static RESULT: LazyLock<Regex> = LazyLock::new(|| {
             pattern(r"test (\S+|\S.* \(line \d+\))(?: - should panic| - compile(?: fail)?)? \.\.\. ?(.*)$")
@@ -46,6 +47,7 @@ impl Log {
         static SECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^---- (.+) stdout ----$"));
 
         append(&mut self.text, &format!("{line}\n"));
+        self.has_failed |= line.starts_with("error: test failed") || line.starts_with("error: doctest failed");
         if line.starts_with("test result: ") {
             (self.unfinished, self.section) = (false, None);
         } else if let Some(found) = SECTION.captures(line) {

@@ -1,10 +1,13 @@
 //! `cargo test`. A test is named by its file and its path from there, as in `src/paging.rs::tests::last_page`.
 
 mod discover;
+mod invocation;
 mod libtest;
+mod output;
 mod package;
 mod roles;
 mod run;
+mod runner;
 mod target_folder;
 
 use std::path::Path;
@@ -32,12 +35,17 @@ impl Framework for Cargo {
         "cargo"
     }
 
+    fn skips_at_run_time(&self) -> bool {
+        false
+    }
+
     fn may_hold_tests(&self, file: &RelPath) -> bool {
         file.name().ends_with(".rs")
     }
 
     fn home(&self, root: &Path, file: &RelPath, _settings: &Settings) -> Option<RelPath> {
-        self.may_hold_tests(file).then(|| folder_with(root, file, "Cargo.toml"))?
+        let package = folder_with(root, file, "Cargo.toml").filter(|_| self.may_hold_tests(file))?;
+        Some(workspace_of(root, &package).unwrap_or(package))
     }
 
     fn discover(&self, _file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered> {
@@ -67,8 +75,19 @@ impl Framework for Cargo {
     async fn start(&self, stage: Arc<Stage>, home: &RelPath) -> Result<Box<dyn Runner>> {
         let program =
             find_program("cargo").context("`cargo` was not found on PATH; install Rust from https://rustup.rs")?;
-        Ok(Box::new(run::CargoTest::new(stage, home.clone(), program)))
+        Ok(Box::new(runner::CargoTest::start(stage, home.clone(), program).await))
     }
+}
+
+/// The root of the workspace that a package is in, as cargo looks for it.
+fn workspace_of(root: &Path, package: &RelPath) -> Option<RelPath> {
+    package.ancestors().find(|folder| {
+        let manifest: Option<toml::Table> = toml::from_str(&read(&folder.under(root).join("Cargo.toml"))).ok();
+        manifest.as_ref().and_then(|manifest| manifest.get("workspace")).is_some_and(|workspace| {
+            let excluded = workspace.get("exclude").and_then(toml::Value::as_array).into_iter().flatten();
+            !excluded.filter_map(|path| folder.join(path.as_str()?)).any(|excluded| package.is_within(&excluded))
+        })
+    })
 }
 
 fn doctest_name(item: &str) -> String {

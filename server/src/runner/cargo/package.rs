@@ -1,4 +1,4 @@
-//! A package's test binaries, and the file that each module of them lies in.
+//! A workspace's test binaries, and the file that each module of them lies in.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -17,6 +17,8 @@ use crate::workspace::RelPath;
 #[derive(Debug, Deserialize)]
 pub struct Metadata {
     packages: Vec<Package>,
+    /// Older versions do not say, and then none counts as left out.
+    workspace_default_members: Option<Vec<String>>,
     pub workspace_root: PathBuf,
     pub target_directory: PathBuf,
     pub build_directory: Option<PathBuf>,
@@ -24,6 +26,8 @@ pub struct Metadata {
 
 #[derive(Debug, Deserialize)]
 struct Package {
+    id: String,
+    name: String,
     manifest_path: PathBuf,
     targets: Vec<Target>,
     dependencies: Vec<Dependency>,
@@ -35,8 +39,8 @@ struct Dependency {
 }
 
 #[derive(Debug, Deserialize)]
-struct Target {
-    name: String,
+pub struct Target {
+    pub name: String,
     kind: Vec<String>,
     src_path: PathBuf,
     test: bool,
@@ -45,9 +49,26 @@ struct Target {
     features: Vec<String>,
 }
 
-/// What one `cargo test` builds and runs. Each gets its own, so that one that does not compile hides no other.
+impl Target {
+    /// What selects it in `cargo test`.
+    pub fn flag(&self) -> String {
+        match self.kind.first().map(String::as_str) {
+            Some(kind @ ("bin" | "test" | "example" | "bench" | "custom-build")) => format!("--{kind}={}", self.name),
+            _ => "--lib".to_owned(),
+        }
+    }
+}
+
+/// One test binary. In a trial each gets its own `cargo test`, so that one that does not compile hides no other.
 #[derive(Debug)]
 pub struct Unit {
+    pub package: String,
+    pub manifest: PathBuf,
+    pub folder: RelPath,
+    /// Whether a plain `cargo test` at the root runs its package.
+    pub is_default: bool,
+    /// Whether it runs without being named.
+    pub is_tested: bool,
     pub flag: String,
     pub features: Vec<String>,
     pub modules: Modules,
@@ -71,19 +92,39 @@ impl Metadata {
             .filter_map(|dependency| dependency.path.as_deref())
     }
 
-    pub fn units(&self, tree: &Path, home: &RelPath) -> Vec<Unit> {
-        let manifest = home.under(tree).join("Cargo.toml");
-        let packages = self.packages.iter().filter(|package| package.manifest_path == manifest);
+    pub fn has_one_package(&self) -> bool {
+        self.packages.len() == 1
+    }
+
+    fn is_default(&self, package: &Package) -> bool {
+        self.workspace_default_members.as_ref().is_none_or(|members| members.contains(&package.id))
+    }
+
+    /// The name of the member that holds a file, if a plain `cargo test` leaves it out.
+    pub fn left_out_member(&self, file: &Path) -> Option<&str> {
+        let holds = |folder: &Path| self.packages.iter().find(|it| it.manifest_path.parent() == Some(folder));
+        file.ancestors()
+            .find_map(holds)
+            .filter(|package| !self.is_default(package))
+            .map(|package| package.name.as_str())
+    }
+
+    pub fn units(&self, tree: &Path) -> Vec<Unit> {
         let mut units = Vec::new();
-        for target in packages.flat_map(|package| &package.targets) {
-            let Some(root) = RelPath::of(tree, &target.src_path) else { continue };
-            let flag = match target.kind.first().map(String::as_str) {
-                Some(kind @ ("bin" | "test" | "example" | "bench")) => format!("--{kind}={}", target.name),
-                _ => "--lib".to_owned(),
-            };
-            for flag in [target.test.then_some(flag), target.doctest.then(|| "--doc".to_owned())].into_iter().flatten()
-            {
-                units.push(Unit { flag, features: target.features.clone(), modules: Modules::read(tree, &root) });
+        for (package, target) in self.packages.iter().flat_map(|it| it.targets.iter().map(move |target| (it, target))) {
+            let folder = RelPath::of(tree, &package.manifest_path).and_then(|manifest| manifest.parent());
+            let (Some(root), Some(folder)) = (RelPath::of(tree, &target.src_path), folder) else { continue };
+            for flag in [Some(target.flag()), target.doctest.then(|| "--doc".to_owned())].into_iter().flatten() {
+                units.push(Unit {
+                    package: package.name.clone(),
+                    manifest: package.manifest_path.clone(),
+                    folder: folder.clone(),
+                    is_default: self.is_default(package),
+                    is_tested: target.test || flag == "--doc",
+                    flag,
+                    features: target.features.clone(),
+                    modules: Modules::read(tree, &root),
+                });
             }
         }
         units.sort_by_key(Unit::is_doc);

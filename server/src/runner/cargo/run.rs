@@ -1,141 +1,94 @@
-//! Runs a package's test binaries one by one, and goes on after a test that crashes or hangs.
+//! One run of a workspace's tests. A trial runs the binaries one by one, and goes on after a test that crashes or hangs.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use async_trait::async_trait;
+use anyhow::Result;
 use regex::Regex;
-use tokio::sync::OnceCell;
 
+use super::invocation::Arguments;
 use super::libtest::{Log, Status, account};
+use super::output::Output;
 use super::package::{Metadata, Unit};
-use super::{Cargo, DOCTEST, target_folder};
+use super::runner::CargoTest;
+use super::{Cargo, DOCTEST};
 use crate::display::{one_line, pattern};
 use crate::process::{Command, Exit};
 use crate::runner::clock::Clock;
 use crate::runner::reading::{self, append, asks_for, conclude, failure, read, record};
-use crate::runner::{End, Failure, Request, RunReport, Runner, Selection, Stage, TestId, Verdict};
-use crate::workspace::{RelPath, blocking};
+use crate::runner::{End, Failure, OwnCommand, OwnRun, Reach, RunReport, Selection, TestId, Verdict};
+use crate::workspace::RelPath;
 
 const RESTART_LIMIT: usize = 12;
+const MOST_BACKTRACES: usize = 5;
 
-pub struct CargoTest {
-    stage: Arc<Stage>,
-    home: RelPath,
-    program: PathBuf,
-    metadata: OnceCell<Arc<Metadata>>,
-}
-
-#[async_trait]
-impl Runner for CargoTest {
-    async fn run(&self, request: &Request) -> Result<RunReport> {
-        let shadow = &self.stage.shadow;
-        let wanted = reading::wanted(request, &self.home);
-        let metadata = match self.metadata().await? {
-            Ok(metadata) => metadata,
-            Err(said) => {
-                let broken = Verdict::Failed(failure(shadow, &self.home.under(shadow.tree()), &said, &said));
-                let results = wanted.iter().map(|id| (TestId::all_in(id.file.clone()), broken.clone())).collect();
-                return Ok(RunReport { results, ..RunReport::default() });
-            }
-        };
-        let no_skips = BTreeSet::new();
-        let skip = if let Selection::Suite { skip, .. } = &request.selection { skip } else { &no_skips };
-        let clock = Clock::new(&self.stage.settings, request.budget);
-        let mut run = Run { cargo: self, metadata: &metadata, wanted: &wanted, clock, report: RunReport::default() };
-        let mut units = metadata.units(shadow.tree(), &self.home);
-        units.retain(|unit| !run.files_with_tests(unit).is_empty());
-        if units.iter().filter(|unit| !unit.is_doc()).count() > 2 {
-            // One build makes them all side by side. Whatever fails in it fails again in its own unit.
-            let flags = units.iter().filter(|unit| !unit.is_doc() && unit.features.is_empty()).map(|unit| &unit.flag);
-            self.test().arg("--no-run").args(flags).run_until(run.clock.expired(), |_| {}).await?;
-        }
-        for unit in &units {
-            run.unit(unit, skip).await?;
-        }
-        Ok(conclude(run.report, &wanted, &Cargo, shadow))
-    }
-
-    fn describe(&self) -> Option<String> {
-        Some(self.program.display().to_string())
-    }
-
-    fn equip(&self, command: Command) -> Command {
-        let private = target_folder::path(&self.stage.shadow);
-        let command = command.env("CARGO_TARGET_DIR", &private).env("CARGO_BUILD_BUILD_DIR", &private);
-        // The sandbox keeps cargo's home read-only, so a download could only fail, and slowly.
-        if self.stage.settings.sandbox { command.env("CARGO_NET_OFFLINE", "true") } else { command }
-    }
-}
-
-impl CargoTest {
-    pub fn new(stage: Arc<Stage>, home: RelPath, program: PathBuf) -> Self {
-        Self { stage, home, program, metadata: OnceCell::new() }
-    }
-
-    /// The inner error is what cargo says of a broken manifest, which an edit can mend.
-    async fn metadata(&self) -> Result<Result<Arc<Metadata>, String>> {
-        if let Some(known) = self.metadata.get() {
-            return Ok(Ok(known.clone()));
-        }
-        let ask = self.stage.command(&self.program, &self.home).args(["metadata", "--no-deps", "--format-version=1"]);
-        let answer = ask.output_limit(256 << 20).timeout(Duration::from_secs(120)).run().await?;
-        if !answer.success() {
-            if !answer.stderr.contains("Cargo.toml") {
-                let said = one_line(&self.stage.shadow.hide(&answer.stderr), 300);
-                bail!("cargo does not start ({said}); install the project's toolchain with rustup");
-            }
-            return Ok(Err(answer.stderr));
-        }
-        let metadata: Arc<Metadata> =
-            Arc::new(serde_json::from_str(&answer.stdout).context("cannot read `cargo metadata`")?);
-        let shadow = &self.stage.shadow;
-        let in_original = |path: &Path| shadow.locate(path).filter(|_| !path.starts_with(shadow.tree()));
-        if let Some(folder) = metadata.path_dependencies().find_map(in_original) {
-            bail!(
-                "a Cargo.toml names {folder} by its absolute path, so a copy of the project would still build the original; make that path relative"
-            );
-        }
-        let (stage, found) = (self.stage.clone(), metadata.clone());
-        blocking(move || target_folder::seed(&stage, &found)).await??;
-        Ok(Ok(self.metadata.get_or_init(async || metadata).await.clone()))
-    }
-
-    /// `test_args` holds cargo's arguments, then after `--` those of the test binaries.
-    fn arguments(&self) -> (&[String], &[String]) {
-        let mut parts = self.stage.settings.test_args.splitn(2, |argument| argument == "--");
-        (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
-    }
-
-    fn test(&self) -> Command {
-        let mut command = self.equip(self.stage.command(&self.program, &self.home)).merge_output();
-        if command.var("RUST_BACKTRACE").is_none() {
-            // Frames for panics, and none in the errors that tests compare.
-            command = command.env("RUST_BACKTRACE", "1").env("RUST_LIB_BACKTRACE", "0");
-        }
-        let command = command.env("CARGO_TERM_QUIET", "false").env("CARGO_TERM_VERBOSE", "false");
-        let command = command.env("INSTA_UPDATE", "no").without_env("UPDATE_EXPECT").without_env("RUST_TEST_NOCAPTURE");
-        // Each unit names its own target, and cargo refuses `--doc` beside another.
-        let is_selection = |flag: &&String| {
-            ["--workspace", "--all", "--all-targets", "--tests", "--lib", "-q", "--quiet"].contains(&flag.as_str())
-        };
-        let own = self.arguments().0.iter().filter(|flag| !is_selection(flag));
-        command.args(["test", "--color=never"]).args(own)
-    }
-}
-
-struct Run<'a> {
+pub struct Run<'a> {
     cargo: &'a CargoTest,
     metadata: &'a Metadata,
     wanted: &'a [TestId],
+    arguments: Arguments,
     clock: Clock,
     report: RunReport,
+    /// A start for one member's library runs those of the others too. By its flag and filters.
+    shared: HashMap<Vec<String>, (Output, Exit)>,
+    /// Tests are left out by name, which would mean other tests in another member.
+    has_skips: bool,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    pub fn new(cargo: &'a CargoTest, metadata: &'a Metadata, wanted: &'a [TestId], budget: Option<Duration>) -> Self {
+        let settings = &cargo.stage.settings;
+        let (arguments, clock) = (Arguments::new(&settings.test_args), Clock::new(settings, budget));
+        let (report, shared) = Default::default();
+        Self { cargo, metadata, wanted, arguments, clock, report, shared, has_skips: false }
+    }
+
+    pub async fn own(mut self, command: &OwnCommand) -> Result<OwnRun> {
+        let (output, exit) = self.execute(Arguments::new(&command.arguments).whole(self.cargo.test())).await?;
+        append(&mut self.report.output, &output.text());
+        let mut is_cut_short = !matches!(exit, Exit::Code(_)) || (!exit.success() && !output.build.errors.is_empty());
+        for unit in self.metadata.units(self.cargo.stage.tree()) {
+            let Some((log, exit)) = output.of(&unit, exit) else { continue };
+            self.record_all(&unit, log);
+            is_cut_short |= log.unfinished;
+            if let (true, End::Crashed(how)) = (log.statuses.is_empty() && !log.unfinished, self.clock.cut_short(exit))
+            {
+                self.judge_whole(&unit, log, exit, &how);
+            }
+        }
+        if is_cut_short {
+            self.report.end = self.clock.cut_short(exit);
+        }
+        let report = conclude(self.report, self.wanted, &Cargo, &self.cargo.stage.shadow);
+        Ok(OwnRun::new(command.clone(), report, exit.success() && !is_cut_short))
+    }
+
+    pub async fn trial(mut self, selection: &Selection) -> Result<RunReport> {
+        let no_skips = BTreeSet::new();
+        let skip = if let Selection::Suite { skip, .. } = selection { skip } else { &no_skips };
+        self.has_skips = !skip.is_empty();
+        let is_suite = asks_for(self.wanted, &self.cargo.home);
+        let mut units = self.metadata.units(self.cargo.stage.tree());
+        units.retain(|unit| {
+            unit.is_tested && (self.is_selected(unit) || !is_suite) && !self.files_with_tests(unit).is_empty()
+        });
+        let is_plain = |unit: &&Unit| !unit.is_doc() && unit.features.is_empty() && self.is_selected(unit);
+        let flags: BTreeSet<_> = units.iter().filter(is_plain).map(|unit| &unit.flag).collect();
+        if flags.len() > 2 {
+            // One build makes them all side by side. Whatever fails in it fails again in its own unit.
+            self.execute(self.arguments.with_all_members(self.cargo.test()).arg("--no-run").args(flags)).await?;
+        }
+        for unit in &units {
+            self.unit(unit, skip).await?;
+        }
+        Ok(conclude(self.report, self.wanted, &Cargo, &self.cargo.stage.shadow))
+    }
+
+    fn is_selected(&self, unit: &Unit) -> bool {
+        unit.is_default || self.arguments.selects_packages()
+    }
+
     /// The files of a unit that are wanted, and may hold its kind of test.
     fn files_with_tests(&self, unit: &Unit) -> Vec<RelPath> {
         let is_kind = |id: &&TestId| id.is_scope() || id.name.ends_with(DOCTEST) == unit.is_doc();
@@ -183,20 +136,10 @@ impl Run<'_> {
             if self.report.end == End::OutOfBudget {
                 return Ok(());
             }
-            let (log, exit) = self.start(unit, &filters).await?;
+            let (mut log, exit) = self.start(unit, &filters, false).await?;
             append(&mut self.report.output, &log.text);
-            for test in log.statuses.keys().chain(log.printed.keys()) {
-                let verdict = match log.status(test) {
-                    Some(Status::Passed) => Verdict::Passed,
-                    Some(Status::Ignored(why)) => Verdict::Skipped(why),
-                    _ => {
-                        let (message, detail) =
-                            account(log.printed.get(test).map_or("the test failed", String::as_str));
-                        self.failed(&message, &detail)
-                    }
-                };
-                self.record(unit, test, verdict);
-            }
+            self.add_backtraces(unit, &mut log).await?;
+            self.record_all(unit, &log);
             let End::Crashed(how) = self.clock.cut_short(exit) else {
                 self.report.end = End::OutOfBudget;
                 return Ok(());
@@ -209,7 +152,7 @@ impl Run<'_> {
             }
 
             let listing = [&filters[..], &["--list".to_owned()]].concat();
-            let listed = self.start(unit, &listing).await?.0.listed;
+            let listed = self.start(unit, &listing, false).await?.0.listed;
             let mut left: Vec<_> = listed.iter().filter(|test| log.status(test).is_none()).cloned().collect();
             // With several threads and several tests left, only a run with one thread can tell which it was.
             let culprits = match &log.running {
@@ -223,7 +166,7 @@ impl Run<'_> {
                 .lines()
                 .find(|line| line.contains("overflowed its stack") || line.starts_with("memory allocation"));
             for test in &culprits {
-                self.record(unit, test, self.failed(cause.unwrap_or(&how), last_words));
+                self.record(unit, test, self.failed(unit, cause.unwrap_or(&how), last_words));
             }
             left.retain(|test| !culprits.contains(test));
             if left.is_empty() {
@@ -235,27 +178,74 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn start(&self, unit: &Unit, filters: &[String]) -> Result<(Log, Exit)> {
-        let features =
-            unit.features.iter().filter(|_| !self.is_whole_package()).map(|name| format!("--features={name}"));
-        let sets_threads = |flag: &String| flag.starts_with("--test-threads");
-        let own = self.cargo.arguments().1;
-        let filters = filters.iter().filter(|flag| !(sets_threads(flag) && own.iter().any(sets_threads)));
-        let own = own.iter().filter(|flag| !["--nocapture", "--no-capture", "--show-output"].contains(&flag.as_str()));
-        let command = self.cargo.test().arg(&unit.flag).args(features).arg("--").args(own).args(filters);
-        let mut log = Log::default();
-        self.clock.building();
-        let finished = command.run_until(self.clock.expired(), |line| log.read(line, &self.clock)).await?;
-        Ok((log, finished.exit))
+    /// A test can see that backtraces are on, so only those that have failed without them are run with them.
+    async fn add_backtraces(&mut self, unit: &Unit, log: &mut Log) -> Result<()> {
+        let stage = &self.cargo.stage;
+        let is_shown = stage.reach() == Reach::Usual && std::env::var_os("RUST_BACKTRACE").is_none();
+        if is_shown && !unit.is_doc() && !log.printed.is_empty() {
+            let failed = log.printed.keys().take(MOST_BACKTRACES).cloned();
+            let filters: Vec<_> = failed.chain(["--exact".to_owned()]).collect();
+            log.printed.extend(self.start(unit, &filters, true).await?.0.printed);
+        }
+        Ok(())
     }
 
-    fn is_whole_package(&self) -> bool {
-        asks_for(self.wanted, &self.cargo.home)
+    async fn start(&mut self, unit: &Unit, filters: &[String], has_backtraces: bool) -> Result<(Log, Exit)> {
+        let features = unit.features.iter().filter(|_| !asks_for(self.wanted, &unit.folder));
+        let features = features.map(|name| match name.contains('/') {
+            true => format!("--features={name}"),
+            false => format!("--features={}/{name}", unit.package),
+        });
+        let selection: Vec<_> = [unit.flag.clone()].into_iter().chain(features).collect();
+        let finish = |command: Command| {
+            let command = self.arguments.filtered(filters, command.args(&selection));
+            // Frames for panics, and none in the errors that tests compare.
+            if has_backtraces { command.env("RUST_BACKTRACE", "1").env("RUST_LIB_BACKTRACE", "0") } else { command }
+        };
+        let own_part = |output: &Output, exit| output.of(unit, exit).map(|(log, exit)| (log.clone(), exit));
+
+        if self.is_selected(unit) && (self.metadata.has_one_package() || !self.has_skips) {
+            let key = [&selection, filters, &[has_backtraces.to_string()]].concat();
+            if !self.shared.contains_key(&key) {
+                let ran = self.execute(finish(self.arguments.with_all_members(self.cargo.test()))).await?;
+                self.shared.insert(key.clone(), ran);
+            }
+            let (output, exit) = &self.shared[&key];
+            let is_to_blame = output.build.errors.contains(&format!("could not compile `{}`", unit.package));
+            let unbuilt = (is_to_blame || self.metadata.has_one_package()).then(|| (output.build.clone(), *exit));
+            if let Some(part) = own_part(output, *exit).or(unbuilt) {
+                return Ok(part);
+            }
+        }
+        // Alone, where another member does not build or the user's run leaves this one out.
+        let (output, exit) = self.execute(finish(self.arguments.with_only(unit, self.cargo.test()))).await?;
+        Ok(own_part(&output, exit).unwrap_or((output.build, exit)))
+    }
+
+    async fn execute(&self, command: Command) -> Result<(Output, Exit)> {
+        let mut output = Output::new(self.cargo.stage.tree());
+        self.clock.building();
+        let finished = command.run_until(self.clock.expired(), |line| output.read(line, &self.clock)).await?;
+        Ok((output, finished.exit))
+    }
+
+    fn record_all(&mut self, unit: &Unit, log: &Log) {
+        for test in log.statuses.keys().chain(log.printed.keys()) {
+            let verdict = match log.status(test) {
+                Some(Status::Passed) => Verdict::Passed,
+                Some(Status::Ignored(why)) => Verdict::Skipped(why),
+                _ => {
+                    let (message, detail) = account(log.printed.get(test).map_or("the test failed", String::as_str));
+                    self.failed(unit, &message, &detail)
+                }
+            };
+            self.record(unit, test, verdict);
+        }
     }
 
     /// A unit that named no test: it did not build, it has its own harness, or nothing matched.
     fn judge_whole(&mut self, unit: &Unit, log: &Log, exit: Exit, how: &str) {
-        let manifest = read(&self.cargo.home.under(self.cargo.stage.shadow.tree()).join("Cargo.toml"));
+        let manifest = read(&unit.manifest);
         let has_own_harness =
             manifest.replace(' ', "").contains("harness=false") && !log.text.contains("test result: ");
         let verdict = match (log.built, exit.success()) {
@@ -264,14 +254,14 @@ impl Run<'_> {
             (false, _) if log.errors.contains("requires the features") => return,
             (false, _) if !log.errors.is_empty() => {
                 let first = log.errors.split("\n\n").next().unwrap_or_default();
-                match self.failed(first, &log.errors) {
+                match self.failed(unit, first, &log.errors) {
                     Verdict::Failed(found) => {
                         Verdict::Failed(Failure { setup: setup_problem(&log.errors, &found.message), ..found })
                     }
                     other => other,
                 }
             }
-            _ => self.failed(how, &log.text),
+            _ => self.failed(unit, how, &log.text),
         };
         let shadow = &self.cargo.stage.shadow;
         // A file that only mentions tests could never pass. A syntax error can hide them from the parser.
@@ -289,10 +279,11 @@ impl Run<'_> {
         }
     }
 
-    fn failed(&self, message: &str, detail: &str) -> Verdict {
+    fn failed(&self, unit: &Unit, message: &str, detail: &str) -> Verdict {
         let shadow = &self.cargo.stage.shadow;
         // Panics and compiler errors are placed from the workspace, and backtraces from the package.
-        let detail = detail.replace(" at ./", &format!(" at {}/", self.cargo.home.under(shadow.tree()).display()));
+        let detail =
+            detail.replace(" at ./", &format!(" at {}/", unit.folder.under(self.cargo.stage.tree()).display()));
         Verdict::Failed(failure(shadow, &self.metadata.workspace_root, message, &detail))
     }
 

@@ -8,24 +8,40 @@ use anyhow::Result;
 
 use super::package::Metadata;
 use crate::runner::Stage;
-use crate::workspace::Shadow;
+use crate::workspace::RelPath;
 
 /// Of a profile's folder, what spares the rebuilding of dependencies.
 const WORTH_COPYING: [&str; 3] = [".fingerprint", "build", "deps"];
 
-pub fn path(shadow: &Shadow) -> PathBuf {
-    shadow.build().join("cargo")
+/// For a project whose own target folder lies outside it.
+pub fn private(stage: &Stage) -> PathBuf {
+    stage.shadow.build().join(if stage.is_control() { "cargo-control" } else { "cargo" })
+}
+
+/// Returns the folder that cargo has to be told of. None if the one that it chooses is safe to use.
+pub fn prepare(stage: &Stage, metadata: &Metadata) -> Result<Option<PathBuf>> {
+    let shadow = &stage.shadow;
+    let builds = metadata.build_directory.as_ref().unwrap_or(&metadata.target_directory);
+    let users = shadow.locate(builds).map_or_else(|| builds.clone(), |inside| inside.under(shadow.root()));
+    let inside = |folder| RelPath::of(stage.tree(), folder).filter(|folder| !folder.is_root());
+    match [&metadata.target_directory, builds].map(inside) {
+        [Some(target), Some(inner)] if !stage.is_control() => {
+            shadow.keep(&target)?;
+            shadow.keep(&inner)?;
+            seed(stage, &users, builds).map(|()| None)
+        }
+        // What the control writes there is thrown away, so it is worth using only if it is built already.
+        [Some(_), Some(_)] if !stage.is_read_only() && users.join("debug/deps").exists() => Ok(None),
+        _ => seed(stage, &users, &private(stage)).map(|()| Some(private(stage))),
+    }
 }
 
 /// Fills a new target folder with a copy of the user's. Without one, or with one too large, the first build is cold.
-pub fn seed(stage: &Stage, metadata: &Metadata) -> Result<()> {
-    let shadow = &stage.shadow;
-    let (private, seeded) = (path(shadow), shadow.build().join("cargo-seeded"));
+fn seed(stage: &Stage, users: &Path, private: &Path) -> Result<()> {
+    let seeded = private.join(".seeded");
     if seeded.exists() {
         return Ok(());
     }
-    let users = metadata.build_directory.as_ref().unwrap_or(&metadata.target_directory);
-    let users = shadow.locate(users).map_or_else(|| users.clone(), |inside| inside.under(shadow.root()));
     let mut walk = ignore::WalkBuilder::new(users.join("debug").join(WORTH_COPYING[0]));
     for folder in &WORTH_COPYING[1..] {
         walk.add(users.join("debug").join(folder));
@@ -36,14 +52,17 @@ pub fn seed(stage: &Stage, metadata: &Metadata) -> Result<()> {
         .collect();
     if files.iter().map(|(facts, _)| facts.len()).sum::<u64>() >> 20 < stage.settings.shadow_limit_mb / 2 {
         let copied = files.iter().try_for_each(|(facts, file)| {
-            copy_with_time(file, facts, &private.join(file.strip_prefix(&users).map_err(io::Error::other)?))
+            copy_with_time(file, facts, &private.join(file.strip_prefix(users).map_err(io::Error::other)?))
         });
         if copied.is_err() {
-            fs::remove_dir_all(&private).ok();
+            fs::remove_dir_all(private.join("debug")).ok();
         }
     }
-    // Cargo goes by times, and would otherwise take the user's build of the project for the shadow's.
-    shadow.touch_sources()?;
+    if !stage.is_control() {
+        // Cargo goes by times, and would otherwise take the user's build of the project for the shadow's.
+        stage.shadow.touch_sources()?;
+    }
+    fs::create_dir_all(private)?;
     Ok(fs::write(seeded, "")?)
 }
 

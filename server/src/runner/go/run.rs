@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -17,7 +18,9 @@ use crate::display::{one_line, pattern};
 use crate::process::{Command, Exit};
 use crate::runner::clock::Clock;
 use crate::runner::reading::{self, append, conclude, coverage_of_failures, failure, read, record, wants_coverage};
-use crate::runner::{End, Failure, Lines, Request, RunReport, Runner, Selection, Stage, TestId, Verdict};
+use crate::runner::{
+    End, Failure, Lines, OwnCommand, OwnRun, Request, RunReport, Runner, Selection, Stage, TestId, Verdict,
+};
 use crate::workspace::RelPath;
 
 const RESTART_LIMIT: usize = 12;
@@ -40,15 +43,15 @@ struct Job<'a> {
 
 #[async_trait]
 impl Runner for GoTest {
-    async fn run(&self, request: &Request) -> Result<RunReport> {
+    async fn trial(&self, request: &Request) -> Result<RunReport> {
         let shadow = &self.stage.shadow;
         let mut report = RunReport::default();
         let asked = reading::wanted(request, &self.home);
         let wanted: Vec<_> = asked.iter().map(|id| TestId::new(id.file.clone(), id.name.replace(' ', "_"))).collect();
         let files = shadow.files();
-        let packages = Package::find(shadow.tree(), &self.home, files, &wanted);
+        let packages = Package::find(self.stage.tree(), &self.home, files, &wanted);
         let scratch = tempfile::tempdir_in(shadow.tmp())?;
-        let overlay = overlay(shadow, files, scratch.path())?;
+        let overlay = overlay(&self.stage, scratch.path())?;
         let covers = wants_coverage(request) && overlay.is_none();
         let profile = covers.then(|| scratch.path().join("coverage"));
 
@@ -86,6 +89,40 @@ impl Runner for GoTest {
         let mut report = conclude(report, &asked, &Go, shadow);
         report.coverage = coverage_of_failures(&report, lines);
         Ok(report)
+    }
+
+    fn own_command(&self) -> OwnCommand {
+        OwnCommand::new(&self.home, "go test ./...", &self.stage.settings.test_args)
+    }
+
+    async fn run_own(&self, own: &OwnCommand, budget: Option<Duration>) -> Result<OwnRun> {
+        let (shadow, wanted) = (&self.stage.shadow, [TestId::all_in(self.home.clone())]);
+        let scratch = tempfile::tempdir_in(shadow.tmp())?;
+        let overlay = overlay(&self.stage, scratch.path())?.map(|file| format!("-overlay={}", file.display()));
+        // The last of two flags counts, and what follows `-args` is not for `go`.
+        let (flags, rest) = own.arguments.split_at(own.arguments.iter().take_while(|it| *it != "-args").count());
+        let command = self.equip(self.stage.command(&self.toolchain.program, &self.home)).merge_output();
+        let command = command.args(["test", "./...", "-json", "-count=1"]).args(overlay);
+        let command = command.args(flags).arg("-failfast=false").args(rest);
+        let (clock, mut log) = (Clock::new(&self.stage.settings, budget), Log::default());
+        let finished = command.run_until(clock.expired(), |line| log.read(line, &clock)).await?;
+
+        let packages = Package::find(shadow.tree(), &self.home, shadow.files(), &wanted);
+        // `./...` passes over a package that build constraints leave empty.
+        let is_run = |it: &&Package| {
+            !finished.success() && log.packages.is_empty() || log.packages.contains_key(&it.import_path)
+        };
+        let job = Job { packages: packages.iter().filter(is_run).collect(), only: None, skip: BTreeSet::new() };
+        let mut report = RunReport { output: log.text.clone(), ..RunReport::default() };
+        let reader = Reader { runner: self, log: &log, wanted: &wanted, clock: &clock, exit: finished.exit };
+        if !reader.record(&job, &mut report).is_empty() || matches!(finished.exit, Exit::TimedOut | Exit::OutOfMemory) {
+            report.end = clock.cut_short(finished.exit);
+        }
+        let mut run = OwnRun::new(own.clone(), conclude(report, &wanted, &Go, shadow), finished.success());
+        let has_tests = |path: &String| packages.iter().any(|package| package.import_path == *path);
+        let unbuilt = log.packages.iter().filter(|(path, log)| log.own.state == State::Failed && !has_tests(path));
+        run.failed_steps.extend(unbuilt.map(|(path, _)| format!("go test {path}")));
+        Ok(run)
     }
 
     fn describe(&self) -> Option<String> {
@@ -134,7 +171,8 @@ impl GoTest {
         }
         if let [package] = job.packages[..] {
             // Linking takes most of a run, and Go skips it when the binary at `-o` is up to date.
-            let name = xxh3_64(format!("{}{}", package.folder, profile.is_some()).as_bytes());
+            let name =
+                xxh3_64(format!("{}{}{}", package.folder, profile.is_some(), self.stage.is_control()).as_bytes());
             flags.push(format!("-o={}", self.stage.shadow.build().join(format!("go-{name:x}.test")).display()));
             // `go test` leaves out debug information by itself, but not for a binary that is kept.
             flags.extend((!self.toolchain.has_linker_flags).then(|| "-ldflags=-s -w".into()));

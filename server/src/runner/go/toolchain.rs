@@ -19,7 +19,8 @@ pub struct Toolchain {
     pub program: PathBuf,
     /// The user's own build cache. Its entries are named by their content, so sharing it is safe.
     cache: PathBuf,
-    work_file: Option<PathBuf>,
+    /// What must differ from the user's environment.
+    variables: Vec<(&'static str, PathBuf)>,
     /// Whether it has `-skip` and `-fullpath`, which Go 1.21 does.
     pub is_recent: bool,
     /// The user's `GOFLAGS` have linker flags, which ours would replace.
@@ -42,16 +43,21 @@ impl Toolchain {
         let cache = if usable { shared.to_owned() } else { shadow.build().join("go") };
         let is_recent = minor.and_then(|minor| minor.parse::<u32>().ok()).is_none_or(|minor| minor >= 21);
         let has_linker_flags = answer.stdout.contains("-ldflags");
-        Ok(Self { program, cache, work_file: work_file(shadow, home)?, is_recent, has_linker_flags })
+        let mut variables = Vec::from_iter((!usable).then(|| ("GOCACHE", cache.clone())));
+        if !stage.is_control() {
+            variables.extend(work_file(shadow, home)?.map(|file| ("GOWORK", file)));
+        }
+        Ok(Self { program, cache, variables, is_recent, has_linker_flags })
     }
 
     pub fn equip(&self, command: Command) -> Command {
-        let command = command.env("GOCACHE", &self.cache).also_writable(&self.cache);
-        command.env("GOWORK", self.work_file.as_deref().unwrap_or(Path::new("off")))
+        self.variables
+            .iter()
+            .fold(command.also_writable(&self.cache), |command, (name, value)| command.env(name, value))
     }
 }
 
-/// The `go.work` that the user's own run would read, or a copy of it whose paths lead into the shadow.
+/// A copy of the `go.work` that the user's own run reads, if that would lead out of the shadow.
 fn work_file(shadow: &Shadow, home: &RelPath) -> Result<Option<PathBuf>> {
     let original = match std::env::var_os("GOWORK").filter(|value| !value.is_empty() && value != "auto") {
         Some(value) => Some(PathBuf::from(value)),
@@ -60,7 +66,7 @@ fn work_file(shadow: &Shadow, home: &RelPath) -> Result<Option<PathBuf>> {
     let Some(original) = original.filter(|file| file.is_absolute()) else { return Ok(None) };
     let text = read(&original);
     if shadow.locate(&original).is_some() && repoint_paths(shadow, &text, None) == text {
-        return Ok(Some(shadow.repoint(&original)));
+        return Ok(None);
     }
     let copy = shadow.env().join("go.work");
     fs::write(&copy, repoint_paths(shadow, &text, original.parent()))?;
@@ -69,9 +75,14 @@ fn work_file(shadow: &Shadow, home: &RelPath) -> Result<Option<PathBuf>> {
 }
 
 /// An overlay for `go build` that re-points the absolute replacements of every `go.mod`, if there are any.
-pub fn overlay(shadow: &Shadow, files: &[RelPath], scratch: &Path) -> Result<Option<PathBuf>> {
-    let mut replaced = BTreeMap::new();
-    for manifest in files.iter().filter(|file| file.name() == "go.mod").map(|file| file.under(shadow.tree())) {
+pub fn overlay(stage: &Stage, scratch: &Path) -> Result<Option<PathBuf>> {
+    let (shadow, mut replaced) = (&stage.shadow, BTreeMap::new());
+    for manifest in shadow
+        .files()
+        .iter()
+        .filter(|file| file.name() == "go.mod" && !stage.is_control())
+        .map(|file| file.under(shadow.tree()))
+    {
         let text = read(&manifest);
         let repointed = repoint_paths(shadow, &text, None);
         if repointed != text {

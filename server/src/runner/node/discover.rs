@@ -30,8 +30,10 @@ pub fn tests(source: &str, tree: &Tree) -> Vec<Discovered> {
         let Some((callee, title)) = read_call(call, source).filter(|_| call.start_byte() >= test_end) else { continue };
         suites.retain(|(end, _)| call.start_byte() < *end);
         match callee {
-            "describe" | "suite" | "fdescribe" | "xdescribe" => suites.push((call.end_byte(), title_of(title, source))),
-            "test" | "it" | "fit" | "xit" | "xtest" => {
+            "describe" | "context" | "suite" | "fdescribe" | "xdescribe" => {
+                suites.push((call.end_byte(), title_of(title, source)))
+            }
+            "test" | "it" | "specify" | "fit" | "xit" | "xtest" => {
                 test_end = call.end_byte();
                 let name: Vec<_> =
                     suites.iter().map(|(_, title)| title.clone()).chain([title_of(title, source)]).collect();

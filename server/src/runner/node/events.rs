@@ -1,4 +1,4 @@
-//! Follows the file of events that our reporters write.
+//! Follows the file of events that our reporters, and the steps of a script, write.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -19,7 +19,9 @@ use crate::workspace::{RelPath, Shadow};
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 enum Event {
+    Runner,
     Started { file: PathBuf },
+    Loaded { file: PathBuf },
     Progress,
     Test { file: PathBuf, titles: Vec<String>, verdict: Outcome, error: String },
     Ended { file: PathBuf, error: Option<String> },
@@ -44,8 +46,18 @@ pub struct Events<'a> {
     pub started: BTreeSet<RelPath>,
     pub ended: BTreeSet<RelPath>,
     pub lines: Lines,
-    pub is_complete: bool,
+    /// How many runners have started, and how many of them have got to their end.
+    pub runners: [usize; 2],
+    /// The steps that are running, and whether a test has failed in each.
+    steps: Vec<(Step, bool)>,
+    /// The steps that failed although no test in them did.
+    pub failed_steps: Vec<Step>,
+    /// The status of the last step that failed.
+    pub status: Option<i32>,
 }
+
+/// A step by its number, and the folder of its script.
+pub type Step = (usize, RelPath);
 
 impl<'a> Events<'a> {
     pub fn create(path: &Path, shadow: &'a Shadow, home: &RelPath) -> std::io::Result<Self> {
@@ -59,7 +71,10 @@ impl<'a> Events<'a> {
             started: BTreeSet::new(),
             ended: BTreeSet::new(),
             lines: Lines::new(),
-            is_complete: false,
+            runners: [0; 2],
+            steps: Vec::new(),
+            failed_steps: Vec::new(),
+            status: None,
         })
     }
 
@@ -68,18 +83,58 @@ impl<'a> Events<'a> {
         self.file.read_to_end(&mut self.unread).ok();
         let Some(end) = self.unread.iter().rposition(|byte| *byte == b'\n') else { return };
         let written: Vec<u8> = self.unread.drain(..=end).collect();
-        for event in written.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
-            clock.testing();
-            self.take(event);
+        for line in String::from_utf8_lossy(&written).lines() {
+            if let Ok(event) = serde_json::from_str(line) {
+                clock.testing();
+                self.take(event);
+            } else if self.take_step(line).is_some() && self.runners[0] == self.runners[1] {
+                clock.building();
+            }
         }
+    }
+
+    /// The files whose tests have started and not ended.
+    pub fn running(&self) -> Vec<RelPath> {
+        self.started.difference(&self.ended).cloned().collect()
+    }
+
+    /// A shell writes `NUMBER STATUS FOLDER`, with `-` for the status of a step that begins.
+    fn take_step(&mut self, line: &str) -> Option<()> {
+        let (number, rest) = line.split_once(' ')?;
+        let (status, folder) = rest.split_once(' ')?;
+        let step = (number.parse().ok()?, self.shadow.locate(Path::new(folder)).unwrap_or_default());
+        let Ok(status) = status.parse::<i32>() else {
+            self.steps.push((step, false));
+            return Some(());
+        };
+        let (_, has_failed_test) = self.steps.remove(self.steps.iter().rposition(|(running, _)| *running == step)?);
+        if status != 0 {
+            self.status = Some(status);
+            if !has_failed_test && !self.running().iter().any(|file| file.is_within(&step.1)) {
+                self.failed_steps.push(step);
+            }
+        }
+        Some(())
+    }
+
+    fn record(&mut self, id: TestId, verdict: Verdict) {
+        for ((_, folder), has_failed_test) in &mut self.steps {
+            *has_failed_test |= verdict.failure().is_some() && id.file.is_within(folder);
+        }
+        record(&mut self.report, id, verdict);
     }
 
     fn take(&mut self, event: Event) -> Option<()> {
         let shadow = self.shadow;
         match event {
             Event::Progress => {}
-            Event::Complete => self.is_complete = true,
-            Event::Started { file } => _ = self.started.insert(shadow.locate(&file)?),
+            Event::Runner => self.runners[0] += 1,
+            Event::Complete => self.runners[1] += 1,
+            Event::Started { file } => {
+                self.ended.remove(&shadow.locate(&file)?);
+                self.started.insert(shadow.locate(&file)?);
+            }
+            Event::Loaded { file } => _ = self.started.remove(&shadow.locate(&file)?),
             Event::Covered { file, lines } => self.lines.entry(shadow.locate(&file)?).or_default().extend(lines),
             Event::Test { file, titles, verdict, error } => {
                 let verdict = match verdict {
@@ -87,12 +142,12 @@ impl<'a> Events<'a> {
                     Outcome::Skipped => Verdict::Skipped("it is skipped, or expected to fail".to_owned()),
                     Outcome::Failed => self.failed(&error),
                 };
-                record(&mut self.report, TestId::new(shadow.locate(&file)?, titles.join(SEPARATOR)), verdict);
+                self.record(TestId::new(shadow.locate(&file)?, titles.join(SEPARATOR)), verdict);
             }
             Event::Ended { file, error } => {
                 let file = shadow.locate(&file)?;
                 if let Some(verdict) = error.map(|error| self.failed(&error)) {
-                    record(&mut self.report, TestId::all_in(file.clone()), verdict);
+                    self.record(TestId::all_in(file.clone()), verdict);
                 }
                 self.ended.insert(file);
             }

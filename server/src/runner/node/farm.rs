@@ -21,6 +21,9 @@ const FOLDER: &str = "node_modules";
 const CACHES: [&str; 4] = [".vite", ".vite-temp", ".vitest", ".cache"];
 
 pub async fn link_packages(stage: &Arc<Stage>) -> Result<()> {
+    if stage.is_control() {
+        return Ok(());
+    }
     let stage = stage.clone();
     let linked = blocking(move || {
         let shadow = &stage.shadow;

@@ -1,13 +1,14 @@
-//! Vitest, Jest and `node --test`. A test is named by its titles, as in `cart.test.ts::Cart > adds an item`.
+//! Vitest, Jest, Mocha and `node --test`. A test is named by its titles, as in `cart.test.ts::Cart > adds an item`.
 
+mod commands;
 mod discover;
 mod events;
 mod farm;
-mod launch;
+mod hooks;
 mod project;
 mod run;
-mod script;
 mod selection;
+mod steps;
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -18,6 +19,8 @@ use regex::Regex;
 use tree_sitter::Tree;
 
 pub use self::farm::link_packages;
+pub use self::hooks::without_watching;
+pub use self::project::{entry_folders, imports_build};
 use super::{Discovered, Framework, Role, Runner, Stage};
 use crate::config::Settings;
 use crate::display::pattern;
@@ -30,15 +33,16 @@ const SEPARATOR: &str = " > ";
 pub enum Node {
     Vitest,
     Jest,
+    Mocha,
     Builtin,
 }
 
 impl Node {
-    const ALL: [Self; 3] = [Self::Vitest, Self::Jest, Self::Builtin];
+    const ALL: [Self; 4] = [Self::Vitest, Self::Jest, Self::Mocha, Self::Builtin];
 }
 
 pub fn is_node(framework: &dyn Framework) -> bool {
-    Node::ALL.iter().any(|node| node.name() == framework.name())
+    framework.family() == Node::Builtin.family()
 }
 
 #[async_trait]
@@ -47,8 +51,13 @@ impl Framework for Node {
         match self {
             Self::Vitest => "vitest",
             Self::Jest => "jest",
+            Self::Mocha => "mocha",
             Self::Builtin => "node",
         }
+    }
+
+    fn family(&self) -> &'static str {
+        "node"
     }
 
     fn may_hold_tests(&self, file: &RelPath) -> bool {
@@ -71,14 +80,17 @@ impl Framework for Node {
         if self.may_hold_tests(file) { discover::tests(source, tree) } else { Vec::new() }
     }
 
+    fn is_configured_in(&self, folder: &Path) -> bool {
+        project::runner_in(folder) == Some(*self)
+    }
+
     fn role(&self, file: &RelPath, text: &str) -> Role {
-        // The three agree, so one answers for all.
+        // They agree, so one answers for all.
         if *self == Self::Vitest { project::role(file, text) } else { Role::Source }
     }
 
     async fn start(&self, stage: Arc<Stage>, home: &RelPath) -> Result<Box<dyn Runner>> {
         link_packages(&stage).await?;
-        let launch = launch::Launch::prepare(*self, &stage, home).await?;
-        Ok(Box::new(run::NodeTest { stage, launch, hung: Default::default() }))
+        Ok(Box::new(run::NodeTest::new(stage, home.clone(), *self)?))
     }
 }

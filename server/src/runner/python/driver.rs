@@ -17,7 +17,6 @@ const FILES: &[(&str, &str)] = embed![
     "_testmend/bytecode.py",
     "_testmend/clock.py",
     "_testmend/coverage.py",
-    "_testmend/django_site.py",
     "_testmend/failure.py",
     "_testmend/missing.py",
     "_testmend/paths.py",
@@ -27,10 +26,12 @@ const FILES: &[(&str, &str)] = embed![
     "_testmend/session.py",
     "_testmend/swap.py",
     "_testmend/trials.py",
+    "_testmend/unittest_result.py",
     "_testmend/unittest_run.py",
     "_testmend/values.py",
     "_testmend/warm.py",
     "_testmend/watch.py",
+    "_testmend/xdist_reports.py",
 ];
 
 /// Writes the driver beneath `parent`, unless it is there already, and returns its folder.

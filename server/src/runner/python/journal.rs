@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Instant;
 
@@ -24,6 +25,9 @@ pub struct Journal<'a> {
     pub budget_started: Option<Instant>,
     pub has_listed: bool,
     pub has_ended: bool,
+    pub has_succeeded: bool,
+    /// Something could not be collected that would be with the start folder on `sys.path`.
+    pub needs_start_folder: bool,
     pub hits: Vec<Hit>,
     pub skipped_subtests: HashMap<TestId, usize>,
     /// Files that were imported from the user's project, and not from the shadow.
@@ -43,6 +47,8 @@ impl<'a> Journal<'a> {
             budget_started: None,
             has_listed: false,
             has_ended: false,
+            has_succeeded: false,
+            needs_start_folder: false,
             hits: Vec::new(),
             skipped_subtests: HashMap::new(),
             leaks: Vec::new(),
@@ -92,8 +98,9 @@ impl<'a> Journal<'a> {
             Event::BudgetStarted => self.budget_started = Some(Instant::now()),
             Event::BudgetSpent => self.report.end = End::OutOfBudget,
             Event::Stopped { why } => self.report.end = End::Crashed(why),
-            Event::Ended { leaks } => {
-                self.has_ended = true;
+            Event::NeedsStartFolder => self.needs_start_folder = true,
+            Event::Ended { leaks, status } => {
+                (self.has_ended, self.has_succeeded) = (true, status == 0);
                 self.leaks = leaks;
             }
         }
@@ -130,7 +137,7 @@ impl<'a> Journal<'a> {
     fn fault_frames(&self, output: &str) -> Vec<Frame> {
         static FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^  File "(.+)", line (\d+) in (.+)$"#));
         let frames = FRAME.captures_iter(output).filter_map(|found| {
-            let file = RelPath::of(self.shadow.tree(), &found[1])?;
+            let file = self.shadow.locate(Path::new(&found[1]))?;
             Some(Frame { file, line: found[2].parse().ok()?, function: found[3].to_owned(), locals: Vec::new() })
         });
         let mut frames: Vec<_> = frames.take(12).collect();

@@ -1,5 +1,6 @@
 //! pytest and unittest. Both run through one driver, in a twin of the user's environment.
 
+mod commands;
 mod discover;
 mod driver;
 mod interpreter;
@@ -55,6 +56,10 @@ impl Python {
 impl Framework for Python {
     fn name(&self) -> &'static str {
         self.label()
+    }
+
+    fn family(&self) -> &'static str {
+        "python"
     }
 
     fn may_hold_tests(&self, file: &RelPath) -> bool {

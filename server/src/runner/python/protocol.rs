@@ -26,6 +26,9 @@ impl From<Id> for TestId {
 /// The work of one process. `request.py` explains the fields.
 #[derive(Clone, Default, Serialize)]
 pub struct Order {
+    pub own: bool,
+    pub as_module: bool,
+    pub arguments: Vec<String>,
     pub suite: bool,
     pub first: Vec<Id>,
     pub targets: Vec<Id>,
@@ -53,7 +56,7 @@ pub struct Envelope<'a> {
     pub root: &'a Path,
     pub original: &'a Path,
     pub bytecode: PathBuf,
-    pub arguments: &'a [String],
+    pub home: &'a RelPath,
     pub timeout: f64,
 }
 
@@ -74,7 +77,8 @@ pub enum Event {
     BudgetStarted,
     BudgetSpent,
     Stopped { why: String },
-    Ended { leaks: Vec<RelPath> },
+    NeedsStartFolder,
+    Ended { leaks: Vec<RelPath>, status: i32 },
 }
 
 /// One time that a probed line was reached.

@@ -11,12 +11,15 @@ use async_trait::async_trait;
 use tempfile::TempDir;
 
 use super::Python;
+use super::commands::Commands;
 use super::journal::Journal;
 use super::protocol::{Envelope, Hit, Id, Order, Probe};
 use super::twin::Twin;
 use crate::display::{clip, count, list, one_line};
 use crate::process::{Command, Finished};
-use crate::runner::{End, Failure, Request, RunReport, Runner, Selection, Stage, TestId, Verdict, Warm};
+use crate::runner::{
+    End, Failure, OwnCommand, OwnRun, Reach, Request, RunReport, Runner, Selection, Stage, TestId, Verdict, Warm,
+};
 use crate::workspace::RelPath;
 
 const EVENTS: &str = "events.jsonl";
@@ -36,6 +39,7 @@ pub struct PythonRunner {
     framework: Python,
     twin: Twin,
     driver: PathBuf,
+    commands: Commands,
     seen: Mutex<Seen>,
 }
 
@@ -47,12 +51,18 @@ struct Seen {
     hung: HashSet<TestId>,
     /// As of each test's first run.
     skipped_subtests: HashMap<TestId, usize>,
+    /// Whether a bare `pytest` could not collect, in a trial and as the own command. A part of the suite can fail so
+    /// where the whole does not.
+    trials_need_module: bool,
+    own_needs_module: bool,
 }
 
 struct Execution {
     hits: Vec<Hit>,
     /// Whether the process ended before it had done its order.
     died: bool,
+    has_succeeded: bool,
+    needs_start_folder: bool,
 }
 
 enum Stop {
@@ -64,7 +74,8 @@ enum Stop {
 
 impl PythonRunner {
     pub fn new(stage: Arc<Stage>, home: RelPath, framework: Python, twin: Twin, driver: PathBuf) -> Self {
-        Self { stage, home, framework, twin, driver, seen: Mutex::default() }
+        let commands = Commands::new(&stage, &home, framework);
+        Self { stage, home, framework, twin, driver, commands, seen: Mutex::default() }
     }
 
     fn seen(&self) -> MutexGuard<'_, Seen> {
@@ -79,16 +90,17 @@ impl PythonRunner {
             order,
             framework: self.framework.label(),
             events: folder.path().join(EVENTS),
-            root: shadow.tree(),
+            root: self.stage.tree(),
             original: shadow.root(),
             bytecode: shadow.build().join("bytecode"),
-            arguments: &settings.test_args,
+            home: &self.home,
             timeout: settings.test_timeout.duration().as_secs_f64(),
         };
         let order_file = folder.path().join("order.json");
         fs::write(&order_file, serde_json::to_vec(&envelope)?)?;
         File::create(&envelope.events)?;
-        let command = self.stage.command(self.twin.python(), &self.home).arg(&self.driver).arg(order_file);
+        let command =
+            self.stage.command(self.twin.python(&self.stage), &self.commands.folder).arg(&self.driver).arg(order_file);
         Ok((self.equip(command), folder))
     }
 
@@ -103,6 +115,8 @@ impl PythonRunner {
         let is_worth_waiting_for = |id: &TestId| !(request.coverage && seen.hung.contains(id));
         let is_target = |id: &&TestId| !id.is_scope() && seen.failed.contains(*id) && is_worth_waiting_for(id);
         Order {
+            as_module: seen.trials_need_module || seen.own_needs_module,
+            arguments: self.commands.for_trial(skip.is_some() || first.iter().any(is_whole)),
             suite: skip.is_some() || first.iter().any(is_whole),
             first: first.iter().filter(|id| !is_whole(id)).map(Id::from).collect(),
             targets: first.iter().filter(is_target).map(Id::from).collect(),
@@ -144,7 +158,38 @@ impl PythonRunner {
             let failure = self.failure_to_start(&journal.report.output);
             journal.report.results.insert(TestId::all_in(self.home.clone()), Verdict::Failed(failure));
         }
-        Ok(Execution { died: !journal.has_ended && journal.report.end != End::OutOfBudget, hits: journal.hits })
+        let Journal { has_ended, has_succeeded, needs_start_folder, hits, report, .. } = journal;
+        Ok(Execution { died: !has_ended && !report.is_out_of_budget(), has_succeeded, needs_start_folder, hits })
+    }
+
+    /// Goes on in a new process after a test has taken the old one down. Also says whether the run succeeded.
+    async fn execute_to_the_end(&self, order: &mut Order) -> Result<(RunReport, bool)> {
+        let (mut report, mut has_succeeded) = (RunReport::default(), true);
+        for _ in 0..=MAX_RESTARTS {
+            let (started, results) = (Instant::now(), report.results.len());
+            let mut ran = self.execute(order, &mut report).await?;
+            // No patch can choose the command that it is judged by.
+            if ran.needs_start_folder && !order.as_module && results == 0 && self.stage.is_unpatched() {
+                (order.as_module, report) = (true, RunReport::default());
+                self.seen().trials_need_module = true;
+                self.seen().own_needs_module |= order.own;
+                ran = self.execute(order, &mut report).await?;
+            }
+            has_succeeded &= ran.has_succeeded;
+            order.skip.extend(report.results.keys().map(Id::from));
+            let done: HashSet<TestId> = order.skip.iter().cloned().map(TestId::from).collect();
+            if !ran.died || report.results.len() == results || report.listed.iter().all(|test| done.contains(test)) {
+                break;
+            }
+            order.budget = order.budget.map(|budget| (budget - started.elapsed().as_secs_f64()).max(0.0));
+        }
+        let mut seen = self.seen();
+        seen.passed.extend(report.passed().cloned());
+        seen.failed.extend(report.failures().map(|(id, _)| id.clone()));
+        let hung = report.failures().filter(|(_, failure)| failure.message.to_lowercase().contains("timed out after"));
+        seen.hung.extend(hung.map(|(id, _)| id.clone()));
+        drop(seen);
+        Ok((report, has_succeeded))
     }
 
     /// Returns when the process has to be ended.
@@ -185,7 +230,7 @@ impl PythonRunner {
     fn refuse_leaks(&self, leaks: &[RelPath]) -> Result<()> {
         let left_out = self.stage.shadow.left_out();
         let leaks: Vec<_> = leaks.iter().filter(|file| !left_out.iter().any(|out| file.is_within(out))).collect();
-        if !leaks.is_empty() {
+        if !leaks.is_empty() && !self.stage.is_control() {
             bail!(
                 "the tests import {} from the project itself and not from testmend's copy, so a fix could not be \
                  checked; look for the project's absolute path in a conftest.py, `sys.path` or the pytest settings, \
@@ -203,7 +248,7 @@ impl PythonRunner {
         let advice = if said.contains("unrecognized arguments") && self.framework == Python::Pytest {
             "install the plugin that they belong to, or remove them from `addopts` or `test_args`".to_owned()
         } else {
-            format!("check that `python -m {name}` works in the project, and the `test_args` setting")
+            format!("check that `{}` works in the project, and the `test_args` setting", self.own_command())
         };
         Failure {
             setup: Some(format!("{name} did not start ({said}); {advice}")),
@@ -214,26 +259,27 @@ impl PythonRunner {
 
 #[async_trait]
 impl Runner for PythonRunner {
-    async fn run(&self, request: &Request) -> Result<RunReport> {
-        let mut order = self.order(request);
-        let mut report = RunReport::default();
-        for _ in 0..=MAX_RESTARTS {
-            let (started, results) = (Instant::now(), report.results.len());
-            let died = self.execute(&order, &mut report).await?.died;
-            order.skip.extend(report.results.keys().map(Id::from));
-            let done: HashSet<TestId> = order.skip.iter().cloned().map(TestId::from).collect();
-            if !died || report.results.len() == results || report.listed.iter().all(|test| done.contains(test)) {
-                break;
-            }
-            order.budget = order.budget.map(|budget| (budget - started.elapsed().as_secs_f64()).max(0.0));
-        }
-        let mut seen = self.seen();
-        seen.passed.extend(report.passed().cloned());
-        seen.failed.extend(report.failures().map(|(id, _)| id.clone()));
-        let hung = report.failures().filter(|(_, failure)| failure.message.to_lowercase().contains("timed out after"));
-        seen.hung.extend(hung.map(|(id, _)| id.clone()));
-        drop(seen);
-        Ok(report)
+    async fn trial(&self, request: &Request) -> Result<RunReport> {
+        Ok(self.execute_to_the_end(&mut self.order(request)).await?.0)
+    }
+
+    fn own_command(&self) -> OwnCommand {
+        self.commands.own(self.seen().own_needs_module)
+    }
+
+    async fn further_commands(&self, seen: &RunReport, targets: &[TestId], _changed: &[RelPath]) -> Vec<OwnCommand> {
+        self.commands.further(seen, targets)
+    }
+
+    async fn run_own(&self, command: &OwnCommand, budget: Option<Duration>) -> Result<OwnRun> {
+        let (as_module, arguments) = (self.seen().own_needs_module, command.arguments.clone());
+        let budget = budget.map(|budget| budget.as_secs_f64());
+        let mut order = Order { own: true, suite: true, as_module, arguments, budget, ..Order::default() };
+        let (report, has_succeeded) = self.execute_to_the_end(&mut order).await?;
+        let command = OwnCommand { arguments: order.arguments, ..self.own_command() };
+        // To find no test is no fault of a step.
+        let has_succeeded = has_succeeded || (report.results.is_empty() && report.end == End::Complete);
+        Ok(OwnRun::new(command, report, has_succeeded))
     }
 
     fn equip(&self, command: Command) -> Command {
@@ -247,12 +293,13 @@ impl Runner for PythonRunner {
     fn warm(&self, tests: Selection) -> Result<Warm> {
         let request = Request { selection: tests, budget: None, coverage: false };
         let order = Order { plugins: vec!["_testmend.warm".to_owned()], ..self.order(&request) };
-        self.command(&order).map(|(command, folder)| Warm { command, _folder: folder })
+        let (command, folder) = self.command(&order)?;
+        Ok(Warm { command: self.stage.confine(command, Reach::Private), _folder: folder })
     }
 
     fn describe(&self) -> Option<String> {
         let facts = &self.twin.facts;
-        Some(format!("{} -m {} (Python {})", facts.executable.display(), self.framework.label(), facts.version))
+        Some(format!("{} (Python {})", facts.executable.display(), facts.version))
     }
 
     fn orders_tests(&self) -> bool {

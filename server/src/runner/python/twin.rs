@@ -40,9 +40,12 @@ impl Twin {
         let folder = stage.shadow.env().join(format!("python-{:08x}", key as u32));
         let record = folder.join("twin.json");
         let kept = fs::read(&record).ok().and_then(|bytes| serde_json::from_slice::<Facts>(&bytes).ok());
-        // What a shim starts depends on files and variables that only its version manager knows.
-        let facts = match kept.filter(|kept| kept.executable == python && kept.fingerprint == fingerprint(kept, driver))
-        {
+        // What a shim starts depends on files and variables that only its version manager knows. The control comes
+        // after a run in the twin, which may still be in use.
+        let is_current = |kept: &Facts| {
+            stage.is_control() || (kept.executable == python && kept.fingerprint == fingerprint(kept, driver))
+        };
+        let facts = match kept.filter(is_current) {
             Some(facts) => facts,
             None => {
                 let mut facts = build(stage, home, python, driver, &folder).await?;
@@ -52,12 +55,15 @@ impl Twin {
             }
         };
         let twin = Self { folder, facts };
-        twin.stand_in_for_project_venv(stage)?;
+        if !stage.is_control() {
+            twin.stand_in_for_project_venv(stage)?;
+        }
         Ok(twin)
     }
 
-    pub fn python(&self) -> PathBuf {
-        self.folder.join("bin/python")
+    /// The control runs in the user's own environment.
+    pub fn python(&self, stage: &Stage) -> PathBuf {
+        if stage.is_control() { self.facts.executable.clone() } else { self.folder.join("bin/python") }
     }
 
     pub fn activate(&self, stage: &Stage, mut command: Command) -> Command {
@@ -66,18 +72,22 @@ impl Twin {
         if let Some(programs) = programs {
             command = command.prepend_path(programs);
         }
-        if !(stage.settings.sandbox && process::sandbox_available()) {
+        if !(stage.settings.sandbox && process::sandbox_available()) || stage.is_read_only() {
             // The borrowed libraries are the user's. The driver keeps its own bytecode elsewhere.
             command = command.env("PYTHONDONTWRITEBYTECODE", "1");
         }
-        command
-            .prepend_path(self.folder.join("bin"))
-            .env("VIRTUAL_ENV", &self.folder)
-            .env("UV_PROJECT_ENVIRONMENT", &self.folder)
-            .env("UV_CACHE_DIR", stage.shadow.tmp().join("uv-cache"))
-            .env("PIP_CACHE_DIR", stage.shadow.tmp().join("pip-cache"))
-            .without_env("PYTHONPYCACHEPREFIX")
-            .without_env("PYTHONINSPECT")
+        let python = self.python(stage);
+        let (bin, prefix) = (python.parent().unwrap_or(&python), python.ancestors().nth(2).unwrap_or(&python));
+        for name in ["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"] {
+            // uv would otherwise make or change an environment of its own choice.
+            if !stage.is_control() && (command.var(name).is_some() || command.var("UV_NO_SYNC").is_some()) {
+                command = command.env(name, prefix);
+            }
+        }
+        // The user's environment may lie in a folder that tests can write to, as Poetry's does.
+        let users = self.facts.executable.ancestors().nth(2).filter(|it| it.join("pyvenv.cfg").exists());
+        command = users.filter(|_| !stage.is_control()).into_iter().fold(command, Command::never_writable);
+        command.prepend_path(bin).without_env("PYTHONPYCACHEPREFIX").without_env("PYTHONINSPECT")
     }
 
     /// So that `.venv/bin/ruff` works in a `check`, a test or a shell command.

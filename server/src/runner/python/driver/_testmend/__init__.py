@@ -26,13 +26,9 @@ def run(request: Request) -> int:
         from .unittest_run import run_tests
     else:
         from .pytest_run import run_tests
-    # As under `python -m`, but only now, so that no file of the project can stand in for the framework.
-    sys.path.insert(0, os.getcwd())
-    if os.path.basename(session.home) in ("tests", "test"):
-        sys.path.insert(1, os.path.dirname(os.getcwd()))  # The folder has settings of its own, but is no project.
     # The framework's own objects are no garbage, and pytest looks for garbage several times over.
     gc.freeze()
     gc.enable()
     status = run_tests(session)
-    session.end()
+    session.end(status)
     return status

@@ -18,25 +18,30 @@ from .failure import Failure
 from .request import TestId
 from .session import Session
 from .values import show
+from .xdist_reports import XdistReports
 
 Wrapper = Generator[None, Any, None]
 
-# Options that stop early, drop or shuffle tests, wait for a person, rewrite snapshots or only cost time. They are
-# reset after parsing, because disabling a plugin makes its flags in `addopts` a usage error.
-OPTIONS: dict[str, object] = {
+# Options are reset after parsing, because disabling a plugin makes its flags in `addopts` a usage error.
+# These watch, wait for a person, stop early, choose tests by earlier runs, or rewrite snapshots.
+NEVER: dict[str, object] = {
+    **dict.fromkeys(["looponfail", "usepdb", "trace", "collectonly", "setuponly", "setupplan"], False),
     **dict.fromkeys(["stepwise", "stepwise_skip", "stepwise_reset", "lf", "failedfirst", "newfirst"], False),
-    **dict.fromkeys(["usepdb", "trace", "looponfail", "testmon", "picked", "distload"], False),
-    **dict.fromkeys(["randomly_reorganize", "random_order_enabled", "update_snapshots", "snapshot_update"], False),
-    **dict.fromkeys(["collectonly", "setuponly", "setupplan", "showlocals", "force_regen", "regen_all"], False),
-    **dict.fromkeys(["xmlpath", "htmlpath", "pastebin", "durations", "inline_snapshot"], None),
+    **dict.fromkeys(["testmon", "picked", "update_snapshots", "snapshot_update", "force_regen", "regen_all"], False),
+    **dict.fromkeys(["inline_snapshot", "pastebin"], None),
     "maxfail": 0,
+    "color": "no",
+    "continue_on_collection_errors": True,
+}
+# These shuffle tests, move them to other processes, or only cost time.
+NOT_IN_A_TRIAL: dict[str, object] = {
+    **dict.fromkeys(["randomly_reorganize", "random_order_enabled", "distload", "showlocals"], False),
+    **dict.fromkeys(["xmlpath", "htmlpath", "durations"], None),
     "numprocesses": 0,
     "dist": "no",
     "tx": [],
     "cov_source": [],
     "random_order_bucket": "none",
-    "continue_on_collection_errors": True,
-    "color": "no",
     # We describe failures ourselves; pytest's own styles parse the source of every frame.
     "tbstyle": "native",
     "no_summary": True,
@@ -56,8 +61,12 @@ PLUGIN_FIXTURES = {
 def run_tests(session: Session) -> int:
     request = session.request
     # Given as arguments, their `conftest.py` files and settings are found as when the user runs them.
-    paths = [] if request.suite else _paths(session, _needed(session))
-    sys.argv = [os.path.join(os.path.dirname(pytest.__file__), "__main__.py"), *request.arguments, *paths]
+    paths = [] if request.suite else _paths(session, session.needed())
+    as_module = os.path.join(os.path.dirname(pytest.__file__), "__main__.py")
+    script = as_module if request.as_module else os.path.join(os.path.dirname(sys.executable), "pytest")
+    sys.argv = [script, *request.arguments, *paths]
+    # Only now, so that no file of the project can stand in for pytest.
+    sys.path.insert(0, os.getcwd() if request.as_module else os.path.dirname(script))
     plugins = [Plugin(session), *map(importlib.import_module, request.plugins)]
     rewriter: Any = sys.modules.get("_pytest.assertion.rewrite")
     if request.coverage and hasattr(rewriter, "_rewrite_test"):
@@ -70,13 +79,6 @@ def run_tests(session: Session) -> int:
         # A plugin could not be imported, and it may be the project's own.
         session.could_not_start(error.__cause__ or error)
         return 1
-
-
-def _needed(session: Session) -> list[TestId]:
-    """A file that is only guessed to be related runs only if the user's own suite holds it."""
-    request = session.request
-    needed = [test for test in request.first if test[1] or test in request.targets]
-    return needed if request.suite or (request.coverage and needed) else list(request.first)
 
 
 def _paths(session: Session, tests: Iterable[TestId]) -> list[str]:
@@ -110,8 +112,9 @@ def _is_in(suite: list[str], path: str, config: Any) -> bool:
     return os.path.isdir(path) or name == "." or any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
 
 
-def _reset(options: object) -> None:
-    vars(options).update({name: value for name, value in OPTIONS.items() if hasattr(options, name)})
+def _reset(options: object, session: Session) -> None:
+    values = NEVER if session.request.own else {**NEVER, **NOT_IN_A_TRIAL}
+    vars(options).update({name: value for name, value in values.items() if hasattr(options, name)})
 
 
 def _path_of(node: Any) -> str:
@@ -127,10 +130,11 @@ class Plugin:
         self._compared: tuple[str, object, object] | None = None
         self._load_error: BaseException | None = None
         self._loading = False
+        self._has_workers = False
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Wrapper:
-        _reset(early_config.known_args_namespace)
+        _reset(early_config.known_args_namespace, self.session)
         outcome = yield
         if outcome.excinfo and not isinstance(outcome.excinfo[1], pytest.UsageError):
             self._fail_to_load(outcome.excinfo[1])
@@ -138,8 +142,8 @@ class Plugin:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Wrapper:
-        _reset(config.option)
-        session, needed = self.session, _needed(self.session)
+        session, needed = self.session, self.session.needed()
+        _reset(config.option, session)
         if session.request.suite:
             config.args += [path for path in _paths(session, needed) if not _is_in(config.args, path, config)]
         else:
@@ -149,6 +153,13 @@ class Plugin:
             config.args = _paths(session, needed + held)  # Without any path from `addopts`.
         config.args = [_as_argument(path) if os.path.exists(path) else path for path in config.args]
         yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: Any) -> None:
+        plugins = session.config.pluginmanager
+        self._has_workers = plugins.has_plugin("dsession")
+        if self._has_workers:
+            plugins.register(XdistReports(self.session, session.config))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Wrapper:
@@ -205,7 +216,9 @@ class Plugin:
         kept = set(items)
         named = [item for item in collected if item not in kept and self.session.is_named(self._id(item))]
         unique = {self._id(item): item for item in named + items}
-        items[:] = self.session.plan(unique.items())
+        planned = self.session.plan(unique.items())
+        if not self.session.request.own or self.session.request.skip:
+            items[:] = planned
 
     def _id(self, item: Any) -> TestId:
         """The node id will not do: it starts at pytest's rootdir, which moves with the arguments."""
@@ -250,6 +263,8 @@ class Plugin:
             self.session.failed(described)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        if self._has_workers:
+            return
         is_subtest = hasattr(report, "context")
         if report.failed or report.outcome == "rerun":
             text = str(report.longrepr).strip()

@@ -15,6 +15,9 @@ class Request:
     root: str  # the project root in the shadow
     original: str  # the user's project root
     bytecode: str  # a private folder for compiled libraries
+    home: str  # the suite's folder
+    own: bool  # whether this is the project's own command, and not a trial
+    as_module: bool  # `python -m pytest`, and not `pytest`
     arguments: list[str]
     suite: bool  # whether the rest of the suite follows `first`
     first: list[TestId]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import traceback
+from importlib.machinery import PathFinder
 from json import dumps
 from os import getpid, write
 from time import monotonic
@@ -29,7 +30,8 @@ class Session:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.tree = Tree(request.root)
-        self.home = self.tree.relative(os.getcwd()) or ""
+        self.home = request.home
+        self._start = os.getcwd()
         self._has_failures = False
         self._events = os.open(request.events, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         self._pid = getpid()
@@ -66,6 +68,12 @@ class Session:
     def is_named(self, test: TestId) -> bool:
         """Whether the request asks for this test by name, and not just for its file."""
         return any(outer[1] and outer in self._rank for outer in containers(test))
+
+    def needed(self) -> list[TestId]:
+        """A file that is only guessed to be related runs only if the user's own suite holds it."""
+        request = self.request
+        needed = [test for test in request.first if test[1] or test in request.targets]
+        return needed if request.suite or (request.coverage and needed) else list(request.first)
 
     def may_need(self, path: str) -> bool:
         """Whether a file or folder can hold a requested test."""
@@ -121,9 +129,16 @@ class Session:
 
     def failed_to_load(self, error: BaseException) -> None:
         described = self.describe(error)
+        missing = error if isinstance(error, ModuleNotFoundError) else error.__cause__ or error.__context__
+        if isinstance(missing, ModuleNotFoundError) and missing.name:
+            self.note_missing(missing.name)
         if isinstance(error, SystemExit):
             described["message"] = f"did not run: the code exits while it is imported ({described['message']})"
         self.failed(described)
+
+    def note_missing(self, module: str) -> None:
+        if self._start not in sys.path and PathFinder.find_spec(module.partition(".")[0], [self._start]):
+            self.emit("needs_start_folder")
 
     def could_not_start(self, error: BaseException) -> None:
         """The framework itself gave up, perhaps over a failure that it has reported already."""
@@ -162,7 +177,7 @@ class Session:
         except Exception:
             return failure.plain(type(error).__name__)
 
-    def end(self) -> None:
+    def end(self, status: int) -> None:
         self._halt()
         if self._probe:
             self._probe.flush()
@@ -170,7 +185,7 @@ class Session:
         files = [_file_of(module) for module in list(sys.modules.values())]
         suspects = [file for file in files if file and not file.startswith(os.path.dirname(os.path.dirname(__file__)))]
         leaks = {original.source(file) for file in suspects if not self.tree.source(file)}
-        self.emit("ended", leaks=sorted(filter(None, leaks)))
+        self.emit("ended", leaks=sorted(filter(None, leaks)), status=status)
 
     def _begin(self, test: TestId, limit: float, thorough: bool) -> None:
         self._running, self._limit = test, limit

@@ -1,120 +1,203 @@
-"""Finds and runs tests with unittest, and names them as pytest would: `tests/test_a.py`, `Class::method`."""
+"""Runs `python -m unittest discover` or `manage.py test` as they are, and listens in.
+
+Tests are named as pytest would name them: `tests/test_a.py`, `Class::method`.
+"""
 
 from __future__ import annotations
 
-import argparse
-import contextlib
 import fnmatch
 import importlib
-import io
 import os
+import runpy
 import sys
 import unittest
-from typing import Any, Callable, Iterator
+from typing import Any, Iterator
 
-from . import failure
-from .django_site import DjangoSite
 from .paths import LIBRARY_FOLDERS
 from .request import TestId
 from .session import Session
+from .unittest_result import Result
 
 NOT_SEARCHED = LIBRARY_FOLDERS | {"build", "dist", "venv", "__pycache__"}
 
 
 def run_tests(session: Session) -> int:
-    options = _options(session)
-    if options is None:
-        return 2
-    sys.argv = ["python -m unittest"]
-    loader = unittest.TestLoader()
-    loader.testNamePatterns = [word if "*" in word else f"*{word}*" for word in options.words] or None
-    wanted = [session.tree.absolute(file) for file, _ in session.request.first]
-    places = [os.path.abspath(options.start), *wanted] if session.request.suite else wanted
-    files = dict.fromkeys(file for place in places for file in _test_files(place, options.pattern))
-
-    site = DjangoSite()
-    if not _prepare(site.open, session):
+    hooks = Hooks(session)
+    sys.path.insert(0, os.getcwd())
+    session.start_loading(session.home)
+    try:
+        if os.path.isfile("manage.py"):
+            sys.argv = ["manage.py", "test", "--noinput", *session.request.arguments]
+            runpy.run_path("manage.py", run_name="__main__")
+        else:
+            sys.argv = ["unittest", "discover", *session.request.arguments]
+            runpy.run_module("unittest", run_name="__main__", alter_sys=True)
+    except SystemExit as stop:
+        if stop.code and hooks.has_searched and not hooks.has_run and hooks.files:
+            session.could_not_start(stop)
+        return int(bool(stop.code))
+    except BaseException as error:
+        if not hooks.has_run:
+            session.could_not_start(error)
         return 1
-    tests: dict[TestId, unittest.TestCase] = {}
-    for file in files:
-        tests.update(_load(file, os.path.abspath(options.top), loader, session))
-    cases = session.plan(tests.items())
-    if _prepare(lambda: site.create_databases(cases), session):
-        Result(session, {id(case): test for test, case in tests.items()}).run(cases)
-    site.close()
+    finally:
+        if hooks.has_searched and not hooks.has_run:
+            session.plan([])
     return 0
 
 
-def _prepare(step: Callable[[], None], session: Session) -> bool:
-    """Takes a step that every test depends on."""
-    session.start_loading(session.home)
-    try:
-        step()
-    except BaseException as error:
-        session.failed_to_load(error)
-        return False
-    finally:
+class Hooks:
+    """Each is taken out again before the first test, which may well use unittest's classes itself."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.has_searched = False
+        self.has_run = False
+        # For each test that was found, by its identity: the test, which keeps that unique, and its file.
+        self.files: dict[int, tuple[unittest.TestCase, str]] = {}
+        self._visited: set[str] = set()
+        self._file = ""
+        self._is_searching = False
+        self._originals = {
+            (unittest.TestLoader, "discover"): self._discover,
+            (unittest.TestLoader, "_find_test_path"): self._find_test_path,
+            (unittest.TestLoader, "_get_module_from_name"): self._get_module_from_name,
+            (unittest.BaseTestSuite, "__call__"): self._call,
+        }
+        for (owner, name), hook in self._originals.items():
+            self._originals[owner, name] = original = getattr(owner, name)
+            setattr(owner, name, _method(hook, original))
+
+    def _discover(self, original: Any, loader: Any, *arguments: Any, **options: Any) -> Any:
+        if self._is_searching:
+            return original(loader, *arguments, **options)
+        self._session.finish_loading()
+        is_first, self.has_searched, self._is_searching = not self.has_searched, True, True
+        try:
+            suite = original(loader, *arguments, **options)
+            if is_first:
+                pattern = options.get("pattern") or [*arguments[1:], None][0] or "test*.py"
+                suite.addTests([self._load(file, loader) for file in self._unvisited(pattern)])
+            return suite
+        finally:
+            self._is_searching = False
+            # Django makes its databases next, which can fail or hang too.
+            self._session.start_loading(self._session.home)
+
+    def _find_test_path(self, original: Any, loader: Any, path: str, *arguments: Any, **options: Any) -> Any:
+        file = self._session.tree.relative(path)
+        if file is None:
+            return original(loader, path, *arguments, **options)
+        if not self._session.may_need(file):
+            return None, False
+        self._file = file
+        tests, goes_on = original(loader, path, *arguments, **options)
+        self._note(tests, file)
+        return tests, goes_on
+
+    def _get_module_from_name(self, original: Any, loader: Any, name: str) -> Any:
+        self._visited.add(self._file)
+        self._session.start_loading(self._file)
+        try:
+            return original(loader, name)
+        except BaseException as error:
+            self._fail_to_load(error)
+            raise
+        finally:
+            self._session.finish_loading()
+
+    def _unvisited(self, pattern: str) -> list[str]:
+        """What the user asks for runs, even if the search passes it over. What is only guessed to be related does not."""
+        session = self._session
+        asked = [file for file, _ in session.needed() if not any(_holds(file, seen) for seen in self._visited)]
+        return list(dict.fromkeys(file for path in asked for file in _test_files(session.tree.absolute(path), pattern)))
+
+    def _load(self, path: str, loader: unittest.TestLoader) -> unittest.TestSuite:
+        file, tests = self._session.tree.relative(path) or os.path.basename(path), unittest.TestSuite()
+        self._session.start_loading(file)
+        try:
+            tests = loader.loadTestsFromModule(_import(path))
+        except BaseException as error:
+            self._fail_to_load(error)
+        self._session.finish_loading()
+        self._note(tests, file)
+        return tests
+
+    def _fail_to_load(self, error: BaseException) -> None:
+        if isinstance(error, unittest.SkipTest):
+            self._session.skipped(str(error))
+        else:
+            self._session.failed_to_load(error)
+
+    def _note(self, tests: Any, file: str) -> None:
+        for case in _flatten(tests):
+            self.files.setdefault(id(case), (case, file))
+
+    def _call(self, original: Any, suite: Any, result: Any) -> Any:
+        for (owner, name), method in self._originals.items():
+            setattr(owner, name, method)
+        self.has_run = True
+        session, tests = self._session, self._name_all(suite)
         session.finish_loading()
-    return True
+        cases = session.plan(tests.items())
+        if not session.request.own or session.request.skip:
+            suite = unittest.TestSuite(cases)
+        result.failfast = False
+        Result(session, {id(case): test for test, case in tests.items()}, result).run(suite, cases)
+        return result
+
+    def _name_all(self, suite: Any) -> dict[TestId, unittest.TestCase]:
+        tests: dict[TestId, unittest.TestCase] = {}
+        for case in _flatten(suite):
+            file = self._file_of(case)
+            if type(case).__module__ == "unittest.loader":
+                # It stands for a module that could not be loaded, or whose `load_tests` raised.
+                error = getattr(case, "_exception", None)
+                if error:
+                    self._session.emit("failed", test=(file, ""), **self._session.describe(error))
+                continue
+            name = base = _name(case)
+            copies = 1
+            while (file, name) in tests:
+                copies += 1
+                name = f"{base}[{copies}]"
+            tests[file, name] = case
+        return tests
+
+    def _file_of(self, case: unittest.TestCase) -> str:
+        """A package's `load_tests` may gather tests from anywhere."""
+        found = self.files.get(id(case), (case, self._session.home))[1]
+        defined = self._session.tree.source(getattr(sys.modules.get(type(case).__module__), "__file__", None) or "<>")
+        return found if found.endswith(".py") else defined or found
 
 
-def _options(session: Session) -> argparse.Namespace | None:
-    parser = argparse.ArgumentParser(add_help=False)
-    parser.add_argument("-s", "--start-directory", dest="start", default=".")
-    parser.add_argument("-t", "--top-level-directory", dest="top", default=".")
-    parser.add_argument("-p", "--pattern", default="test*.py")
-    parser.add_argument("-k", dest="words", action="append", default=[])
-    for short, long in [("-v", "--verbose"), ("-q", "--quiet"), ("-b", "--buffer"), ("-f", "--failfast")]:
-        parser.add_argument(short, long, action="store_true")
-    options, unknown = parser.parse_known_args([word for word in session.request.arguments if word != "discover"])
-    if unknown:
-        print(f"unrecognized arguments: {' '.join(unknown)} (-s, -t, -p and -k are known)", file=sys.stderr)
-    return None if unknown else options
+def _method(hook: Any, original: Any) -> Any:
+    return lambda *arguments, **options: hook(original, *arguments, **options)
+
+
+def _holds(outer: str, path: str) -> bool:
+    return path == outer or path.startswith(f"{outer}/")
 
 
 def _test_files(place: str, pattern: str) -> Iterator[str]:
-    """Unlike `unittest discover`, this also enters folders without an `__init__.py`."""
     if os.path.isfile(place):
         yield place
     for folder, folders, files in os.walk(place):
         if "pyvenv.cfg" in files:
             folders.clear()
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in NOT_SEARCHED)
-        for name in sorted(files):
-            if name.endswith(".py") and (fnmatch.fnmatch(name, pattern) or name.endswith("_test.py")):
-                yield os.path.join(folder, name)
+        yield from (
+            os.path.join(folder, name) for name in sorted(fnmatch.filter(files, pattern)) if name.endswith(".py")
+        )
 
 
-def _load(file: str, top: str, loader: unittest.TestLoader, session: Session) -> dict[TestId, unittest.TestCase]:
-    path = session.tree.relative(file) or os.path.basename(file)
-    tests: dict[TestId, unittest.TestCase] = {}
-    session.start_loading(path)
-    try:
-        for case in _flatten(loader.loadTestsFromModule(_import(file, top))):
-            if type(case).__name__ == "_FailedTest":
-                case.debug()  # A `load_tests` function raised.
-            name = base = _name(case)
-            copies = 1
-            while (path, name) in tests:
-                copies += 1
-                name = f"{base}[{copies}]"
-            tests[path, name] = case
-    except unittest.SkipTest as skip:
-        session.skipped(str(skip))
-    except BaseException as error:
-        session.failed_to_load(error)
-    session.finish_loading()
-    return tests
-
-
-def _import(file: str, top: str) -> Any:
+def _import(file: str) -> Any:
     """Imports the file as part of its package. Its neighbours can be imported, as under `discover -s FOLDER`."""
-    base = os.path.dirname(file)
+    base, top = os.path.dirname(file), os.getcwd()
     while os.path.isfile(os.path.join(base, "__init__.py")) and base != top:
         base = os.path.dirname(base)
-    for folder in (top, base):
-        if folder not in sys.path:
-            sys.path.insert(1, folder)
+    if base not in sys.path:
+        sys.path.insert(1, base)
     # A name may be taken by a file in another folder, or by the standard library's own `test` package.
     for start in (base, top):
         name = os.path.splitext(os.path.relpath(file, start))[0].replace(os.sep, ".")
@@ -125,124 +208,13 @@ def _import(file: str, top: str) -> Any:
 
 
 def _flatten(suite: Any) -> Iterator[unittest.TestCase]:
-    if isinstance(suite, unittest.TestSuite):
-        for member in suite:
-            yield from _flatten(member)
-    elif suite is not None:
+    if isinstance(suite, unittest.TestCase):
         yield suite
+    elif suite is not None:
+        for member in getattr(suite, "subsuites", suite):
+            yield from _flatten(member)
 
 
 def _name(case: unittest.TestCase) -> str:
     is_method = type(case).__module__ not in ("doctest", "unittest.case")
     return f"{type(case).__name__}::{case._testMethodName}" if is_method else case.id()
-
-
-class Result(unittest.TestResult):
-    def __init__(self, session: Session, ids: dict[int, TestId]) -> None:
-        super().__init__()
-        self._session = session
-        self._ids = ids
-        self._waiting: list[unittest.TestCase] = []
-        self._last: unittest.TestCase | None = None
-        self._capture = contextlib.ExitStack()
-        self._output = _Tail()
-
-    def run(self, cases: list[unittest.TestCase]) -> None:
-        self._waiting = cases[::-1]
-        self._prepare_next()
-        try:
-            # The suite sets classes and modules up and tears them down.
-            unittest.TestSuite(cases).run(self)
-        except BaseException as error:
-            self._session.failed(self._session.describe(error))
-            self._session.finish_test()
-
-    def _prepare_next(self) -> None:
-        """A test's time starts here, since `setUpClass` runs before unittest announces the test."""
-        if self._waiting:
-            test = self._ids[id(self._waiting[-1])]
-            if self._session.has_time_for(test):
-                self._session.start_test(test)
-            else:
-                self.stop()
-
-    def startTest(self, test: unittest.TestCase) -> None:
-        self._output = _Tail()
-        self._capture.enter_context(contextlib.redirect_stdout(self._output))
-        self._capture.enter_context(contextlib.redirect_stderr(self._output))
-
-    def stopTest(self, test: unittest.TestCase) -> None:
-        self._capture.close()
-        self._advance()
-
-    def _advance(self) -> None:
-        self._session.finish_test()
-        self._last = self._waiting.pop() if self._waiting else None
-        self._prepare_next()
-
-    def addSuccess(self, test: unittest.TestCase) -> None:
-        self._session.passed()
-
-    def addError(self, test: unittest.TestCase, err: Any) -> None:
-        described = self._session.describe(err[1])
-        if isinstance(test, unittest.TestCase):
-            failure.add_output(described, "Captured output", self._output.text())
-            self._session.failed(described)
-        elif str(test).startswith("tearDown") and self._last:
-            self._session.emit("failed", test=self._ids[id(self._last)], **described)
-        else:
-            for _ in self._tests_set_up_by(test):
-                self._session.failed(described)
-
-    addFailure = addError
-
-    def addSubTest(self, test: unittest.TestCase, subtest: unittest.TestCase, err: Any) -> None:
-        if err:
-            described = self._session.describe(err[1])
-            described["detail"] += f"\nIn subtest {subtest.id()[len(test.id()) :].strip()}"
-            self._session.failed(described)
-
-    def addSkip(self, test: unittest.TestCase, reason: str) -> None:
-        if id(test) in self._ids:
-            self._session.skipped(reason)
-        elif isinstance(test, unittest.TestCase):
-            # After a skipped subtest, unittest reports no success for the rest.
-            self._session.skipped_subtest()
-            self._session.passed()
-        else:
-            for _ in self._tests_set_up_by(test):
-                self._session.skipped(reason)
-
-    def addExpectedFailure(self, test: unittest.TestCase, err: Any) -> None:
-        self._session.skipped("marked as an expected failure")
-
-    def addUnexpectedSuccess(self, test: unittest.TestCase) -> None:
-        self._session.failed(failure.plain("It is marked as an expected failure, but passed"))
-
-    def _tests_set_up_by(self, fixture: object) -> Iterator[None]:
-        """Steps through the tests that unittest leaves out after `setUpClass (module.Class)` or `setUpModule`."""
-        owner = str(fixture).partition("(")[2].rstrip(")")
-        while self._waiting and not self.shouldStop:
-            kind = type(self._waiting[-1])
-            if owner not in (kind.__module__, f"{kind.__module__}.{kind.__qualname__}"):
-                return
-            yield
-            self._advance()
-
-
-class _Tail(io.TextIOWrapper):
-    """Standard output that forgets all but its end."""
-
-    def __init__(self) -> None:
-        self._bytes = io.BytesIO()
-        super().__init__(self._bytes, encoding="utf-8", errors="replace", write_through=True)
-
-    def write(self, text: str) -> int:
-        if self._bytes.tell() > 1 << 20:
-            self._bytes.seek(0)
-            self._bytes.truncate()
-        super().write(text[-failure.MAX_OUTPUT :])
-        return len(text)
-
-    def text(self) -> str:
-        return "" if self.closed else self._bytes.getvalue().decode("utf-8", "replace")

@@ -1,8 +1,17 @@
-import { emit, emitCoverage } from "./events.mjs";
+import { emit, emitCoverage, isWanted, order } from "./events.cjs";
 
 // Versions before 3 have only onCollected, onTaskUpdate and onFinished. Later ones have the rest.
 export default class VitestReporter {
   #ended = new Set();
+
+  onInit(vitest) {
+    const pattern = order.trial?.names ? { testNamePattern: new RegExp(order.trial.names) } : {};
+    for (const { config } of [vitest, ...vitest.projects]) {
+      Object.assign(config, { bail: 0, ...pattern, ...(order.trial && { passWithNoTests: true }) });
+      if (config.snapshotOptions?.updateSnapshot === "all") config.snapshotOptions.updateSnapshot = "new";
+    }
+    for (const project of order.trial ? vitest.projects : []) narrow(project);
+  }
 
   onTestModuleQueued(module) {
     emit({ event: "started", file: module.moduleId });
@@ -25,11 +34,11 @@ export default class VitestReporter {
   }
 
   onUserConsoleLog({ content }) {
-    console.log(content.trimEnd());
+    if (order.trial) console.log(content.trimEnd());
   }
 
   onCoverage(map) {
-    emitCoverage(map);
+    if (order.trial) emitCoverage(map);
   }
 
   onTestRunEnd(modules, errors) {
@@ -54,6 +63,16 @@ export default class VitestReporter {
   }
 }
 
+/** Of the files that the project's own flags and settings choose, leaves those that the trial is for. */
+function narrow(project) {
+  const find = project.globTestFiles.bind(project);
+  project.globTestFiles = async (...filters) => {
+    const found = await find(...filters);
+    if (Array.isArray(found)) return found.filter(isWanted);
+    return Object.fromEntries(Object.entries(found).map(([kind, files]) => [kind, files.filter(isWanted)]));
+  };
+}
+
 function unfinished(files) {
   return files.filter((file) => !["pass", "fail", "skip"].includes(file.result?.state)).map((file) => file.filepath);
 }
@@ -61,7 +80,10 @@ function unfinished(files) {
 function emitTask(file, task) {
   for (const child of task.tasks ?? []) emitTask(file, child);
   const titles = [];
-  for (let part = task; part && !("filepath" in part); part = part.suite) titles.unshift(part.name);
+  for (let part = task; part && !("filepath" in part); part = part.suite) {
+    // Version 1 puts what lies outside any `describe` into a suite with no name.
+    if (part.name !== "" || part === task) titles.unshift(part.name);
+  }
   const error = describe(task.result?.errors);
   const state = task.result?.state ?? task.mode;
   if (task.tasks ? !error : ["run", "queued"].includes(state)) return;

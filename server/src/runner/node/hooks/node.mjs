@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { inspect } from "node:util";
-import { emit } from "./events.mjs";
+import { emit } from "./events.cjs";
 
 export default async function* report(events) {
   // Tests are reported in the order of their definition: a start for each ancestor first, and children end first.

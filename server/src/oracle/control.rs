@@ -1,0 +1,213 @@
+//! The control: runs tests that do not pass in the unpatched shadow in the user's own folder, to see whether the shadow
+//! is to blame. It never sees a patch.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Result;
+use regex::Regex;
+use tokio::sync::Mutex;
+
+use super::sweep::{request_for, run_all};
+use crate::display::{list, one_line, pattern};
+use crate::process::may_write;
+use crate::runner::{Failure, Lab, RunReport, Suite, TestId, Verdict};
+
+/// How often a test must have gone each way in each place, so that chance is not taken for a difference.
+const REPEATS: usize = 2;
+
+static DENIED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)permission ?denied|read-?only ?file ?system|EACCES|EROFS|AccessDenied"));
+
+pub struct Control {
+    pub lab: Arc<Lab>,
+    for_user: Mutex<BTreeMap<TestId, Option<Verdict>>>,
+    /// The tests that have been compared, each with its difference if it has one.
+    compared: Mutex<BTreeMap<TestId, Option<Difference>>>,
+}
+
+/// A test that the shadow keeps from passing, or from failing as it does for the user.
+#[derive(Clone, Debug)]
+pub struct Difference {
+    pub test: TestId,
+    pub passes_for_user: bool,
+    cause: Cause,
+    /// What it says in the shadow.
+    symptom: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Cause {
+    Denied(PathBuf),
+    /// Its failure does not say what it writes to.
+    Sandbox,
+    Unknown,
+}
+
+#[derive(Default)]
+pub struct Comparison {
+    pub differences: Vec<Difference>,
+    /// These went both ways in one place.
+    pub unsteady: Vec<TestId>,
+}
+
+impl Control {
+    pub fn new(lab: Arc<Lab>) -> Self {
+        Self { lab, for_user: Mutex::default(), compared: Mutex::default() }
+    }
+
+    /// For when the sandbox has changed.
+    pub async fn forget(&self) {
+        self.compared.lock().await.clear();
+        self.lab.forget_own_runs(None);
+    }
+
+    /// How tests do for the user. One that the control could not run has no verdict.
+    pub async fn verdicts(&self, suite: &Suite, tests: &[TestId]) -> BTreeMap<TestId, Verdict> {
+        let mut known = self.for_user.lock().await;
+        let new: Vec<_> = tests.iter().filter(|id| !known.contains_key(id)).cloned().collect();
+        let report = self.run(suite, &new).await;
+        known.extend(new.into_iter().map(|id| (id.clone(), verdict_on(&id, &report))));
+        tests.iter().filter_map(|id| Some((id.clone(), known.get(id)?.clone()?))).collect()
+    }
+
+    /// Takes tests with their verdicts in the unpatched shadow.
+    pub async fn compare(&self, suite: &Suite, mut seen: Vec<(TestId, Verdict)>) -> Result<Comparison> {
+        seen.retain(|(_, it)| it.failure().is_some() || (!it.passed() && suite.framework.skips_at_run_time()));
+        let mut compared = self.compared.lock().await;
+        let new: BTreeMap<_, _> = seen.iter().filter(|(id, _)| !compared.contains_key(id)).cloned().collect();
+        compared.extend(new.keys().map(|id| (id.clone(), None)));
+        let Comparison { differences, unsteady } = self.find_differences(suite, new).await?;
+        compared.extend(differences.into_iter().map(|found| (found.test.clone(), Some(found))));
+        Ok(Comparison { differences: seen.iter().filter_map(|(id, _)| compared.get(id)?.clone()).collect(), unsteady })
+    }
+
+    async fn find_differences(&self, suite: &Suite, mut seen: BTreeMap<TestId, Verdict>) -> Result<Comparison> {
+        let (lab, saved) = (&*self.lab, self.lab.shadow().to_saved());
+        let ids = |tests: &BTreeMap<TestId, Verdict>| Vec::from_iter(tests.keys().cloned());
+        let for_user = self.verdicts(suite, &ids(&seen)).await;
+        let mut passing: BTreeMap<_, _> =
+            seen.extract_if(.., |id, _| for_user.get(id).is_some_and(Verdict::passed)).collect();
+        let mut comparison = Comparison::default();
+        for repeat in 0..REPEATS {
+            if passing.is_empty() {
+                break;
+            }
+            // The control has only the saved code, so an unsaved change may be all that differs.
+            let here = run_all(lab, suite, saved, &ids(&passing), None).await?;
+            let gone = passing.extract_if(.., |id, _| verdict_on(id, &here) == Some(Verdict::Passed)).map(|(id, _)| id);
+            comparison.unsteady.extend(gone.filter(|_| saved.is_empty() || repeat > 0));
+            let there = self.run(suite, &ids(&passing)).await;
+            let gone = passing.extract_if(.., |id, _| verdict_on(id, &there) != Some(Verdict::Passed));
+            comparison.unsteady.extend(gone.map(|(id, _)| id));
+        }
+
+        let denied = |verdict: &Verdict| self.denied_path(verdict.failure()?);
+        let unexplained: Vec<_> =
+            passing.iter().filter(|(_, it)| denied(it).is_none()).map(|(id, _)| id.clone()).collect();
+        let mut unconfined = RunReport::default();
+        if !unexplained.is_empty() && lab.stage.settings.sandbox {
+            let mut bench = lab.bench(saved).await?;
+            bench.allow_writes_anywhere();
+            unconfined = bench.trial(suite, &request_for(suite, &unexplained, None)).await.unwrap_or_default();
+        }
+        for (test, verdict) in passing {
+            let is_sandbox = verdict_on(&test, &unconfined) == Some(Verdict::Passed);
+            let cause =
+                denied(&verdict).map_or(if is_sandbox { Cause::Sandbox } else { Cause::Unknown }, Cause::Denied);
+            comparison.differences.push(Difference::new(test, true, cause, &verdict));
+        }
+        // The rest fail for the user too, but here they may not get as far as that failure.
+        for (test, verdict) in seen {
+            let Some(here) = verdict.failure() else { continue };
+            let there = for_user.get(&test).and_then(Verdict::failure);
+            let is_alike = there.is_none_or(|there| there.message == here.message);
+            let is_new = DENIED.is_match(&here.message) && there.is_some_and(|there| !DENIED.is_match(&there.message));
+            let cause = match denied(&verdict) {
+                Some(path) if DENIED.is_match(&here.message) || !is_alike => Cause::Denied(path),
+                None if is_new => Cause::Sandbox,
+                _ => continue,
+            };
+            comparison.differences.push(Difference::new(test, false, cause, &verdict));
+        }
+        Ok(comparison)
+    }
+
+    /// A control that cannot start shows nothing.
+    async fn run(&self, suite: &Suite, tests: &[TestId]) -> RunReport {
+        match tests.is_empty() {
+            true => RunReport::default(),
+            false => self.lab.control(suite, &request_for(suite, tests, None)).await.unwrap_or_default(),
+        }
+    }
+
+    /// A path that a failure complains of, which the user can write to and the sandbox forbids.
+    fn denied_path(&self, failure: &Failure) -> Option<PathBuf> {
+        static PATH: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r#"'(/[^']+)'|"(/[^"]+)"|(?:^|[\s(=])(/[^\s:,'"()]+)"#));
+        let lines = failure.message.lines().chain(failure.detail.lines()).filter(|line| DENIED.is_match(line));
+        let paths =
+            lines.flat_map(|line| PATH.captures_iter(line)).filter_map(|found| found.iter().skip(1).flatten().next());
+        let is_forbidden = |path: &Path| {
+            let existing = path.ancestors().find(|it| it.exists());
+            existing.is_some_and(|it| may_write(it) && self.lab.stage.forbids(it))
+        };
+        // A program that complains starts the line with its own path.
+        paths.map(|path| Path::new(path.as_str())).filter(|path| is_forbidden(path)).last().map(Path::to_owned)
+    }
+}
+
+/// A file that could not be loaded in one place counts as passing in the other if it loads there.
+fn verdict_on(id: &TestId, report: &RunReport) -> Option<Verdict> {
+    let is_loaded = |other: &TestId| !other.is_scope() && id.covers(other);
+    let is_unloaded = report.failures().any(|(other, _)| other.is_scope() && (id.covers(other) || other.covers(id)));
+    if id.is_scope() && !is_unloaded && !report.results.contains_key(id) && report.results.keys().any(is_loaded) {
+        return Some(Verdict::Passed);
+    }
+    report.answers_for(id).then(|| report.outcome(id))
+}
+
+impl Difference {
+    fn new(test: TestId, passes_for_user: bool, cause: Cause, verdict: &Verdict) -> Self {
+        let symptom = match verdict {
+            Verdict::Skipped(reason) => format!("skipped: {reason}"),
+            other => other.failure().map(|failure| failure.message.clone()).unwrap_or_default(),
+        };
+        Self { test, passes_for_user, cause, symptom: one_line(&symptom, 200) }
+    }
+
+    pub fn denied_path(&self) -> Option<&Path> {
+        if let Cause::Denied(path) = &self.cause { Some(path) } else { None }
+    }
+
+    /// What differs, and the remedy.
+    pub fn explanation(&self) -> String {
+        let Self { test, symptom, .. } = self;
+        let lead = match self.passes_for_user {
+            true => format!("{test} passes in your own folder, but not in testmend's copy"),
+            false => format!("{test} cannot be judged in testmend's copy"),
+        };
+        match &self.cause {
+            Cause::Denied(path) => format!(
+                "{lead}: the sandbox denies writing to {}. Add that path or its folder to `writable` in your config.toml; \
+                 if it is in the project, have the test reach it by a relative path.",
+                path.display()
+            ),
+            Cause::Sandbox => format!(
+                "{lead}: the sandbox stops something that it does ({symptom}). Add what it writes to `writable` in your \
+                 config.toml, or set `sandbox = false`."
+            ),
+            Cause::Unknown => format!(
+                "{lead} ({symptom}). The copy lies at another path, and links to your packages and large data; look for \
+                 where the test depends on that."
+            ),
+        }
+    }
+
+    /// The warning on a result that says nothing about these tests.
+    pub fn not_checked(differences: &[Self]) -> Option<String> {
+        let first = differences.first()?;
+        Some(format!("Not checked: {}. {}", list(differences.iter().map(|it| &it.test), 10), first.explanation()))
+    }
+}

@@ -1,0 +1,49 @@
+// The `node` on PATH loads this first, in every process of a script. It knows a runner by the code that is loaded,
+// so nothing has to be guessed from the script's text.
+const { existsSync, realpathSync } = require("node:fs");
+const Module = require("node:module");
+const { join } = require("node:path");
+const { isMainThread } = require("node:worker_threads");
+
+if (isMainThread) prepare();
+
+function prepare() {
+  const { enterRunner, order, shim } = require("./events.cjs");
+  process.execArgv.splice(process.execArgv.indexOf(__filename) - 1, 2);
+  // The shim has switched off node's own `--test` and `--watch`, not knowing whether they are node's or a program's.
+  process.argv = process.argv.map((word) => word.replace(/^--no_(test|watch)$/, "--$1"));
+  if (process.execArgv.includes("--no_test")) return require("./node_test.cjs").run();
+
+  const program = existsSync(process.argv[1] ?? "") ? realpathSync(process.argv[1]) : "";
+  if (/\/(jest|jest-cli|_?mocha)\/bin\/[^/]+$|\/vitest\/vitest\.mjs$/.test(program)) process.argv.push(...order.arguments);
+  if (program.endsWith("/vitest/vitest.mjs")) {
+    enterRunner();
+    return void process.argv.push(...vitestFlags(order.trial));
+  }
+  if (/\/mocha\/bin\/[^/]+$/.test(program)) require("./mocha.cjs").stopWatching(program);
+  // A wrapper may start the runner without asking PATH. npm does ask, and finds its settings by this path.
+  if (!/\/np[mx]-cli\.js$/.test(program)) process.execPath = shim;
+
+  const load = Module.prototype.load;
+  Module.prototype.load = function (file) {
+    load.call(this, file);
+    if (file.endsWith("/jest-config/build/index.js")) require("./jest.cjs").hook(this.exports);
+    else if (/\/lib\/mocha\.c?js$/.test(file) && this.exports.prototype?.loadFiles) require("./mocha.cjs").hook(this.exports);
+  };
+}
+
+/** Vitest refuses most flags twice, so all else is set by the reporter. */
+function vitestFlags(trial) {
+  const has = (flag) => process.argv.some((word) => word.startsWith(flag));
+  const flags = [`--reporter=${join(__dirname, "vitest.mjs")}`];
+  if (!process.argv.includes("--run")) flags.push("--run");
+  if (!trial && !has("--reporter")) flags.push("--reporter=default");
+  if (!trial || has("--coverage") || has("--no-coverage")) return flags;
+  if (!trial.coverage || !canResolve("@vitest/coverage-v8")) return [...flags, "--coverage.enabled=false"];
+  const coverage = ["enabled=true", "provider=v8", "reportOnFailure", "reporter=none", `reportsDirectory=${trial.coverage}`];
+  return [...flags, ...coverage.map((setting) => `--coverage.${setting}`)];
+}
+
+function canResolve(name) {
+  return Module._nodeModulePaths(process.cwd()).some((folder) => existsSync(join(folder, name)));
+}
