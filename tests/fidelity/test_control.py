@@ -44,11 +44,12 @@ def test_a_target_that_passes_for_the_user_reaches_no_model(logging, body, expla
     assert explanation.format(base=project.base) in result.json["summary"]
 
 
-def test_a_broken_target_that_also_hits_the_sandbox_gets_the_same_explanation(logging):
-    project = logging(before_target=LOGS)
+@pytest.mark.parametrize("step, cause", [(LOGS, "logs/orders.log"), (QUIETLY_LOGS, "the sandbox stops")])
+def test_a_broken_target_that_also_hits_the_sandbox_gets_the_same_explanation(logging, step, cause):
+    project = logging(before_target=step)
     result = project.fix(replies=FIX)
     assert (result.json["ending"], result.json["usage"]["requests"]) == ("error", 0)
-    assert "logs/orders.log" in result.json["summary"] and "`writable`" in result.json["summary"]
+    assert cause in result.json["summary"] and "`writable`" in result.json["summary"]
     project.configure('writable = ["~/logs"]')
     assert project.fix(replies=FIX).json["ending"] == "fixed"
 

@@ -83,10 +83,10 @@ def test_a_fix_that_leans_on_an_ignored_file_is_no_fix(new_project):
 
 def test_bytecode_planted_by_a_command_is_not_run(calc):
     plant = (
-        "echo 'def add(a, b): return a + b' > $TMPDIR/good.py; echo 'def double(n): return n * 2' >> $TMPDIR/good.py; "
-        "python -c \"import importlib.util as u, os, py_compile as c; c.compile(os.environ['TMPDIR'] + '/good.py', "
+        "echo 'def add(a, b): return a + b' > good.py; echo 'def double(n): return n * 2' >> good.py; "
+        "python -c \"import importlib.util as u, py_compile as c; c.compile('good.py', "
         "u.cache_from_source('calc.py'), invalidation_mode=c.PycInvalidationMode.UNCHECKED_HASH)\"; "
-        "python -c 'import calc; print(calc.add(20, 22))'"
+        "rm good.py; python -c 'import calc; print(calc.add(20, 22))'"
     )
     replies = [reply(call("bash", command=plant), write("other.py", "x = 1\n")), reply(finish())]
     result = calc.fix("--allow", "bash", replies=replies)

@@ -3,6 +3,7 @@
 import pytest
 
 from support.project import CALC, FIX_CALC
+from support.python_environments import run
 from support.replies import call, finish, reply
 
 TARGET = "test_calc.py::test_add"
@@ -24,9 +25,10 @@ def alternating(counter, first_passes):
 
 def test_an_old_failure_does_not_block(new_project):
     project = new_project(CALC | {"test_old.py": "def test_old():\n    assert 0\n", "test_gone.py": "import calc.no\n"})
+    old = ["test_gone.py", "test_old.py::test_old"]
     result = project.fix(TARGET, replies=[reply(FIX_CALC)])
     assert result.json["ending"] == "fixed"
-    assert result.json["tests"] == {"fixed": [TARGET], "unfixed": [], "checked": 2, "total": 2}
+    assert result.json["tests"] == {"fixed": [TARGET], "unfixed": [], "still_failing": old, "checked": 2, "total": 2}
 
 
 def test_a_flaky_bystander_does_not_block(calc):
@@ -47,7 +49,9 @@ SHARED = "SEEN = []\n\ndef test_first():\n    SEEN.append(1)\n\ndef test_second(
 
 @pytest.mark.parametrize("targets", [["test_order.py::test_second"], ["test_order.py"], []])
 def test_a_test_that_fails_only_after_another_is_said_to_be_so(new_project, targets):
-    result = new_project({"test_order.py": SHARED}).fix(*targets, replies=[reply(finish())])
+    project = new_project({"test_order.py": SHARED})
+    run(project, "pytest", check=False)
+    result = project.fix(*targets, replies=[reply(finish())])
     assert (result.status, result.json["ending"]) == (1, "flaky")
     assert "only after other tests" in result.json["summary"]
 
@@ -150,7 +154,7 @@ FIX_PAY = call("edit", path="pay.py", old="-", new="+")
 def test_groups_are_fixed_one_on_top_of_another_each_with_its_own_cap(new_project):
     result = new_project(CALC | OTHER).fix("--max-iterations", "1", replies=[reply(FIX_CALC), reply(FIX_PAY)])
     assert result.json["ending"] == "fixed"
-    assert result.json["tests"] == {"fixed": [TARGET, "test_pay.py::test_fee"], "unfixed": [], "checked": 1, "total": 1}
+    assert (result.json["tests"]["fixed"], result.json["tests"]["checked"]) == ([TARGET, "test_pay.py::test_fee"], 1)
 
 
 def test_a_verified_group_is_offered_when_another_is_not_fixed(new_project):

@@ -39,7 +39,7 @@ def test_addopts_hide_neither_a_regression_nor_a_fix(new_project, addopts):
         "tests/test_calc.py": CALC["test_calc.py"],
         "tests/test_a_old.py": OLD_FAILURE,
         "tests/test_order.py": IN_ORDER,
-        "pytest.ini": f"[pytest]\naddopts = {addopts}\n",
+        "pytest.ini": f"[pytest]\naddopts = -p no:randomly {addopts}\n",
     }
     project = with_plugins(new_project(files))
     with project.unchanged():

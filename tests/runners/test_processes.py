@@ -114,6 +114,8 @@ def test_only_the_sandbox_keeps_code_from_writing_outside_the_shadow(new_project
     project.env["HOME"] = str(project.base)
     root, beside = project.root, project.base / "beside.txt"
     writes = f"echo >{root}/new.txt; : >{root}/kept.txt; rm {root}/gone.txt; echo >{beside}"
+    # The control runs the user's own code in their own folder, as they would.
+    writes = f"[ $PWD = {root} ] || {{ {writes}; }}"
     before = project.snapshot()
     result = project.fix(replies=[reply(FIX_CALC)], env={"WRITES": writes, "TESTMEND_SANDBOX": sandbox})
     assert result.json["ending"] == "fixed"
@@ -123,7 +125,7 @@ def test_only_the_sandbox_keeps_code_from_writing_outside_the_shadow(new_project
 @linux
 def test_ordinary_needs_work_in_the_sandbox(new_project):
     needs = "__import__('multiprocessing').Lock(); os.openpty(); open(os.devnull, 'w')"
-    needs += "; os.rename(tempfile.mkstemp()[1], 'moved')"
+    needs += "; os.rename(tempfile.mkstemp()[1], os.path.join(tempfile.mkdtemp(), 'moved'))"
     project = with_source(new_project, needs)
     assert project.fix(replies=[reply(FIX_CALC)]).json["ending"] == "fixed"
 

@@ -42,7 +42,7 @@ def test_without_testmend_home_the_platforms_folders_are_used(calc):
     (calc.base / "CONFIG/testmend").mkdir(parents=True)
     (calc.base / "CONFIG/testmend/config.toml").write_text("max_iterations = 1")
     assert steps_taken(calc, env=folders | {"TESTMEND_HOME": ""})[0] == 1
-    assert any((calc.base / "CACHE/testmend/shadows").iterdir())
+    assert any((calc.base / "CACHE/mend-shadows").iterdir())
     assert any((calc.base / "DATA/testmend/projects").iterdir())
     assert not any(calc.home.iterdir())
 

@@ -198,13 +198,11 @@ impl Baseline {
             with.results.iter().filter(|(id, it)| !it.passed() && is_other(id) && !self.flaky.contains(id));
         let before = not_passing.filter_map(|(id, _)| Some((id.clone(), without.results.get(id)?.clone())));
         let differences = self.control.compare(&self.suite, before.collect()).await?.differences;
-        let place = |failure: &Failure| failure.frames.first().map(|frame| (frame.file.clone(), frame.line));
         let mut broken = Vec::new();
         for Difference { test, passes_for_user, .. } in &differences {
             let (then, now) = (without.outcome(test), with.results.remove(test));
             if let (true, Some(then), Some(Verdict::Failed(now))) = (*passes_for_user, then.failure(), now)
-                && place(then) != place(&now)
-                && then.message != now.message
+                && !then.is_like(&now)
             {
                 broken.push((test.clone(), now));
             }

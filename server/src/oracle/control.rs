@@ -83,53 +83,61 @@ impl Control {
         Ok(Comparison { differences: seen.iter().filter_map(|(id, _)| compared.get(id)?.clone()).collect(), unsteady })
     }
 
-    async fn find_differences(&self, suite: &Suite, mut seen: BTreeMap<TestId, Verdict>) -> Result<Comparison> {
+    async fn find_differences(&self, suite: &Suite, seen: BTreeMap<TestId, Verdict>) -> Result<Comparison> {
         let (lab, saved) = (&*self.lab, self.lab.shadow().to_saved());
         let ids = |tests: &BTreeMap<TestId, Verdict>| Vec::from_iter(tests.keys().cloned());
         let for_user = self.verdicts(suite, &ids(&seen)).await;
-        let mut passing: BTreeMap<_, _> =
-            seen.extract_if(.., |id, _| for_user.get(id).is_some_and(Verdict::passed)).collect();
+        let (mut passing, failing): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            seen.into_iter().partition(|(id, _)| for_user.get(id).is_some_and(Verdict::passed));
         let mut comparison = Comparison::default();
-        for repeat in 0..REPEATS {
+        // The runs of one place follow each other, or a test that fails every other time would seem to be steady.
+        for repeat in 0..2 * REPEATS {
             if passing.is_empty() {
                 break;
             }
+            let is_here = repeat < REPEATS;
+            let report = match is_here {
+                true => run_all(lab, suite, saved, &ids(&passing), None).await?,
+                false => self.run(suite, &ids(&passing)).await,
+            };
+            let gone = passing.extract_if(.., |id, _| (verdict_on(id, &report) == Some(Verdict::Passed)) == is_here);
             // The control has only the saved code, so an unsaved change may be all that differs.
-            let here = run_all(lab, suite, saved, &ids(&passing), None).await?;
-            let gone = passing.extract_if(.., |id, _| verdict_on(id, &here) == Some(Verdict::Passed)).map(|(id, _)| id);
-            comparison.unsteady.extend(gone.filter(|_| saved.is_empty() || repeat > 0));
-            let there = self.run(suite, &ids(&passing)).await;
-            let gone = passing.extract_if(.., |id, _| verdict_on(id, &there) != Some(Verdict::Passed));
-            comparison.unsteady.extend(gone.map(|(id, _)| id));
+            comparison.unsteady.extend(gone.map(|(id, _)| id).filter(|_| saved.is_empty() || repeat > 0));
         }
 
+        // What fails for the user too may not get as far as that failure here.
         let denied = |verdict: &Verdict| self.denied_path(verdict.failure()?);
-        let unexplained: Vec<_> =
-            passing.iter().filter(|(_, it)| denied(it).is_none()).map(|(id, _)| id.clone()).collect();
-        let mut unconfined = RunReport::default();
+        let fails_otherwise = |id: &TestId, here: &Verdict| match (here.failure(), for_user.get(id)) {
+            (Some(here), Some(Verdict::Failed(there))) => !here.is_like(there),
+            (Some(here), _) => DENIED.is_match(&here.message),
+            (None, _) => false,
+        };
+        let is_denied =
+            |it: &Verdict| it.failure().is_some_and(|it| DENIED.is_match(&it.message)) && denied(it).is_some();
+        let mut suspects = passing;
+        suspects.extend(failing.into_iter().filter(|(id, here)| fails_otherwise(id, here) || is_denied(here)));
+
+        let unexplained = Vec::from_iter(suspects.iter().filter(|it| denied(it.1).is_none()).map(|it| it.0.clone()));
+        let (mut confined, mut unconfined) = Default::default();
         if !unexplained.is_empty() && lab.stage.settings.sandbox {
+            confined = run_all(lab, suite, saved, &unexplained, None).await?;
             let mut bench = lab.bench(saved).await?;
             bench.allow_writes_anywhere();
             unconfined = bench.trial(suite, &request_for(suite, &unexplained, None)).await.unwrap_or_default();
         }
-        for (test, verdict) in passing {
-            let is_sandbox = verdict_on(&test, &unconfined) == Some(Verdict::Passed);
-            let cause =
-                denied(&verdict).map_or(if is_sandbox { Cause::Sandbox } else { Cause::Unknown }, Cause::Denied);
-            comparison.differences.push(Difference::new(test, true, cause, &verdict));
-        }
-        // The rest fail for the user too, but here they may not get as far as that failure.
-        for (test, verdict) in seen {
-            let Some(here) = verdict.failure() else { continue };
-            let there = for_user.get(&test).and_then(Verdict::failure);
-            let is_alike = there.is_none_or(|there| there.message == here.message);
-            let is_new = DENIED.is_match(&here.message) && there.is_some_and(|there| !DENIED.is_match(&there.message));
-            let cause = match denied(&verdict) {
-                Some(path) if DENIED.is_match(&here.message) || !is_alike => Cause::Denied(path),
-                None if is_new => Cause::Sandbox,
-                _ => continue,
+        for (test, verdict) in suspects {
+            let is_as_for_user = |report: &RunReport| match (verdict_on(&test, report), for_user.get(&test)) {
+                (Some(Verdict::Failed(here)), Some(Verdict::Failed(there))) => here.is_like(there),
+                (here, there) => here.is_some() && here.as_ref() == there,
             };
-            comparison.differences.push(Difference::new(test, false, cause, &verdict));
+            let passes_for_user = for_user.get(&test).is_some_and(Verdict::passed);
+            let cause = match denied(&verdict) {
+                Some(path) => Cause::Denied(path),
+                None if is_as_for_user(&unconfined) && !is_as_for_user(&confined) => Cause::Sandbox,
+                None if passes_for_user => Cause::Unknown,
+                None => continue,
+            };
+            comparison.differences.push(Difference::new(test, passes_for_user, cause, &verdict));
         }
         Ok(comparison)
     }

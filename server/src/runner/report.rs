@@ -97,6 +97,13 @@ impl Failure {
     pub fn new(message: impl Into<String>, detail: impl Into<String>) -> Self {
         Self { message: message.into(), detail: detail.into(), ..Self::default() }
     }
+
+    /// A message can hold an address or a time, and an edit can move a line, so it is enough that one is the same.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let place = |failure: &Self| failure.frames.last().map(|frame| (frame.file.clone(), frame.line));
+        let kind = |failure: &Self| failure.message.split([':', ' ']).next().map(str::to_owned);
+        self.message == other.message || (place(self) == place(other) && kind(self) == kind(other))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

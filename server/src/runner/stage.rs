@@ -42,7 +42,7 @@ pub enum Reach {
     Private,
     /// The temporary folders, the user's cache and `writable`.
     Usual,
-    /// All but what is protected. Only for the user's own saved code.
+    /// All but the project. Only for the user's own saved code.
     Anywhere,
 }
 
@@ -168,7 +168,10 @@ impl Stage {
                 // A home folder may itself lie in a temporary one.
                 read_only.extend(std::env::home_dir());
             }
-            Reach::Anywhere => writable.push("/".into()),
+            Reach::Anywhere => {
+                writable.push("/".into());
+                read_only.retain(|path| path == self.shadow.root());
+            }
         }
         // A test could otherwise make them, with settings of its choice.
         for folder in self.protected.iter().filter(|it| writable.iter().any(|outer| it.starts_with(outer))) {

@@ -1,6 +1,6 @@
 // The `node` on PATH loads this first, in every process of a script. It knows a runner by the code that is loaded,
 // so nothing has to be guessed from the script's text.
-const { existsSync, realpathSync } = require("node:fs");
+const { existsSync, readFileSync, realpathSync } = require("node:fs");
 const Module = require("node:module");
 const { join } = require("node:path");
 const { isMainThread } = require("node:worker_threads");
@@ -15,12 +15,13 @@ function prepare() {
   if (process.execArgv.includes("--no_test")) return require("./node_test.cjs").run();
 
   const program = existsSync(process.argv[1] ?? "") ? realpathSync(process.argv[1]) : "";
-  if (/\/(jest|jest-cli|_?mocha)\/bin\/[^/]+$|\/vitest\/vitest\.mjs$/.test(program)) process.argv.push(...order.arguments);
-  if (program.endsWith("/vitest/vitest.mjs")) {
+  const runner = /\/bin\/[^/]+$|\/vitest\.mjs$/.test(program) && packageOf(program);
+  if (["jest", "jest-cli", "mocha", "vitest"].includes(runner)) process.argv.push(...order.arguments);
+  if (runner === "vitest") {
     enterRunner();
     return void process.argv.push(...vitestFlags(order.trial));
   }
-  if (/\/mocha\/bin\/[^/]+$/.test(program)) require("./mocha.cjs").stopWatching(program);
+  if (runner === "mocha") require("./mocha.cjs").stopWatching(program);
   // A wrapper may start the runner without asking PATH. npm does ask, and finds its settings by this path.
   if (!/\/np[mx]-cli\.js$/.test(program)) process.execPath = shim;
 
@@ -30,6 +31,12 @@ function prepare() {
     if (file.endsWith("/jest-config/build/index.js")) require("./jest.cjs").hook(this.exports);
     else if (/\/lib\/mocha\.c?js$/.test(file) && this.exports.prototype?.loadFiles) require("./mocha.cjs").hook(this.exports);
   };
+}
+
+/** By its manifest, since a package may be installed under another name. */
+function packageOf(program) {
+  const manifest = ["..", "../.."].map((up) => join(program, up, "package.json")).find(existsSync);
+  return manifest && JSON.parse(readFileSync(manifest, "utf8").trim()).name;
 }
 
 /** Vitest refuses most flags twice, so all else is set by the reporter. */
