@@ -148,3 +148,14 @@ def test_the_start_folder_is_importable_only_where_plain_pytest_cannot_collect(n
     project = new_project({"calc.py": CALC["calc.py"], "tests/test_calc.py": CALC["test_calc.py"]})
     result = project.fix(replies=FIX)
     assert (result.json["ending"], result.json["command"]) == ("fixed", "python -m pytest")
+
+
+def test_a_tool_can_write_inside_its_own_package_which_stays_as_it_was(new_project):
+    if subprocess.run("unshare --map-root-user --mount true", shell=True).returncode:
+        pytest.skip("this system allows no mount namespace")
+    project = open_sample(new_project, NODE_TEST)
+    tool = 'require("fs").writeFileSync(__dirname + "/state", "new");'
+    project.write({"node_modules/tool/index.js": tool, "node_modules/tool/state": "old"})
+    project.write({"package.json": '{"type": "module", "scripts": {"test": "node node_modules/tool && node --test"}}'})
+    with project.unchanged():
+        assert is_cleanly_fixed(project.fix(replies=[reply(NODE_TEST.edit())]))

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::capture::{Capture, Lines};
-use super::{Child, Exit, Finished, Sandbox, system};
+use super::{Child, Exit, Finished, Layer, Sandbox, system};
 
 const DEFAULT_OUTPUT_LIMIT: usize = 256 << 10;
 /// A process outside the tree, such as a build daemon, can have been handed our pipes and never close them.
@@ -131,6 +131,14 @@ impl Command {
     pub fn also_writable(mut self, path: impl AsRef<Path>) -> Self {
         if let Some(sandbox) = &mut self.sandbox {
             sandbox.writable.push(path.as_ref().into());
+        }
+        self
+    }
+
+    /// Lets a confined process write in these folders without changing them.
+    pub fn with_layers(mut self, layers: &[Layer]) -> Self {
+        if let Some(sandbox) = &mut self.sandbox {
+            sandbox.layers.extend_from_slice(layers);
         }
         self
     }

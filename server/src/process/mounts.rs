@@ -67,6 +67,10 @@ impl Mounts {
         })
     }
 
+    pub fn layers(&self) -> impl Iterator<Item = &CString> {
+        self.steps.iter().filter(|(_, step)| matches!(step, Step::Overlay { .. })).map(|(folder, _)| folder)
+    }
+
     #[cfg(not(target_os = "linux"))]
     pub unsafe fn enter(&self) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())

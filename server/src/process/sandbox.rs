@@ -18,7 +18,7 @@ use crate::workspace::follow_links;
 pub struct Sandbox {
     pub writable: Vec<PathBuf>,
     pub read_only: Vec<PathBuf>,
-    pub layer: Option<Layer>,
+    pub layers: Vec<Layer>,
 }
 
 /// Lets a process write in `folder`, while the changes really go to `store`.
@@ -32,8 +32,7 @@ impl Layer {
     /// None where the system cannot do it.
     pub fn new(folder: &Path, store: &Path) -> Option<Self> {
         let layer = Self { folder: folder.to_owned(), store: store.to_owned() };
-        mounts::PARTS_OF_A_LAYER.iter().try_for_each(|part| std::fs::create_dir_all(store.join(part))).ok()?;
-        mounts::work(&[layer.mount()]).then_some(layer)
+        mounts::work(&[layer.mount().ok()?]).then_some(layer)
     }
 
     /// Holds the files that were written, each at its path from `folder`.
@@ -41,8 +40,10 @@ impl Layer {
         self.store.join(mounts::PARTS_OF_A_LAYER[0])
     }
 
-    fn mount(&self) -> Mount {
-        Mount::Layer { folder: self.folder.clone(), store: self.store.clone() }
+    /// The store may have been emptied since the last time.
+    fn mount(&self) -> std::io::Result<Mount> {
+        mounts::PARTS_OF_A_LAYER.iter().try_for_each(|part| std::fs::create_dir_all(self.store.join(part)))?;
+        Ok(Mount::Layer { folder: self.folder.clone(), store: self.store.clone() })
     }
 }
 
@@ -71,7 +72,9 @@ impl Sandbox {
             let allowed: Vec<_> = writable().flat_map(|path| around_read_only(path, &rules)).collect();
             return Ok(Prepared { mounts: None, rules: system::write_rules(&allowed)? });
         }
-        needed.extend(self.layer.iter().map(Layer::mount));
+        for layer in &self.layers {
+            needed.push(layer.mount()?);
+        }
         let is_open = writable().any(|path| path.parent().is_none());
         Ok(Prepared {
             mounts: (!needed.is_empty()).then(|| Mounts::new(&needed, folder)).transpose()?,

@@ -82,10 +82,12 @@ pub fn spawn_guarded(
                     if merged_output {
                         libc::dup2(1, 2);
                     }
+                    let rules = sandbox.rules.as_ref().map(AsRawFd::as_raw_fd);
                     if let Some(mounts) = &sandbox.mounts {
                         mounts.enter()?;
+                        rules.inspect(|rules| mounts.layers().for_each(|folder| platform::allow(*rules, folder)));
                     }
-                    platform::enter(sandbox.rules.as_ref().map(AsRawFd::as_raw_fd))
+                    platform::enter(rules)
                 }
                 program => guard(program, theirs.as_raw_fd()),
             }
@@ -178,6 +180,21 @@ mod platform {
             rules.add_rules(path_beneath_rules(writable, write))
         };
         Ok(build().context("could not set up the sandbox; `sandbox = false` runs tests without it")?.into())
+    }
+
+    /// Adds a folder that has only just been mounted. A fresh fork may not allocate, as the library would.
+    pub unsafe fn allow(rules: RawFd, folder: &std::ffi::CStr) {
+        #[repr(C, packed)]
+        struct PathBeneath(u64, RawFd);
+        const PATH_BENEATH: usize = 1;
+        // SAFETY: both pointers outlive their calls. A kernel refuses the rights that it does not know.
+        unsafe {
+            let folder = libc::open(folder.as_ptr(), libc::O_PATH | libc::O_CLOEXEC);
+            for version in [ABI::V2, ABI::V3] {
+                let rule = PathBeneath(AccessFs::from_write(version).bits(), folder);
+                libc::syscall(libc::SYS_landlock_add_rule, rules, PATH_BENEATH, &raw const rule, 0usize);
+            }
+        }
     }
 
     /// Runs in the program's process, just before it is executed.
@@ -303,6 +320,8 @@ mod platform {
     pub fn write_rules(_writable: &[PathBuf]) -> anyhow::Result<Option<OwnedFd>> {
         Ok(None)
     }
+
+    pub unsafe fn allow(_rules: RawFd, _folder: &std::ffi::CStr) {}
 
     pub unsafe fn enter(_sandbox: Option<RawFd>) -> std::io::Result<()> {
         Ok(())

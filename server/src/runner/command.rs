@@ -17,7 +17,7 @@ use super::{Discovered, End, FRAMEWORKS, Framework, Request, Role, RunReport, Ru
 use super::{OwnCommand, OwnRun, junit, node};
 use crate::config::Settings;
 use crate::display::{clip, one_line, pattern};
-use crate::process::{Command, Exit, Finished};
+use crate::process::{Command, Exit, Finished, Layer};
 use crate::syntax::Language;
 use crate::workspace::RelPath;
 
@@ -94,7 +94,8 @@ impl Framework for TestCommand {
                 environments.extend(framework.start(stage.clone(), &home).await);
             }
         }
-        Ok(Box::new(Script { stage, home: home.clone(), script, environments, has_reported: AtomicBool::new(false) }))
+        let (layers, has_reported) = (node::package_layers(&stage), AtomicBool::new(false));
+        Ok(Box::new(Script { stage, home: home.clone(), script, environments, layers, has_reported }))
     }
 }
 
@@ -107,6 +108,7 @@ struct Script {
     home: RelPath,
     script: String,
     environments: Vec<Box<dyn Runner>>,
+    layers: Vec<Layer>,
     /// Once the command has written a report, its exit status alone never passes again.
     has_reported: AtomicBool,
 }
@@ -150,7 +152,7 @@ impl Runner for Script {
     }
 
     fn equip(&self, command: Command) -> Command {
-        let command = command.prepend_path(self.stage.tree().join("node_modules/.bin"));
+        let command = command.prepend_path(self.stage.tree().join("node_modules/.bin")).with_layers(&self.layers);
         self.environments.iter().fold(command, |command, runner| runner.equip(command))
     }
 

@@ -177,8 +177,8 @@ impl Stage {
         for folder in self.protected.iter().filter(|it| writable.iter().any(|outer| it.starts_with(outer))) {
             _ = std::fs::create_dir_all(folder);
         }
-        let layer = if let Place::Project(layer) = &self.place { layer.clone() } else { None };
-        Sandbox { writable, read_only, layer }
+        let layers = if let Place::Project(layer) = &self.place { Vec::from_iter(layer.clone()) } else { Vec::new() };
+        Sandbox { writable, read_only, layers }
     }
 
     fn prepare(&self, command: Command, folder: &RelPath) -> Command {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::Node;
+use super::farm::package_layers;
 use super::hooks::{EVENTS, Order};
 use super::project::{self, has_test_script, manifest, starts_a_runner, test_scripts};
 use super::steps::{SHELL_VARIABLES, Shell};
-use crate::process::{Command, find_program};
+use crate::process::{Command, Layer, find_program};
 use crate::runner::own::quote;
 use crate::runner::reading::read;
 use crate::runner::{Framework, OwnCommand, Stage};
@@ -24,6 +25,7 @@ pub struct Commands {
     runner: Node,
     pub node: PathBuf,
     manager: &'static str,
+    layers: Vec<Layer>,
 }
 
 impl Commands {
@@ -38,7 +40,7 @@ impl Commands {
             by_name.or(LOCK_FILES.iter().find(|(file, _)| folder.join(file).exists())).map(|(_, manager)| *manager)
         });
         let manager = manager.filter(|manager| find_program(manager).is_some()).unwrap_or("npm");
-        Ok(Self { stage, home, runner, node, manager })
+        Ok(Self { layers: package_layers(&stage), stage, home, runner, node, manager })
     }
 
     /// In the order in which a user would try them. There is at least one.
@@ -127,6 +129,7 @@ impl Commands {
             command.var("npm_config_cache").map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(".npm")));
         let command =
             cache.into_iter().filter(|cache| !self.stage.protects(cache)).fold(command, Command::also_writable);
+        let command = command.with_layers(&self.layers);
         folders.iter().rev().fold(command, |command, folder| command.prepend_path(folder.join("node_modules/.bin")))
     }
 

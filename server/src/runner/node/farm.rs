@@ -12,13 +12,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::project::manifest;
+use crate::process::Layer;
 use crate::runner::Stage;
 use crate::runner::reading::read;
-use crate::workspace::{Shadow, blocking, link, remove};
+use crate::workspace::{RelPath, Shadow, blocking, follow_links, link, remove};
 
 const FOLDER: &str = "node_modules";
 /// Tools write these, so the shadow gets its own.
 const CACHES: [&str; 4] = [".vite", ".vite-temp", ".vitest", ".cache"];
+/// Each is mounted for every process. The outermost folders hold nearly all packages.
+const MOST_LAYERS: usize = 8;
 
 pub async fn link_packages(stage: &Arc<Stage>) -> Result<()> {
     if stage.is_control() {
@@ -32,6 +35,18 @@ pub async fn link_packages(stage: &Arc<Stage>) -> Result<()> {
         folders.try_for_each(|folder| farm.mirror(&folder.under(shadow.root()), &folder.under(shadow.tree())))
     });
     linked.await?.context("cannot link node_modules into the shadow")
+}
+
+/// Some tools write inside their own package, which the links lead to. That lasts until the shadow is put back.
+pub fn package_layers(stage: &Stage) -> Vec<Layer> {
+    let shadow = &stage.shadow;
+    let mut folders: Vec<_> = shadow.left_out().into_iter().filter(|folder| folder.name() == FOLDER).collect();
+    folders.sort_by_key(|folder| folder.ancestors().count());
+    let layer = |(number, folder): (usize, &RelPath)| {
+        Layer::new(&follow_links(&folder.under(shadow.root())), &shadow.tmp().join(format!("packages-{number}")))
+    };
+    let most = if stage.is_control() || !stage.settings.sandbox { 0 } else { MOST_LAYERS };
+    folders.iter().take(most).enumerate().map_while(layer).collect()
 }
 
 struct Farm<'a> {

@@ -18,7 +18,7 @@ use async_trait::async_trait;
 use regex::Regex;
 use tree_sitter::Tree;
 
-pub use self::farm::link_packages;
+pub use self::farm::{link_packages, package_layers};
 pub use self::hooks::without_watching;
 pub use self::project::{entry_folders, imports_build};
 use super::{Discovered, Framework, Role, Runner, Stage};

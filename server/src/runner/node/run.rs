@@ -180,7 +180,8 @@ impl NodeTest {
         let (tree, named) = (self.stage.tree(), self.named(wanted));
         let runner_of = |named: &Named| project::runner_of(tree, &named.id.file).unwrap_or(self.runner);
         let patterns: BTreeSet<_> = named.iter().flat_map(|named| named.patterns(runner_of(named))).collect();
-        let names = Some(format!("^(?:{})$", Vec::from_iter(patterns).join("|")))
+        // Early versions of Vitest start a name with that of the nameless suite around it.
+        let names = Some(format!("^ ?(?:{})$", Vec::from_iter(patterns).join("|")))
             .filter(|names| named.len() == wanted.len() && names.len() < PATTERN_LIMIT);
         let coverage = wants_coverage(request).then(|| self.stage.shadow.tmp().join("coverage"));
         let paths = wanted.iter().map(|id| id.file.under(tree)).collect();
