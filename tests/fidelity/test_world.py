@@ -87,7 +87,7 @@ def test_temporary_folders_sockets_and_the_cache_work_and_hide_no_regression(cal
             "cache": "(pathlib.Path.home() / '.cache/tool').mkdir(parents=True, exist_ok=True)",
         }
         project = calc_with(**{name: f"{step}; assert double(4) == 8" for name, step in steps.items()})
-        sloppy, undo = (call("edit", path="calc.py", old=old, new=new) for old, new in ["23", "32"])
+        sloppy, undo = (call("edit", path="calc.py", old=old, new=new) for old, new in [("2", "3"), ("3", "2")])
         result = project.fix("test_add", replies=[reply(FIX_CALC, sloppy), reply(undo)])
     assert "3 other tests broke" in result.results[1]
     assert is_cleanly_fixed(result) and result.json["tests"]["checked"] == 3

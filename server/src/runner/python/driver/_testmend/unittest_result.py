@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import unittest
-from typing import Any
+from typing import Any, Iterator
 
 from . import failure
 from .request import TestId

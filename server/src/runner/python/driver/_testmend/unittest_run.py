@@ -107,7 +107,7 @@ class Hooks:
             self._session.finish_loading()
 
     def _unvisited(self, pattern: str) -> list[str]:
-        """What the user asks for runs, even if the search passes it over. What is only guessed to be related does not."""
+        """What the user asks for runs, even if the search passes it over. A file that is only related does not."""
         session = self._session
         asked = [file for file, _ in session.needed() if not any(_holds(file, seen) for seen in self._visited)]
         return list(dict.fromkeys(file for path in asked for file in _test_files(session.tree.absolute(path), pattern)))
