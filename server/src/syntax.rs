@@ -1,8 +1,12 @@
 //! The languages that we parse, and ways to move through their trees that hold for all of them.
 
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use tree_sitter::{Node, Parser, Tree};
+
+use crate::display::pattern;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Language {
@@ -49,6 +53,23 @@ impl Language {
 /// The tree of a file, if its name shows a language that we know.
 pub fn parse(path: &str, source: &str) -> Option<Tree> {
     Language::of(path)?.parse(source)
+}
+
+pub fn parse_shell(source: &str) -> Option<Tree> {
+    let mut parser = Parser::new();
+    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
+    parser.parse(source, None)
+}
+
+/// The modules, folders and items that a line names, if it is an import or one line of a longer one.
+pub fn imported_names(line: &str) -> Vec<&str> {
+    static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r#"^\s*(import|from|(pub )?(use|mod)) |\b(require|import)\(|\bfrom ['"]|^\t(\w+ )?"[\w./-]+"$|^\s+\w+,$"#,
+        )
+    });
+    let names = line.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+    if IMPORT.is_match(line) { names.collect() } else { Vec::new() }
 }
 
 /// `node` and everything in it, in source order. It does not recurse, so deep nesting cannot overflow the stack.
@@ -107,6 +128,11 @@ pub fn is_function(node: Node<'_>) -> bool {
             | "arrow_function"
             | "func_literal"
     )
+}
+
+pub fn is_statement(node: Node<'_>) -> bool {
+    node.kind().ends_with("_statement")
+        || matches!(node.kind(), "lexical_declaration" | "let_declaration" | "short_var_declaration")
 }
 
 /// A number or a string.

@@ -1,5 +1,7 @@
 """What the scripted model does in both editors' tests, on fixtures/shop."""
 
+from pathlib import Path
+
 from support.project import Project
 from support.replies import Json, call, reply
 
@@ -29,3 +31,17 @@ def fixes(cause: str = CAUSE, new: str = FIX) -> Json:
 def last_run(project: Project) -> str:
     """All that the history holds of the latest run."""
     return project.run("show", project.run("runs", "--json").json[0]["run"], "--json").stdout
+
+
+def hold_the_proof(project: Project) -> Path:
+    """Adds a test that waits, once the bug is fixed, until the returned file exists."""
+    gate = project.base / "gate"
+    waits = f"""
+        import os, time
+
+        def test_waits():
+            while {FIX!r} in open({SOURCE!r}).read() and not os.path.exists({str(gate)!r}):
+                time.sleep(0.05)
+    """
+    project.write({"tests/test_waits.py": waits})
+    return gate

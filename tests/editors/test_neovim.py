@@ -86,6 +86,17 @@ def test_a_fix_in_a_closed_file_is_shown_at_the_test_and_saved(editor, shop):
     editor.see("[Turn 1]")
 
 
+def test_a_patch_is_shown_as_still_checking_until_its_proof_ends(latest, shop):
+    gate = story.hold_the_proof(shop)
+    latest.configure(model=shop.cassette(fixes()))
+    latest.open(TESTS, TEST_LINE)
+    latest.keys(":Testmend fix<CR>")
+    screen = latest.see("Still checking")
+    assert FIX in screen and "accept" not in screen
+    gate.touch()
+    assert "Still checking" not in latest.see("none broke")
+
+
 def test_discard_and_cancel_change_nothing(editor, shop):
     editor.configure(model=shop.cassette(asks(story.ALLOWED), fixes()))
     editor.open(TESTS, TEST_LINE)

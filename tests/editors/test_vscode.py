@@ -29,7 +29,7 @@ def vsix(tmp_path_factory):
 
 
 def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
-    original = shop.read(SOURCE)
+    original, gate = shop.read(SOURCE), story.hold_the_proof(shop)
     model = shop.cassette(asks(story.DENIED), asks(story.ALLOWED), fixes())
     with start_vscode(shop, vsix, {"testmend.server.path": str(BINARY), "testmend.model": model}) as editor:
         page = editor.page
@@ -60,8 +60,14 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
         editor.answer(story.ALLOWED, "Allow once")
         editor.click_line("Splits catalogue")
 
+        accept = editor.card().get_by_role("button", name="Accept")
+        for text in (FIX, "Still checking"):
+            expect(editor.card()).to_contain_text(text)
+        expect(accept).to_have_count(0)
+        gate.touch()
         for text in (BUG, FIX, CAUSE, "none broke"):
             expect(editor.card()).to_contain_text(text)
+        expect(accept).to_have_count(1)
         history = story.last_run(shop)
         assert story.ALLOWED_OUTPUT in history and story.DENIED_OUTPUT not in history
         # The card has not taken the keyboard.

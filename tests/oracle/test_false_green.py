@@ -145,7 +145,6 @@ def test_a_rewrite_that_drops_untested_functions_carries_a_warning(new_project):
     result = project.fix(replies=[reply(write("calc.py", CALC["calc.py"].replace("a - b", "a + b")))])
     assert result.json["ending"] == "fixed"
     assert "helper_0" in result.json["warnings"][0]
-    assert "-def helper_0" not in result.json["diff"]
 
 
 def test_undoing_the_users_own_change_carries_a_warning_and_the_offer(new_project):

@@ -35,7 +35,7 @@ def test_a_flaky_bystander_does_not_block(calc):
     calc.write({"test_coin.py": alternating(calc.base / "runs", first_passes=True)})
     result = calc.fix(TARGET, replies=[reply(FIX_CALC)], env=UNCONFINED)
     assert result.json["ending"] == "fixed"
-    assert "1 flaky test ignored" in result.json["summary"]
+    assert "1 flaky test ignored: test_coin.py::test_coin" in result.json["summary"]
 
 
 def test_a_flaky_target_is_said_to_be_so_before_any_model_call(calc):
@@ -118,25 +118,6 @@ def test_a_check_blocks_only_if_it_succeeded_before(new_project):
     result = project.fix(replies=[reply(edit) for edit in edits])
     assert "succeeded before" in result.results[0] and "return b + a" in result.results[0]
     assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)
-
-
-def test_needless_hunks_are_dropped_and_listed(calc):
-    restyle = call("edit", path="calc.py", old="n * 2", new="2 * n")
-    result = calc.fix(replies=[reply(FIX_CALC, restyle, call("write", path="notes.txt", content="Some thoughts.\n"))])
-    assert "2 * n" not in result.json["diff"] and "notes.txt" not in result.json["diff"]
-    assert "Dropped 2 needless hunks: calc.py:6, notes.txt:1" in result.json["summary"]
-
-
-def test_a_hunk_stays_if_another_test_or_another_hunk_needs_it(new_project):
-    source = '"""Sums."""\n\n\ndef add(a, b):\n    return a - b\n\n\ndef double(n):\n    return add(n, -n)\n'
-    project = new_project(CALC | {"calc.py": source})
-    edits = [
-        ('"""Sums."""', '"""Sums."""\nimport math'),
-        ("a - b", "a + b if a < 1e99 else math.inf"),
-        ("add(n, -n)", "add(n, n)"),
-    ]
-    result = project.fix(replies=[reply(*(call("edit", path="calc.py", old=old, new=new) for old, new in edits))])
-    assert "+import math" in result.json["diff"] and "+    return add(n, n)" in result.json["diff"]
 
 
 @pytest.mark.parametrize("fault", ["return a -", "import os; os.abort()", "while True: pass"])

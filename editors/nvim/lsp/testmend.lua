@@ -17,7 +17,12 @@ return {
   end,
   capabilities = {
     workspace = { workspaceEdit = { documentChanges = true } },
-    experimental = { testmendPreview = true, testmendStatus = true, testmendPermission = true },
+    experimental = {
+      testmendPreview = true,
+      testmendChecking = true,
+      testmendStatus = true,
+      testmendPermission = true,
+    },
   },
   -- Neovim flushes only one buffer's held-back changes before a request, and a run needs them all.
   flags = { debounce_text_changes = 0 },

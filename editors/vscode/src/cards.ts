@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import * as vscode from "vscode";
 import type { TextEdit } from "vscode-languageclient/node";
 import { openDocument, sameUri, shortName } from "./documents";
-import type { Fix, FixFile } from "./protocol";
+import type { Checking, Fix, FixFile } from "./protocol";
 import { fenced, lines, literal } from "./text";
 
 export interface Place {
@@ -37,7 +37,18 @@ function hunk(edit: TextEdit, old: string[]): string {
   return fenced([...removed, ...lines(edit.newText).map((line) => `+ ${line}`)].join("\n"), "diff");
 }
 
-function verdict(fix: Fix): string[] {
+export function isVerified(fix: Fix | Checking): fix is Fix {
+  return "proof" in fix;
+}
+
+function title(fix: Fix | Checking): string {
+  return isVerified(fix) ? "Verified fix" : "Still checking";
+}
+
+function verdict(fix: Fix | Checking): string[] {
+  if (!isVerified(fix)) {
+    return ["Not verified until the whole suite has run."];
+  }
   return [
     ...(fix.summary.trim() ? [`**${literal(fix.summary)}**`] : []),
     `✓ ${literal(fix.proof)}`,
@@ -45,13 +56,13 @@ function verdict(fix: Fix): string[] {
   ];
 }
 
-function inPlace(fix: Fix, file: FixFile): Card[] {
+function inPlace(fix: Fix | Checking, file: FixFile): Card[] {
   const old = linesNow(file.uri);
   return file.edits.map((edit, index) => ({
     key: `${file.uri}#${index}`,
     uri: file.uri,
     line: Math.max(removedLines(edit)[1] - 1, 0),
-    label: file.edits.length > 1 ? `Verified fix, part ${index + 1} of ${file.edits.length}` : "Verified fix",
+    label: file.edits.length > 1 ? `${title(fix)}, part ${index + 1} of ${file.edits.length}` : title(fix),
     markdown: [hunk(edit, old), ...(index === 0 ? verdict(fix) : [])].join("\n\n"),
   }));
 }
@@ -69,7 +80,7 @@ function quoted(file: FixFile): string[] {
 }
 
 /** A card at each hunk, and one at the test for the files that are out of sight. */
-export function cardsOf(fix: Fix, test: Place | undefined): Card[] {
+export function cardsOf(fix: Fix | Checking, test: Place | undefined): Card[] {
   const changed = fix.files.filter((file) => file.kind === "change");
   const cards = changed.flatMap((file) => inPlace(fix, file));
   const editors = vscode.window.visibleTextEditors;
@@ -79,7 +90,7 @@ export function cardsOf(fix: Fix, test: Place | undefined): Card[] {
   const unseen = fix.files.filter((file) => !inSight.includes(file));
   if (test && unseen.length > 0) {
     const markdown = [...unseen.flatMap(quoted), ...verdict(fix)].join("\n\n");
-    cards.push({ ...test, key: "test", label: "Verified fix", markdown });
+    cards.push({ ...test, key: "test", label: title(fix), markdown });
   }
   return cards;
 }

@@ -28,6 +28,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
 
   server.onClient((client) => {
     client.onNotification(protocol.preview, (fix) => previews.update(fix));
+    client.onNotification(protocol.checking, (patch) => previews.update(patch));
     client.onRequest(protocol.permission, (question) => permissions.ask(question));
     client.onNotification(protocol.status, (status) => {
       statusBar.update(status);

@@ -2,9 +2,9 @@
 // Nothing here moves the focus unless the user asked.
 
 import * as vscode from "vscode";
-import { type Card, cardsOf, type Place, removedLines } from "./cards";
+import { type Card, cardsOf, isVerified, type Place, removedLines } from "./cards";
 import { Scratch, sameUri, shortName } from "./documents";
-import type { Diff, Fix, Status } from "./protocol";
+import type { Checking, Diff, Fix, Status } from "./protocol";
 import { Indicator } from "./status";
 
 interface Drawn {
@@ -13,7 +13,7 @@ interface Drawn {
 }
 
 interface Pending {
-  fix: Fix;
+  fix: Fix | Checking;
   drawn: Map<string, Drawn>;
 }
 
@@ -46,7 +46,7 @@ export class Previews implements vscode.Disposable {
     }
   }
 
-  update(fix: Fix): void {
+  update(fix: Fix | Checking): void {
     if (fix.files.length === 0) {
       this.remove(fix.run);
     } else {
@@ -64,9 +64,9 @@ export class Previews implements vscode.Disposable {
   /** The run of a clicked card or of the open diff; else the one nearest to the cursor; else the latest. */
   runOf(clicked?: unknown): string | undefined {
     const editor = vscode.window.activeTextEditor;
-    let nearest = [...this.pending.keys()].at(-1);
+    let nearest = this.verified().at(-1)?.[0];
     let least = Infinity;
-    for (const [run, { drawn }] of this.pending) {
+    for (const [run, { drawn }] of this.verified()) {
       for (const { card, thread } of drawn.values()) {
         if (thread === clicked) {
           return run;
@@ -117,6 +117,10 @@ export class Previews implements vscode.Disposable {
     vscode.Disposable.from(this.comments, this.indicator, this.removed, ...this.listeners).dispose();
   }
 
+  private verified(): [string, Pending][] {
+    return [...this.pending].filter(([, { fix }]) => isVerified(fix));
+  }
+
   /** The test's place is kept: an undo can bring back a fix that typing has hidden. */
   private remove(run: string): void {
     this.pending.get(run)?.drawn.forEach(({ thread }) => thread.dispose());
@@ -148,6 +152,11 @@ export class Previews implements vscode.Disposable {
         }
       }
       cards.forEach((card) => drawn.set(card.key, this.drawCard(card, drawn.get(card.key))));
+      // The buttons are shown by this.
+      const kind = isVerified(fix) ? "verified" : "checking";
+      for (const { thread } of [...drawn.values()].filter(({ thread }) => thread.contextValue !== kind)) {
+        thread.contextValue = kind;
+      }
     }
     const files = [...this.pending.values()].flatMap(({ fix }) => fix.files);
     for (const editor of vscode.window.visibleTextEditors) {
@@ -156,8 +165,9 @@ export class Previews implements vscode.Disposable {
       const ranges = spans.map(([first, after]) => new vscode.Range(first, 0, after - 1, 0));
       editor.setDecorations(this.removed, ranges);
     }
-    this.indicator.item.text = `$(check) ${this.pending.size > 1 ? `${this.pending.size} fixes` : "Fix"} ready`;
-    this.indicator.set(this.pending.size > 0);
+    const ready = this.verified().length;
+    this.indicator.item.text = `$(check) ${ready > 1 ? `${ready} fixes` : "Fix"} ready`;
+    this.indicator.set(ready > 0);
   }
 
   /** This runs at every keystroke in a file of the fix, and a thread that is set anew flickers. */

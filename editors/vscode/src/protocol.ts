@@ -9,12 +9,16 @@ export interface FixFile {
   edits: TextEdit[];
 }
 
-export interface Fix {
+/** A patch whose proof is still running. */
+export interface Checking {
   run: string;
+  files: FixFile[];
+}
+
+export interface Fix extends Checking {
   summary: string;
   proof: string;
   warnings: string[];
-  files: FixFile[];
 }
 
 export interface TestResult {
@@ -66,9 +70,15 @@ export interface Argument {
   run?: string;
 }
 
-export const capabilities = { testmendPreview: true, testmendStatus: true, testmendPermission: true };
+export const capabilities = {
+  testmendPreview: true,
+  testmendChecking: true,
+  testmendStatus: true,
+  testmendPermission: true,
+};
 
 export const preview = new NotificationType<Fix>("testmend/preview");
+export const checking = new NotificationType<Checking>("testmend/checking");
 export const status = new NotificationType<Status>("testmend/status");
 export const trace = new NotificationType<{ text: string }>("testmend/trace");
 export const permission = new RequestType<Question, Answer | null, void>("testmend/permission");

@@ -1,17 +1,23 @@
 //! Puts the patch to the oracle, and words the answer for the model and for the user.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
+use std::time::Duration;
 
 use anyhow::Result;
+use tokio::sync::watch;
 
 use super::Event;
 use super::ledger::{Entry, Ledger};
 use super::tools::Context;
-use crate::display::{count, one_line};
+use crate::display::{count, number, one_line};
 use crate::evidence::progress;
-use crate::oracle::{Goal, Judgement, Objection, Oracle, Verified, undoes, warnings};
+use crate::oracle::{Checking, Goal, Judgement, Objection, Oracle, Testbed, Verified, undoes, warnings};
 use crate::runner::{Failure, TestId};
 use crate::workspace::Patch;
+
+/// A proof that takes longer shows its progress, and its patch.
+const LONG_PROOF: Duration = Duration::from_secs(2);
 
 pub enum Evaluation {
     Fixed,
@@ -54,14 +60,19 @@ impl<'a> Evaluator<'a> {
             None => {
                 let own = patch.since(context.base);
                 self.oracle.is_hopeful = context.work().found.iter().any(|found| found.edit == own);
-                self.oracle
-                    .judge(&patch, &context.gate.allowed_tests().await, &context.evidence.related(&patch))
-                    .await?
+                let (allowed, related) = (context.gate.allowed_tests().await, context.evidence.related(&patch));
+                let progress = show_progress(context, self.oracle.checking());
+                let judgement = tokio::select! {
+                    judgement = context.journal.uninterrupted(self.oracle.judge(&patch, &allowed, &related)) => judgement,
+                    never = progress => match never {},
+                };
+                context.task.checking.send_replace(Patch::default());
+                judgement?
             }
         };
         match judgement {
             Judgement::Fixed(verified) => {
-                let targets = context.targets.len();
+                let targets = verified.tests().len();
                 let summary =
                     format!("{} {}", count(targets, "target test"), if targets == 1 { "passes" } else { "pass" });
                 let detail = format!("Fixed: {}", verified.proof().sentence(targets));
@@ -99,7 +110,7 @@ impl<'a> Evaluator<'a> {
     async fn enter(&self, verified: Verified, proposed: &Patch, ledger: &mut Ledger) {
         let context = self.context;
         let own = verified.patch().since(context.base);
-        let mut warnings = warnings(&self.oracle, verified.patch(), proposed);
+        let mut warnings = warnings(&self.oracle, verified.patch());
 
         let mut edits = context.evidence.changes().iter().filter(|_| context.task.goal == Goal::FixCode);
         if let Some(place) = edits.find_map(|edit| undoes(&own, &edit.file, &edit.before, &edit.after)) {
@@ -119,8 +130,21 @@ impl<'a> Evaluator<'a> {
             }
         }
 
-        let (tests, cause, allowed) =
-            (context.targets.to_vec(), self.cause.clone(), context.gate.allowed_tests().await);
-        ledger.add(Entry { verified, tests, cause, warnings, allowed, by_search: !found.is_empty() });
+        let (suite, cause, allowed) = (context.suite.clone(), self.cause.clone(), context.gate.allowed_tests().await);
+        ledger.add(Entry { verified, suite, cause, warnings, allowed, by_search: !found.is_empty() });
+    }
+}
+
+async fn show_progress(context: &Context<'_>, checking: watch::Receiver<Option<Checking>>) -> Infallible {
+    loop {
+        tokio::time::sleep(LONG_PROOF / 4).await;
+        let Some(now) = checking.borrow().clone().filter(|it| it.started.elapsed() > LONG_PROOF) else { continue };
+        let ended = context.lab.tests_ended() - now.ended_before;
+        context.progress(match now.tests {
+            Some(all) if ended <= all => format!("still checking: {} of {}", number(ended as u64), count(all, "test")),
+            None if ended > 0 => format!("still checking: {} so far", count(ended, "test")),
+            _ => format!("still checking, for {} s", now.started.elapsed().as_secs()),
+        });
+        context.task.checking.send_replace(now.patch);
     }
 }

@@ -1,5 +1,7 @@
 //! The first run of the targets, on the user's own code. The control tells which failures are only the shadow's.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 
 use super::journal::Journal;
@@ -7,7 +9,7 @@ use super::reproduce::run_tests;
 use super::{Event, Task};
 use crate::display::{clip, nearest};
 use crate::evidence;
-use crate::oracle::{Comparison, Control, run_own, verdicts};
+use crate::oracle::{Comparison, Runs, Testbed, run_all, verdicts};
 use crate::repair::HeadStart;
 use crate::runner::{End, Failure, Lab, RunReport, Suite, TestId, Verdict, resolve};
 use crate::workspace::Patch;
@@ -26,8 +28,13 @@ pub struct SuiteRun {
 }
 
 /// A target that matches no test is an error. `is_search` says that only the built-in search will follow.
-pub async fn run_targets(task: &Task, control: &Control, journal: &Journal, is_search: bool) -> Result<Vec<SuiteRun>> {
-    let lab = &*control.lab;
+pub async fn run_targets(
+    task: &Task,
+    lab: &Lab,
+    shared: &Runs,
+    journal: &Journal,
+    is_search: bool,
+) -> Result<Vec<SuiteRun>> {
     let mut suites = resolve(lab.shadow(), &task.folder, &task.targets, &task.config.settings)?;
     suites.sort_by_key(|(suite, _)| suite.home.clone());
     let is_one_of_many = suites.len() > 1 && suites.iter().flat_map(|(_, asked)| asked).all(TestId::is_scope);
@@ -48,7 +55,7 @@ pub async fn run_targets(task: &Task, control: &Control, journal: &Journal, is_s
             continue;
         }
         let hidden = |error: anyhow::Error| anyhow::Error::msg(lab.shadow().hide(&format!("{error:#}")));
-        match run_suite(control, suite.clone(), asked, wants_head_start).await.map_err(hidden) {
+        match run_suite(lab, shared, suite.clone(), asked, wants_head_start).await.map_err(hidden) {
             Ok(run) if run.report.results.is_empty() && !run.commands.is_empty() => _ = empty.get_or_insert(run),
             Ok(run) => {
                 evidence::note_passes(lab, &run.report, &task.config.dirs.project_data(&task.root)).await;
@@ -87,20 +94,28 @@ pub async fn run_targets(task: &Task, control: &Control, journal: &Journal, is_s
     Ok(runs)
 }
 
-async fn run_suite(control: &Control, suite: Suite, asked: Vec<TestId>, wants_head_start: bool) -> Result<SuiteRun> {
+async fn run_suite(
+    lab: &Lab,
+    shared: &Runs,
+    suite: Suite,
+    asked: Vec<TestId>,
+    wants_head_start: bool,
+) -> Result<SuiteRun> {
     let (report, comparison, commands, failed_steps) = Default::default();
     let mut run =
         SuiteRun { suite, asked, report, verdicts: Vec::new(), comparison, commands, failed_steps, head_start: None };
     if run.asked.contains(&TestId::all_in(run.suite.home.clone())) {
-        run.own_commands(&control.lab).await?;
+        run.own_commands(shared).await?;
     } else {
-        run.trial(&control.lab, wants_head_start).await?;
+        run.trial(lab, wants_head_start).await?;
     }
     if !run.report.results.is_empty() || run.commands.is_empty() {
         run.verdicts = verdicts(&run.report, &run.asked);
     }
+    run.widen_changing_ids(shared).await?;
     let is_of_interest = |(id, verdict): &&(TestId, Verdict)| verdict.failure().is_some() || run.asked.contains(id);
-    run.comparison = control.compare(&run.suite, run.verdicts.iter().filter(is_of_interest).cloned().collect()).await?;
+    run.comparison =
+        shared.control.compare(&run.suite, run.verdicts.iter().filter(is_of_interest).cloned().collect()).await?;
     for (id, verdict) in &mut run.verdicts {
         if run.comparison.differences.iter().any(|difference| difference.test == *id && difference.passes_for_user) {
             *verdict = Verdict::Passed;
@@ -111,12 +126,12 @@ async fn run_suite(control: &Control, suite: Suite, asked: Vec<TestId>, wants_he
 
 impl SuiteRun {
     /// The runner says what the tests are.
-    async fn own_commands(&mut self, lab: &Lab) -> Result<()> {
-        let (runner, unpatched) = (lab.runner(&self.suite).await?, Patch::default());
-        let first = run_own(lab, &self.suite, &runner.own_command(), &unpatched, None).await?;
+    async fn own_commands(&mut self, shared: &Runs) -> Result<()> {
+        let (command, unpatched) = (shared.testbed.abilities(&self.suite).await?.command, Patch::default());
+        let first = shared.own(&self.suite, &command, &unpatched, false).await?;
         let mut runs = vec![first.clone()];
-        for command in runner.further_commands(&first.report, &[], &[]).await {
-            runs.push(run_own(lab, &self.suite, &command, &unpatched, None).await?);
+        for command in shared.testbed.further_commands(&self.suite, &first.report, &[], &[]).await? {
+            runs.push(shared.own(&self.suite, &command, &unpatched, false).await?);
         }
         self.report = first.report.clone();
         for run in runs {
@@ -127,9 +142,34 @@ impl SuiteRun {
         Ok(())
     }
 
+    /// A case whose id is new in every run cannot be run again, so its function takes its place.
+    async fn widen_changing_ids(&mut self, shared: &Runs) -> Result<()> {
+        let failed = self.verdicts.iter().filter(|(id, verdict)| !id.is_scope() && verdict.failure().is_some());
+        let failed: Vec<TestId> = failed.map(|(id, _)| id.clone()).collect();
+        let for_user = shared.control.verdicts(&self.suite, &failed).await;
+        let unknown = failed.iter().filter(|id| !for_user.contains_key(id)).map(TestId::parent).collect();
+        for function in with_changing_ids(&*shared.testbed, &self.suite, unknown).await? {
+            self.verdicts.retain(|(id, _)| !function.covers(id));
+            self.verdicts.push((function.clone(), self.report.outcome(&function)));
+            self.head_start = None;
+        }
+        self.verdicts.sort_by(|left, right| left.0.cmp(&right.0));
+        Ok(())
+    }
+
     async fn trial(&mut self, lab: &Lab, wants_head_start: bool) -> Result<()> {
-        let Self { suite, asked, .. } = &*self;
-        let (report, head_start) = run_tests(lab, suite, &Patch::default(), asked, wants_head_start).await?;
+        let (suite, unpatched) = (&self.suite, Patch::default());
+        let (mut report, mut head_start) = run_tests(lab, suite, &unpatched, &self.asked, wants_head_start).await?;
+        // The user may have copied the id of a case from a run that drew it at random.
+        let lost = self.asked.iter().filter(|id| !report.answers_for(id) && report.end == End::Complete);
+        let changing =
+            with_changing_ids(lab, suite, lost.map(TestId::parent).filter(|it| !it.is_scope()).collect()).await?;
+        if !changing.is_empty() {
+            self.asked.retain(|id| !changing.contains(&id.parent()));
+            self.asked.extend(changing);
+            (report, head_start) = (run_all(lab, suite, &unpatched, &self.asked, None).await?, None);
+        }
+        let asked = &self.asked;
         if let Some(unmatched) = asked.iter().find(|id| !report.answers_for(id)).filter(|_| report.end == End::Complete)
         {
             let known = suite.discover(&unmatched.file, &lab.shadow().text(&unmatched.file).unwrap_or_default());
@@ -142,4 +182,17 @@ impl SuiteRun {
         (self.report, self.head_start) = (report, head_start);
         Ok(())
     }
+}
+
+/// Those of the functions whose cases have other ids in a second run.
+async fn with_changing_ids(testbed: &dyn Testbed, suite: &Suite, functions: BTreeSet<TestId>) -> Result<Vec<TestId>> {
+    let (mut functions, unpatched) = (Vec::from_iter(functions), Patch::default());
+    if !functions.is_empty() {
+        let first = run_all(testbed, suite, &unpatched, &functions, None).await?;
+        let second = run_all(testbed, suite, &unpatched, &functions, None).await?;
+        let is_new = |id: &&TestId| !id.is_scope() && !first.results.contains_key(id);
+        functions
+            .retain(|it| first.end == End::Complete && second.results.keys().filter(is_new).any(|id| it.covers(id)));
+    }
+    Ok(functions)
 }

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::report::{CallRecord, Totals, Turn};
 use super::{Event, Frontend, Phase};
@@ -29,6 +30,8 @@ pub struct Tally {
     /// The position in its turn of each call that has not ended. Calls that only read end in any order.
     running: HashMap<String, usize>,
     waited: Duration,
+    /// How many proofs and questions are under way.
+    holds: usize,
 }
 
 impl Journal {
@@ -55,9 +58,21 @@ impl Journal {
 
     pub async fn ask(&self, request: &Request) -> Answer {
         let asked = Instant::now();
-        let answer = self.frontend.permit(request).await;
+        let answer = self.uninterrupted(self.frontend.permit(request)).await;
         self.tally().waited += asked.elapsed();
         answer
+    }
+
+    /// Keeps `time_budget` from ending the run until `work` is done.
+    pub async fn uninterrupted<T>(&self, work: impl Future<Output = T>) -> T {
+        self.tally().holds += 1;
+        let result = work.await;
+        self.tally().holds -= 1;
+        result
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.tally().holds > 0
     }
 
     /// Not counting the time spent waiting for the user.

@@ -5,8 +5,8 @@ use super::report::Tests;
 use super::{Ending, Fix, Goal, Outcome, Report, Task};
 use crate::display::{count, list, number, one_line};
 use crate::oracle::{Proof, Verified};
-use crate::runner::TestId;
-use crate::workspace::{Patch, RelPath};
+use crate::runner::{Suite, TestId};
+use crate::workspace::{Patch, ProjectState, RelPath};
 
 /// Any ending but `fixed`, with what the user is told.
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ impl Stop {
 /// One group's fix, and all that is to be said about it.
 pub struct Entry {
     pub verified: Verified,
-    pub tests: Vec<TestId>,
+    pub suite: Suite,
     pub cause: String,
     pub warnings: Vec<String>,
     pub allowed: Vec<RelPath>,
@@ -40,7 +40,7 @@ pub struct Ledger {
     expected: Vec<TestId>,
     entries: Vec<Entry>,
     /// Failing tests that another group's fix has mended too.
-    bystanders: Vec<TestId>,
+    bystanders: Vec<(Suite, Vec<TestId>)>,
     first_stop: Option<Stop>,
     is_spent: bool,
     /// The current group's best attempt, with the number of targets that it makes pass.
@@ -52,6 +52,14 @@ pub struct Ledger {
     pub unseen: Option<String>,
     /// The own command that found nothing to fix.
     pub command: String,
+    /// What the snapshot was taken of.
+    pub state: ProjectState,
+}
+
+/// There is no way to end as `fixed` without a `Verified`.
+enum Conclusion<'a> {
+    Fixed(&'a Verified),
+    Stopped(Stop),
 }
 
 impl Ledger {
@@ -65,7 +73,30 @@ impl Ledger {
     }
 
     pub fn fixed(&self) -> Vec<TestId> {
-        self.entries.iter().flat_map(|entry| &entry.tests).chain(&self.bystanders).cloned().collect()
+        self.fixed_by_suite().into_iter().flat_map(|(_, tests)| tests).collect()
+    }
+
+    pub fn fixed_by_suite(&self) -> Vec<(Suite, Vec<TestId>)> {
+        let targets = self.entries.iter().map(|entry| (entry.suite.clone(), entry.verified.tests().to_vec()));
+        targets.chain(self.bystanders.iter().cloned()).collect()
+    }
+
+    /// Whether a test failed in the last proof that held it, whatever it does alone.
+    pub fn fails_in_the_proof(&self, test: &TestId) -> bool {
+        self.proof().still_failing.iter().any(|id| id == test || (test.is_scope() && test.covers(id)))
+    }
+
+    fn proof(&self) -> Proof {
+        let mut proof = Proof::default();
+        self.entries.iter().for_each(|entry| proof.add(entry.verified.proof()));
+        proof
+    }
+
+    fn conclusion(&self) -> Conclusion<'_> {
+        match (self.first_stop.clone(), self.entries.last()) {
+            (None, Some(last)) => Conclusion::Fixed(&last.verified),
+            (stop, _) => Conclusion::Stopped(stop.unwrap_or_else(|| Stop::new(Ending::GaveUp, "Nothing was fixed."))),
+        }
     }
 
     pub fn add(&mut self, entry: Entry) {
@@ -73,8 +104,8 @@ impl Ledger {
         (self.attempt, self.unseen) = (None, None);
     }
 
-    pub fn add_bystanders(&mut self, tests: Vec<TestId>) {
-        self.bystanders.extend(tests);
+    pub fn add_bystanders(&mut self, suite: &Suite, tests: Vec<TestId>) {
+        self.bystanders.push((suite.clone(), tests));
     }
 
     pub fn note_attempt(&mut self, patch: &Patch, targets_passing: usize) {
@@ -100,14 +131,16 @@ impl Ledger {
     }
 
     pub fn close(self, task: &Task, journal: &Journal) -> Outcome {
-        let (patch, fixed) = (self.patch(), self.fixed());
-        let mut proof = Proof::default();
-        self.entries.iter().for_each(|entry| proof.add(entry.verified.proof()));
+        let (ending, patch, stop) = match self.conclusion() {
+            Conclusion::Fixed(verified) => (Ending::Fixed, verified.patch().clone(), None),
+            Conclusion::Stopped(stop) => (stop.ending, self.patch(), Some(stop.why)),
+        };
+        let (fixed, mut proof) = (self.fixed(), self.proof());
         for others in [&mut proof.checked, &mut proof.unchecked] {
-            others.retain(|id| !fixed.iter().any(|target| target.covers(id)));
+            others.retain(|id| !fixed.iter().any(|target| target == id || (target.is_scope() && target.covers(id))));
         }
         proof.still_failing.retain(|id| !fixed.contains(id));
-        let unfixed = self.expected.iter().filter(|id| !fixed.iter().any(|done| done.covers(id)));
+        let unfixed = self.expected.iter().filter(|id| !fixed.contains(id));
         let tests = Tests {
             fixed: fixed.iter().map(TestId::to_string).collect(),
             unfixed: unfixed.map(TestId::to_string).collect(),
@@ -117,12 +150,11 @@ impl Ledger {
         };
         let mut warnings: Vec<String> = self.entries.iter().flat_map(|entry| entry.warnings.clone()).collect();
         warnings.extend(proof.warnings());
-        let summary = self.summary(task, journal, &proof);
+        let summary = self.summary(task, journal, stop, &proof);
         let (turns, usage) = {
             let tally = journal.tally();
             (tally.turns.clone(), tally.totals())
         };
-        let ending = self.first_stop.as_ref().map_or(Ending::Fixed, |stop| stop.ending);
         let command = if self.entries.is_empty() { self.command.clone() } else { proof.command() };
         let report = Report {
             run: task.run.clone(),
@@ -145,6 +177,7 @@ impl Ledger {
             goal: task.goal,
             allowed: self.entries.iter().flat_map(|entry| entry.allowed.clone()).collect(),
             patch: patch.clone(),
+            state: self.state.clone(),
         });
         // A mask in the diff would be written to a file by whoever applies it.
         let report = Report { diff: patch.diff(), ..journal.masked(report) };
@@ -156,10 +189,10 @@ impl Ledger {
         }
     }
 
-    fn summary(&self, task: &Task, journal: &Journal, proof: &Proof) -> String {
+    fn summary(&self, task: &Task, journal: &Journal, stop: Option<String>, proof: &Proof) -> String {
         let seconds = journal.elapsed().as_secs_f64();
         let totals = journal.tally().totals();
-        let mut sentences: Vec<String> = self.first_stop.iter().map(|stop| stop.why.clone()).collect();
+        let mut sentences: Vec<String> = Vec::from_iter(stop);
         if !self.entries.is_empty() {
             let places = list(self.patch().hunks(), 3);
             let turns = count(totals.requests as usize, "turn");
@@ -175,10 +208,9 @@ impl Ledger {
         if self.entries.iter().any(|entry| entry.by_search) {
             sentences.push("Found by search.".to_owned());
         }
-        let dropped: Vec<&String> = self.entries.iter().flat_map(|entry| entry.verified.dropped()).collect();
-        if !dropped.is_empty() {
-            sentences.push(format!("Dropped {}: {}.", count(dropped.len(), "needless hunk"), list(dropped, 10)));
-        }
+        let removed = list(self.entries.iter().flat_map(|entry| entry.verified.removed()), 10);
+        sentences
+            .extend((!removed.is_empty()).then(|| format!("Took out debugging output and scratch files: {removed}.")));
         if totals.requests > 0 {
             let cost = totals.cost.filter(|cost| *cost > 0.0).map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
             sentences.push(format!("{} tokens{cost}, {seconds:.1} s.", number(totals.total_tokens)));

@@ -28,14 +28,14 @@ pub use self::event::{Event, Phase};
 use self::gate::Gate;
 use self::journal::Journal;
 use self::ledger::{Ledger, Stop};
-pub use self::recheck::{bring_up_to_date, run_tests};
+pub use self::recheck::{currency, prove_again, run_tests};
 pub use self::report::{CallRecord, Ending, Report, Tests, Totals, Turn};
 use self::reproduce::{Group, Reproduced};
 pub use self::task::{Fix, Frontend, Outcome, Task};
 pub use self::transcript::first_step;
 use crate::model::{Model, Usage};
-use crate::oracle::Control;
 pub use crate::oracle::Goal;
+use crate::oracle::Runs;
 use crate::permission::{Policy, is_secret_file};
 use crate::process::sandbox_available;
 use crate::runner::{Lab, Stage, Target};
@@ -47,7 +47,8 @@ struct Run<'a> {
     model: &'a dyn Model,
     journal: &'a Journal,
     lab: Arc<Lab>,
-    control: Arc<Control>,
+    /// Every test is run through this.
+    runs: Arc<Runs>,
     gate: Gate<'a>,
 }
 
@@ -72,9 +73,10 @@ pub async fn run(task: &Task, model: &dyn Model, frontend: Arc<dyn Frontend>, ca
         });
         fix_all(task, model, &journal, &mut ledger).await
     };
-    match cancel.run_until_cancelled(work).await {
-        Some(Ok(())) => {}
-        Some(Err(error)) => ledger.stop(Stop::error(&error)),
+    match cancel.run_until_cancelled(guards::within_time(&task.config.settings, &journal, work)).await {
+        Some(Ok(Ok(()))) => {}
+        Some(Ok(Err(error))) => ledger.stop(Stop::error(&error)),
+        Some(Err(spent)) => ledger.stop(spent),
         None => ledger.cancel(),
     }
     let outcome = ledger.close(task, &journal);
@@ -89,8 +91,12 @@ async fn fix_all(task: &Task, model: &dyn Model, journal: &Journal, ledger: &mut
         );
     }
     let gate = Gate::open(task, journal)?;
-    let lab = journal.phase(Phase::Snapshot, open_lab(task, journal)).await?;
-    let run = Run { task, model, journal, control: Arc::new(Control::new(lab.clone())), lab, gate };
+    let snapshot = async {
+        ledger.state = recheck::project_state(task).await?;
+        open_lab(task, journal).await
+    };
+    let lab = journal.phase(Phase::Snapshot, snapshot).await?;
+    let run = Run { task, model, journal, runs: Arc::new(Runs::new(lab.clone())), lab, gate };
     let groups = match journal.phase(Phase::Reproduce, reproduce::targets(&run, ledger)).await? {
         Reproduced::Failing(groups) => groups,
         Reproduced::Nothing(stop) => {

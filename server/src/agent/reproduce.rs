@@ -10,7 +10,7 @@ use super::ledger::{Ledger, Stop};
 use super::{Ending, Phase, Run};
 use crate::display::{count, list, one_line};
 use crate::evidence::Case;
-use crate::oracle::{Difference, run_all, run_own};
+use crate::oracle::{Difference, Finding, Luck, run_all};
 use crate::permission::Request;
 use crate::repair::HeadStart;
 use crate::runner::leftovers::Leftovers;
@@ -31,6 +31,8 @@ pub struct Group {
     pub report: RunReport,
     /// Whether other tests ran before these in `report`.
     had_company: bool,
+    /// How often they have been seen to fail with no patch of their own.
+    pub times_failed: u32,
     pub head_start: Option<HeadStart>,
 }
 
@@ -62,7 +64,7 @@ pub async fn run_tests(
 async fn run_until_allowed(run: &Run<'_>) -> Result<Vec<SuiteRun>> {
     let (stage, mut asked) = (&run.lab.stage, Vec::<PathBuf>::new());
     loop {
-        let runs = run_targets(run.task, &run.control, run.journal, run.is_search()).await?;
+        let runs = run_targets(run.task, &run.lab, &run.runs, run.journal, run.is_search()).await?;
         let mut denied = runs.iter().flat_map(|run| &run.comparison.differences).filter_map(Difference::denied_path);
         // A file that is allowed and denied again is one that the test replaces, which takes its folder.
         let is_next = |path: &&Path| path.exists() && path.parent().is_some() && !asked.contains(&follow_links(path));
@@ -74,7 +76,7 @@ async fn run_until_allowed(run: &Run<'_>) -> Result<Vec<SuiteRun>> {
         }
         stage.allow(&path);
         asked.push(path);
-        run.control.forget().await;
+        run.runs.forget().await;
     }
 }
 
@@ -95,20 +97,27 @@ pub async fn targets(run: &Run<'_>, ledger: &mut Ledger) -> Result<Reproduced> {
         stop = stop.or((!comparison.unsteady.is_empty()).then(|| flaky(&comparison.unsteady)));
         differences.extend(comparison.differences.iter().cloned());
         for failing in failing.chunk_by(|a, b| a.file == b.file) {
-            let own = report
-                .results
-                .iter()
-                .filter(|(id, _)| failing.iter().any(|target| target == *id || (id.is_scope() && id.covers(target))));
+            let own = report.results.iter().filter(|(id, _)| {
+                failing.iter().any(|target| {
+                    target == *id || (id.is_scope() && id.covers(target)) || report.stands_for(target, id)
+                })
+            });
             let results: std::collections::BTreeMap<_, _> =
                 own.map(|(id, verdict)| (id.clone(), verdict.clone())).collect();
             let had_company = results.len() < report.results.len();
-            let report =
-                RunReport { results, end: report.end.clone(), output: report.output.clone(), ..RunReport::default() };
+            let report = RunReport {
+                results,
+                end: report.end.clone(),
+                output: report.output.clone(),
+                elapsed: report.elapsed,
+                ..RunReport::default()
+            };
             groups.push(Group {
                 suite: suite.clone(),
                 failing: failing.to_vec(),
                 report,
                 had_company,
+                times_failed: 1 + u32::from(failing.iter().all(|id| comparison.failing_for_user.contains(id))),
                 head_start: None,
             });
         }
@@ -147,7 +156,7 @@ async fn nothing_fails(run: &Run<'_>, runs: &[SuiteRun], ledger: &mut Ledger) ->
         let doubted: Vec<&TestId> = verdicts.iter().map(|(id, _)| id).filter(failed_last).collect();
         if !doubted.is_empty() {
             let command = run.lab.runner(suite).await?.own_command();
-            let whole = run_own(&run.lab, suite, &command, &Patch::default(), None).await?;
+            let whole = run.runs.own(suite, &command, &Patch::default(), false).await?;
             let unsteady: Vec<_> =
                 whole.report.failures().map(|(id, _)| id.clone()).filter(|id| doubted.contains(&id)).collect();
             if !unsteady.is_empty() {
@@ -185,9 +194,10 @@ pub async fn again(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Resu
         let mut passing: Vec<TestId> = group.failing.extract_if(.., |id| group.report.outcome(id).passed()).collect();
         if !base.is_empty() && !passing.is_empty() {
             group.head_start = None;
-            let unpatched = run_all(&run.lab, &group.suite, &Patch::default(), &passing, None).await?;
-            ledger.add_bystanders(passing.extract_if(.., |id| !unpatched.outcome(id).passed()).collect());
+            let mended = passing.extract_if(.., |id| !ledger.fails_in_the_proof(id)).collect();
+            passing.extend(add_bystanders(run, &group, mended, ledger).await?);
         }
+        group.times_failed = if base.is_empty() { group.times_failed + 1 } else { 1 };
         if !passing.is_empty() {
             ledger.stop(flaky(&passing));
         }
@@ -199,30 +209,46 @@ pub async fn again(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Resu
     Ok(Some(group).filter(|group| !group.failing.is_empty()))
 }
 
+/// Counts tests as fixed by an earlier group's fix, and returns those that only pass by chance.
+async fn add_bystanders(
+    run: &Run<'_>,
+    group: &Group,
+    mut tests: Vec<TestId>,
+    ledger: &mut Ledger,
+) -> Result<Vec<TestId>> {
+    let (testbed, suite) = (run.runs.testbed.clone(), group.suite.clone());
+    let mut luck = Luck::new(testbed, suite, Patch::default(), &tests, group.times_failed, group.report.elapsed);
+    let mut flaky = match run.journal.uninterrupted(luck.rule_out(&ledger.patch(), 1, false)).await? {
+        Finding::Unsteady(_, failures) => failures.into_iter().map(|(id, _)| id).collect(),
+        Finding::RuledOut | Finding::Unsure(_) => Vec::new(),
+    };
+    flaky.extend(luck.take_flaky());
+    let flaky = tests.extract_if(.., |id| flaky.contains(id)).collect();
+    ledger.add_bystanders(&group.suite, tests);
+    Ok(flaky)
+}
+
 /// The targets that pass when they are run a second time with no change. The survey often is that second time.
 pub async fn passing_unchanged(
     run: &Run<'_>,
-    group: &Group,
+    group: &mut Group,
     base: &Patch,
     survey: Option<&RunReport>,
 ) -> Result<Vec<TestId>> {
-    let passing = |report: &RunReport| {
-        group.failing.iter().filter(|id| report.results.get(id).is_some_and(Verdict::passed)).cloned().collect()
-    };
-    let is_worth_it =
+    let holds_all = |report: &RunReport| group.failing.iter().all(|id| report.results.contains_key(id));
+    let is_quick =
         group.report.end == End::Complete && group.report.elapsed < run.task.config.settings.trial_budget() / 4;
-    match survey.filter(|survey| group.failing.iter().all(|id| survey.results.contains_key(id))) {
-        Some(survey) => Ok(passing(survey)),
-        None if is_worth_it
-            && !group.had_company
-            && group.failing.iter().all(|id| group.report.results.contains_key(id)) =>
-        {
-            Ok(passing(
-                &run_all(&run.lab, &group.suite, base, &group.failing, None)
-                    .await
-                    .context("cannot run the target again")?,
-            ))
+    let again;
+    let second = match survey.filter(|survey| holds_all(survey)) {
+        Some(survey) => survey,
+        None if is_quick && !group.had_company && holds_all(&group.report) => {
+            again = run_all(&*run.lab, &group.suite, base, &group.failing, None)
+                .await
+                .context("cannot run the target again")?;
+            &again
         }
-        None => Ok(Vec::new()),
-    }
+        None => return Ok(Vec::new()),
+    };
+    group.times_failed += 1;
+    Ok(group.failing.iter().filter(|id| second.results.get(id).is_some_and(Verdict::passed)).cloned().collect())
 }

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 use super::{Event, Report};
 use crate::config::Loaded;
 use crate::oracle::Goal;
 use crate::permission::{Answer, Request};
 use crate::runner::{Target, TestId};
-use crate::workspace::{Buffers, Patch, RelPath};
+use crate::workspace::{Buffers, Patch, ProjectState, RelPath};
 
 #[derive(Clone, Debug, Default)]
 pub struct Task {
@@ -29,6 +30,8 @@ pub struct Task {
     pub briefing: String,
     /// Fixes that the user has turned down, which are never offered again.
     pub rejected: Vec<Patch>,
+    /// Is given a patch while its proof takes long, and an empty one afterwards.
+    pub checking: watch::Sender<Patch>,
 }
 
 #[async_trait]
@@ -63,4 +66,7 @@ pub struct Fix {
     pub goal: Goal,
     /// Protected files that the user allowed it to change.
     pub allowed: Vec<RelPath>,
+    /// What it was proved for. A fix that was stored without one fits no state.
+    #[serde(default)]
+    pub state: ProjectState,
 }

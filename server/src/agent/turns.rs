@@ -15,10 +15,12 @@ use super::tools::{Context, Toolbox, Work};
 use super::transcript::{Transcript, opening_budget};
 use super::{Ending, Event, Goal, Phase, Run};
 use crate::display::{clip, one_line};
-use crate::evidence::{self, Case};
+use crate::evidence::{self, Case, Evidence};
 use crate::model::{Message, Reply};
-use crate::oracle::{Oracle, Rules};
+use crate::oracle::{Before, Oracle, Rules};
 use crate::repair;
+use crate::runner::Suite;
+use crate::workspace::{Patch, RelPath, Shadow};
 
 /// A model that claims success this often, with the tests still red, has nothing more to try.
 const MOST_CLAIMS: u32 = 3;
@@ -33,7 +35,7 @@ pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result
         (evidence::gather(&case, &task.config.dirs.project_data(&task.root), survey).await, forks)
     };
     let (evidence, forks) = journal.phase(Phase::Evidence, gathering).await;
-    let flaky = reproduce::passing_unchanged(run, &group, &base, evidence.survey.as_ref()).await?;
+    let flaky = reproduce::passing_unchanged(run, &mut group, &base, evidence.survey.as_ref()).await?;
     if !flaky.is_empty() {
         ledger.stop(reproduce::flaky(&flaky));
         group.failing.retain(|id| !flaky.contains(id));
@@ -46,10 +48,11 @@ pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result
         goal: task.goal,
         base: base.clone(),
         targets: group.tests(),
-        held: ledger.fixed(),
+        held: ledger.fixed_by_suite(),
+        before: Some(before(&group, &evidence, lab.shadow(), &base)),
         rejected: task.rejected.clone(),
     };
-    let oracle = Oracle::new(run.control.clone(), group.suite.clone(), rules, evidence.survey.as_ref()).await?;
+    let oracle = Oracle::new(run.runs.clone(), group.suite.clone(), rules, evidence.survey.as_ref()).await?;
     let context = Context {
         task,
         lab,
@@ -73,6 +76,25 @@ pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result
     Ok(())
 }
 
+fn before(group: &Group, evidence: &Evidence, shadow: &Shadow, base: &Patch) -> Before {
+    let mut code: Vec<(RelPath, Vec<u32>)> = Vec::new();
+    for suspect in evidence.suspects() {
+        let ran = suspect.ran.iter().map(|(line, _)| *line);
+        let lines: Vec<u32> = if suspect.ran.is_empty() { suspect.lines.clone().collect() } else { ran.collect() };
+        match code.iter_mut().find(|(file, _)| *file == suspect.file) {
+            Some((_, known)) => known.extend(lines),
+            None => code.push((suspect.file.clone(), lines)),
+        }
+    }
+    let mut earlier = Patch::default();
+    for change in evidence.changes().iter().filter(|change| !Suite::may_hold_tests(&change.file)) {
+        let now = shadow.read_with(base, &change.file);
+        let then = now.as_ref().and_then(|now| now.with_text(&change.before).ok());
+        earlier.set(change.file.clone(), now, then);
+    }
+    Before { failures: group.failures(), runs: group.times_failed, cost: group.report.elapsed, code, earlier }
+}
+
 async fn take_turns(
     run: &Run<'_>,
     mut transcript: Transcript,
@@ -90,7 +112,7 @@ async fn take_turns(
         let turn = run.journal.tally().turns.len() as u32 + 1;
 
         if !run.model.only_searches() {
-            evaluator.oracle.resume_baseline();
+            evaluator.oracle.work_in_background();
         }
         let reply = think(run, context, &mut transcript, turn).await?;
 
@@ -99,7 +121,7 @@ async fn take_turns(
         let finish = context.work().finish.take();
         let is_claim = reply.calls.is_empty() || finish.as_ref().is_some_and(|finish| finish.outcome == Answer::Fixed);
 
-        let mut verdict = String::new();
+        let (mut verdict, mut is_fixed) = (String::new(), false);
         if is_claim || context.patch() != before {
             let cause = if reply.thought.trim().is_empty() {
                 finish.as_ref().map_or("", |finish| &finish.summary)
@@ -107,9 +129,16 @@ async fn take_turns(
                 &reply.thought
             };
             match evaluator.evaluate(turn, cause, ledger).await? {
-                Evaluation::Fixed => return Ok(None),
+                Evaluation::Fixed => is_fixed = true,
                 Evaluation::NotFixed(told) => verdict = told,
             }
+        }
+        let (flaky, has_targets) = evaluator.oracle.take_flaky();
+        if !flaky.is_empty() {
+            ledger.stop(reproduce::flaky(&flaky));
+        }
+        if is_fixed || !has_targets {
+            return Ok(None);
         }
 
         if let Some(finish) = finish.filter(|finish| finish.outcome != Answer::Fixed) {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -19,7 +19,9 @@ use crate::display::list;
 use crate::history::{History, State};
 use crate::session::{self, Job};
 use crate::trace::Tone;
-use crate::workspace;
+use crate::workspace::{self, Currency};
+
+const MOST_PROOFS: usize = 4;
 
 pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
     let cancel = interruption()?;
@@ -78,6 +80,18 @@ async fn wait_for(readers: JoinHandle<()>, terminal: &Terminal, cancel: &Cancell
     }
 }
 
+/// After one more proof, something like a log that is written all the time no longer holds the fix up.
+async fn proved_for_now(task: &Task, mut fix: Fix, terminal: &Arc<Terminal>) -> Result<Fix> {
+    for tries in 0..MOST_PROOFS {
+        match agent::currency(task, &fix).await?.0 {
+            Currency::Current => return Ok(fix),
+            Currency::SurroundingsChanged if tries > 0 => return Ok(fix),
+            _ => fix = agent::prove_again(task, &fix, terminal.clone()).await?,
+        }
+    }
+    bail!("the project changed each time that the fix was verified; apply it when nothing is writing there")
+}
+
 /// Merges a fix onto the files as they are now, writes it, and says what happened. Returns a status if it failed.
 pub async fn apply(
     run: &str,
@@ -89,7 +103,7 @@ pub async fn apply(
 ) -> Option<ExitCode> {
     let write = async {
         let task = Task { root: root.to_owned(), config: config::load(root, overrides)?, ..Task::default() };
-        let merged = agent::bring_up_to_date(&task, fix, terminal.clone()).await?;
+        let merged = proved_for_now(&task, fix.clone(), terminal).await?;
         workspace::apply(root, &merged.patch)?;
         let files = list(merged.patch.paths(), 5);
         match History::of(&task.config.dirs, root).find(run).and_then(|mut run| run.keep_fix(&merged, State::Applied)) {

@@ -23,8 +23,17 @@ use crate::display::nearest;
 use crate::workspace::expand_home;
 
 /// All that a file which came with a cloned repository may set.
-const PROJECT_KEYS: [&str; 8] =
-    ["runner", "test_command", "build_command", "test_args", "test_timeout", "regression_budget", "check", "deny"];
+const PROJECT_KEYS: [&str; 9] = [
+    "runner",
+    "test_command",
+    "build_command",
+    "test_args",
+    "test_timeout",
+    "regression_budget",
+    "check",
+    "protect",
+    "deny",
+];
 
 /// Lists that add up across layers; every other list is replaced by a stronger layer.
 const ADDING_KEYS: [&str; 2] = ["allow", "deny"];

@@ -21,12 +21,12 @@ pub struct Settings {
     pub token_budget: u64,
     /// The most dollars for one run, where the model's price is known.
     pub cost_budget: Option<f64>,
-    /// The most seconds for one run, not counting time spent waiting for you.
+    /// The most seconds for one run, not counting time spent waiting for you. A proof that has begun is finished.
     pub time_budget: Seconds,
-    /// Seconds after which a test run is stopped and counts as failed.
+    /// Seconds without progress after which a test is stopped and counts as failed.
     #[schemars(range(min = 0.001))]
     pub test_timeout: Seconds,
-    /// Seconds after which the proof is cut short, and the result says how many tests it did not reach.
+    /// Seconds after which the proof is cut short, with a warning. By default the whole suite runs.
     pub regression_budget: Option<Seconds>,
     /// Run only the first tool call of each reply.
     pub one_tool_per_turn: bool,
@@ -50,6 +50,8 @@ pub struct Settings {
     pub test_args: Vec<String>,
     /// Shell commands, such as a linter, that must still succeed after a fix if they did before.
     pub check: Vec<String>,
+    /// Globs for more files that count as tests, and so cannot be changed without your permission.
+    pub protect: Vec<String>,
     /// Provider key variables that tests and commands may see. All others are withheld.
     #[serde(deserialize_with = "names")]
     #[schemars(extend("type" = ["array", "string"]))]
@@ -93,6 +95,7 @@ impl Default for Settings {
             python: None,
             test_args: Vec::new(),
             check: Vec::new(),
+            protect: Vec::new(),
             pass_env: Vec::new(),
             allow: Vec::new(),
             deny: Vec::new(),

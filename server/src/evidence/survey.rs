@@ -129,7 +129,7 @@ pub(super) async fn run(case: &Case<'_>, plan: Plan) -> Survey {
     let mut budget = TIME_FOR_TESTS + case.report.elapsed;
     let covered = async |selection, budget| {
         let request = Request { selection, budget: Some(budget), coverage: true };
-        case.lab.trial(case.suite, case.base, &request).await.ok()
+        case.lab.bench(case.base).await.ok()?.trial(case.suite, &request).await.ok()
     };
 
     // With one test file, a run for the targets alone would cost as much as the suite's and show little more.

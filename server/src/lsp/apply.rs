@@ -1,14 +1,12 @@
-//! Applying a pending fix: merged onto the text as it is now, verified again if that has changed, sent as one edit.
+//! Applying a pending fix: merged onto the text as it is now, verified again if the project has changed, sent as one edit.
 //!
 //! An editor's `applied: true` proves nothing, since Neovim says so of an edit that it skipped. A fix counts as applied
 //! when the open documents are seen to hold it.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use async_trait::async_trait;
 use tokio::time::timeout;
 use tower_lsp::lsp_types::request::ApplyWorkspaceEdit;
 use tower_lsp::lsp_types::*;
@@ -16,17 +14,14 @@ use tower_lsp::lsp_types::*;
 use super::edits;
 use super::peer::SILENCE;
 use super::pending::{Pending, Stage};
-use super::progress::Progress;
 use super::state::{Server, State};
-use crate::agent::{Event, Frontend, bring_up_to_date};
 use crate::display::list;
-use crate::permission::{Answer, Request};
-use crate::workspace::{Change, Patch, RelPath};
+use crate::workspace::{Buffers, Change, Patch, RelPath};
 
 /// Editors hold their `didChange` back for a moment.
 const ECHO: Duration = Duration::from_secs(3);
 
-/// How often a merge is verified while the user goes on typing in its files.
+/// How often a fix is verified while the user goes on typing.
 const VERIFICATIONS: usize = 5;
 
 /// An edit that is with the client.
@@ -60,7 +55,7 @@ impl Server {
     async fn land(&self, run: &str) -> Result<()> {
         let root = self.state().pending(Some(run))?.root.clone();
         for _ in 0..2 {
-            let (claimed, sent) = self.verify_and_send(run, &root).await?;
+            let (claimed, sent) = self.verify_and_send(run).await?;
             let arrived = |state: &mut State| state.merged(&root, &sent.in_open).is_ok_and(|left| left.is_empty());
             if claimed && timeout(ECHO, self.until(arrived)).await.is_ok() {
                 return self.state().conclude(run);
@@ -77,30 +72,27 @@ impl Server {
     }
 
     /// Returns whether the client says that it applied the edit.
-    async fn verify_and_send(&self, run: &str, root: &Path) -> Result<(bool, Sent)> {
-        for _ in 0..VERIFICATIONS {
-            let ready = self.state().send_if_verified(run)?;
+    async fn verify_and_send(&self, run: &str) -> Result<(bool, Sent)> {
+        for tries in 0..=VERIFICATIONS {
+            let Some(buffers) = self.bring_up_to_date(run, tries > 0, true).await? else { continue };
+            let ready = self.state().send_if_verified(run, &buffers)?;
             if let Some((answer, sent)) = ready {
                 return Ok((timeout(SILENCE, answer).await.ok().context("the editor did not answer")?, sent));
             }
-            let (task, fix, progress) = {
-                let state = self.state();
-                let progress = Progress::begin(&state, &format!("{run}/apply"), "Verifying with your changes", false);
-                (state.task(run, root, Vec::new())?, state.pending(Some(run))?.fix.clone(), progress)
-            };
-            let merged = bring_up_to_date(&task, &fix, Arc::new(Unattended)).await?;
-            progress.end(&merged.proof).await;
-            self.state().update_pending(run, |pending| pending.fix = merged);
         }
-        bail!("its files changed each time that it was verified. The fix is still pending: apply it when you pause")
+        bail!("the project changed each time that it was verified. The fix is still pending: apply it when you pause")
     }
 }
 
 impl State {
     /// The comparison and the versions in the edit come from one hold of the lock, so no keystroke lies between them.
-    fn send_if_verified(&mut self, run: &str) -> Result<Option<(impl Future<Output = bool> + use<>, Sent)>> {
+    fn send_if_verified(
+        &mut self,
+        run: &str,
+        proved: &Buffers,
+    ) -> Result<Option<(impl Future<Output = bool> + use<>, Sent)>> {
         let Pending { root, fix, name, .. } = self.pending(Some(run))?;
-        if self.merged(root, &fix.patch)? != fix.patch {
+        if self.documents.buffers(root) != *proved || self.merged(root, &fix.patch)? != fix.patch {
             return Ok(None);
         }
         let edit = self.workspace_edit(root, &fix.patch).with_context(|| format!("run `testmend apply {run}`"))?;
@@ -158,22 +150,10 @@ impl State {
     fn conclude(&mut self, run: &str) -> Result<()> {
         let patch = &self.pending(Some(run))?.fix.patch;
         let unsaved = list(patch.iter().filter(|(_, change)| change.after.is_some()).map(|(file, _)| file), 5);
-        self.count_as_applied(run);
+        self.count_as_applied(run, true);
         if !self.abilities.preview && !unsaved.is_empty() {
             self.peer.show(MessageType::INFO, &format!("Applied the fix. Save {unsaved} to keep it."));
         }
         Ok(())
-    }
-}
-
-/// Verifying a merge asks for no permission, and has its own progress.
-struct Unattended;
-
-#[async_trait]
-impl Frontend for Unattended {
-    fn event(&self, _: &Event) {}
-
-    async fn permit(&self, _: &Request) -> Answer {
-        Answer::NobodyToAsk
     }
 }

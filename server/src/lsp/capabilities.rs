@@ -12,6 +12,7 @@ pub struct Abilities {
     pub configuration: bool,
     pub lens_refresh: bool,
     pub preview: bool,
+    pub checking: bool,
     pub status: bool,
     pub permission: bool,
 }
@@ -28,6 +29,7 @@ impl Abilities {
             configuration: workspace.configuration == Some(true),
             lens_refresh: workspace.code_lens.and_then(|lens| lens.refresh_support) == Some(true),
             preview: extension("testmendPreview"),
+            checking: extension("testmendChecking"),
             status: extension("testmendStatus"),
             permission: extension("testmendPermission"),
         }

@@ -36,6 +36,18 @@ impl Notification for Preview {
     const METHOD: &str = "testmend/preview";
 }
 
+/// A patch whose proof is still running.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checking {
+    pub run: String,
+    pub files: Vec<PreviewFile>,
+}
+
+impl Notification for Checking {
+    type Params = Self;
+    const METHOD: &str = "testmend/checking";
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     pub run: String,

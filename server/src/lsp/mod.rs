@@ -19,6 +19,7 @@ mod position;
 mod progress;
 mod projects;
 mod reporter;
+mod reprove;
 mod runs;
 mod show;
 mod state;

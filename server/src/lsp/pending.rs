@@ -3,6 +3,7 @@
 //! The fix is held as it was verified. What is shown is merged anew onto what the files hold at that moment.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
@@ -11,6 +12,7 @@ use tower_lsp::lsp_types::MessageType;
 use super::edits;
 use super::extensions::{ChangeKind, Diff, DiffFile, Preview, PreviewFile};
 use super::failures::short_name;
+use super::reprove::Proving;
 use super::state::{Server, State};
 use crate::agent::{Fix, Report};
 use crate::config::ApplyMode;
@@ -35,6 +37,7 @@ pub struct Pending {
     pub settled: CancellationToken,
     /// It is to be applied without a question, so it is not drawn.
     pub is_automatic: bool,
+    pub proving: Proving,
     /// What the client was last sent, or would have been if it drew previews.
     preview: Preview,
     told_of_overlap: bool,
@@ -92,6 +95,7 @@ impl State {
             fix,
             stage: Stage::Offered,
             settled: CancellationToken::new(),
+            proving: Proving::default(),
             preview,
             told_of_overlap: false,
             is_automatic,
@@ -122,11 +126,16 @@ impl State {
         Ok(run)
     }
 
-    pub fn count_as_applied(&mut self, run: &str) {
+    /// A fix that reached the files in another way was not proved for them, so its tests are only no longer known to fail.
+    pub fn count_as_applied(&mut self, run: &str, is_proved: bool) {
         let Some(applied) = self.release(run) else { return };
         self.mark_in_history(&applied, history::State::Applied);
         self.project(&applied.root).outdated.retain(|test| !applied.mends(test));
-        self.record(&applied.root, &applied.fix.tests.into_iter().map(|test| (test, Verdict::Passed)).collect());
+        for test in applied.fix.tests.iter().filter(|_| !is_proved) {
+            self.project(&applied.root).verdicts.forget(test, SystemTime::now());
+        }
+        let passed = applied.fix.tests.into_iter().filter(|_| is_proved);
+        self.record(&applied.root, &passed.map(|test| (test, Verdict::Passed)).collect());
     }
 
     fn release(&mut self, run: &str) -> Option<Pending> {
@@ -159,7 +168,7 @@ impl State {
             let Ok(Pending { root, told_of_overlap, .. }) = self.pending(Some(&run)) else { continue };
             let files = match merged {
                 Ok(patch) if patch.is_empty() => {
-                    self.count_as_applied(&run);
+                    self.count_as_applied(&run, false);
                     continue;
                 }
                 Ok(patch) => patch.iter().filter_map(|(file, change)| self.drawn(&file.under(root), change)).collect(),
@@ -181,7 +190,7 @@ impl State {
         }
     }
 
-    fn drawn(&self, path: &Path, change: &Change) -> Option<PreviewFile> {
+    pub fn drawn(&self, path: &Path, change: &Change) -> Option<PreviewFile> {
         let [before, after] = self.texts(path, change);
         Some(PreviewFile {
             uri: self.spellings.spell(path)?,

@@ -6,12 +6,13 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use serde_json::json;
+use tokio::sync::watch;
 use tokio::time::timeout;
 use tower_lsp::lsp_types::notification::LogMessage;
 use tower_lsp::lsp_types::{LogMessageParams, MessageType};
 
 use super::capabilities::Abilities;
-use super::extensions::{Permission, Standing, Status, TestResult, TraceText};
+use super::extensions::{Checking, Permission, Standing, Status, TestResult, TraceText};
 use super::failures::Owners;
 use super::peer::SILENCE;
 use super::progress::Progress;
@@ -23,6 +24,7 @@ use crate::display::{one_line, plain};
 use crate::permission::{Answer, Request};
 use crate::runner::{TestId, Verdict};
 use crate::trace::{self, Trace};
+use crate::workspace::Patch;
 
 /// Deny is first because some editors choose the first button on a stray key.
 const ANSWERS: [(&str, Answer); 3] =
@@ -62,6 +64,25 @@ impl Reporter {
     pub async fn end(&self, ending: &str, text: &str, results: &[(TestId, Verdict)]) {
         self.progress.end(text).await;
         self.send_status(&mut self.server.state(), &plain(text), Some(ending), results);
+    }
+
+    /// Shows the patch that is being proved, on the text as it is now, until the run ends.
+    pub async fn show_checking(&self, mut patches: watch::Receiver<Patch>) {
+        let (mut changes, mut shown) = (self.server.changes(), Vec::new());
+        let mut is_open = self.abilities.checking;
+        while is_open {
+            tokio::select! {
+                changed = patches.changed() => is_open = changed.is_ok(),
+                _ = changes.changed(), if !patches.borrow().is_empty() => {}
+            }
+            let (state, root) = (self.server.state(), &self.order.root);
+            let merged = state.merged(root, &patches.borrow()).ok().filter(|_| is_open).unwrap_or_default();
+            let files: Vec<_> = merged.iter().filter_map(|(file, it)| state.drawn(&file.under(root), it)).collect();
+            if files != shown {
+                shown.clone_from(&files);
+                state.peer.notify::<Checking>(Checking { run: self.run.clone(), files });
+            }
+        }
     }
 
     /// The targets that failed on the user's own code.

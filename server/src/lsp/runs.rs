@@ -200,7 +200,9 @@ impl Server {
     }
 
     async fn mend(self, job: Job, reporter: Arc<Reporter>, cancel: CancellationToken) {
-        let (Outcome { report, fix, offer_update, .. }, hooks) = session::start(job, reporter.clone(), &cancel).await;
+        let patches = job.checking.subscribe();
+        let ((Outcome { report, fix, offer_update, .. }, hooks), ()) =
+            tokio::join!(session::start(job, reporter.clone(), &cancel), reporter.show_checking(patches));
         let (root, has_fix) = (&reporter.order.root, fix.is_some());
         {
             let mut state = self.state();
@@ -232,6 +234,7 @@ impl Server {
             self.peer.show(level, &format!("{}{advice}", report.summary));
         }
         if has_fix {
+            tokio::spawn(self.clone().keep_proved(report.run.clone()));
             tokio::spawn(self.clone().offer(report.run, advice.to_owned()));
         }
         hooks.await.ok();

@@ -1,31 +1,30 @@
-//! Rule 2, for one of the project's own commands: no test that passed before now fails or has gone, and no step does.
+//! Nothing gets worse under one of the project's own commands: no test, and no step.
 //!
 //! The command runs without the patch while the model thinks. Where a trial has listed the suite, and all of it passes
 //! with the patch, that run is not needed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::task::JoinSet;
 
-use super::sweep::{run_all, run_own, shortfall};
-use super::{Control, Difference, Objection, Proof, unseen};
+use super::blame::Blame;
+use super::changes::{self, Suspect};
+use super::sweep::run_all;
+use super::{Difference, Objection, Proof, Runs, Testbed, unseen};
 use crate::display::{clip, count, list};
-use crate::runner::{End, Failure, Lab, OwnCommand, OwnRun, RunReport, Suite, TestId, Verdict};
-use crate::workspace::Patch;
+use crate::runner::{End, Failure, OwnCommand, OwnRun, RunReport, Suite, TestId, Verdict};
+use crate::workspace::{Patch, RelPath};
 
 /// Suspects are tried this many at a time; one true regression settles the matter.
 const SUSPECTS_AT_ONCE: usize = 20;
-/// Runs without the patch in which a flaky test can show itself, and further ones if it has passed with the patch.
-const TRIES: [usize; 2] = [3, 5];
 /// A suite that takes less is run whole for every patch, which saves the targets a process of their own.
 const QUICK: Duration = Duration::from_secs(3);
 
 pub struct Baseline {
-    lab: Arc<Lab>,
-    control: Arc<Control>,
+    runs: Arc<Runs>,
     suite: Suite,
     command: OwnCommand,
     base: Patch,
@@ -35,16 +34,19 @@ pub struct Baseline {
     running: JoinSet<Result<Arc<OwnRun>>>,
 }
 
+/// A patch, and what it is for.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub patch: &'a Patch,
+    pub targets: &'a [TestId],
+    /// The tests to check whatever the budget.
+    pub related: &'a [TestId],
+}
+
 impl Baseline {
-    pub fn new(
-        control: Arc<Control>,
-        suite: Suite,
-        command: OwnCommand,
-        base: Patch,
-        survey: Option<RunReport>,
-    ) -> Self {
-        let (lab, survey) = (control.lab.clone(), survey.filter(|survey| !survey.listed.is_empty()));
-        Self { lab, control, suite, command, base, survey, flaky: BTreeSet::new(), running: JoinSet::new() }
+    pub fn new(runs: Arc<Runs>, suite: Suite, command: OwnCommand, base: Patch, survey: Option<RunReport>) -> Self {
+        let survey = survey.filter(|survey| !survey.listed.is_empty());
+        Self { runs, suite, command, base, survey, flaky: BTreeSet::new(), running: JoinSet::new() }
     }
 
     pub fn is_for(&self, suite: &Suite, command: &OwnCommand) -> bool {
@@ -56,12 +58,22 @@ impl Baseline {
         self.is_surveyed_whole() || self.known().is_some_and(is_quick)
     }
 
+    /// How many tests the command holds, if that is known yet.
+    pub fn size(&self) -> Option<usize> {
+        let whole = self.known().filter(|run| run.report.end == End::Complete);
+        whole.map(|run| run.report.results.len()).or(self.survey.as_ref().map(|survey| survey.listed.len()))
+    }
+
+    fn testbed(&self) -> &dyn Testbed {
+        &*self.runs.testbed
+    }
+
     fn is_surveyed_whole(&self) -> bool {
         self.survey.as_ref().is_some_and(|survey| survey.end == End::Complete)
     }
 
-    fn known(&self) -> Option<Arc<OwnRun>> {
-        self.lab.recall(&self.suite, &self.command, &self.base)
+    pub fn known(&self) -> Option<Arc<OwnRun>> {
+        self.runs.recall(&self.suite, &self.command, &self.base)
     }
 
     /// Goes on in the background, unless there is nothing left to learn.
@@ -72,9 +84,9 @@ impl Baseline {
     }
 
     fn run_on(&self, patch: &Patch) -> impl Future<Output = Result<Arc<OwnRun>>> + use<> {
-        let (lab, suite, command, patch) = (self.lab.clone(), self.suite.clone(), self.command.clone(), patch.clone());
-        let budget = lab.stage.settings.regression_budget.map(|budget| budget.duration());
-        async move { run_own(&lab, &suite, &command, &patch, budget).await }
+        let (runs, suite, command, patch) =
+            (self.runs.clone(), self.suite.clone(), self.command.clone(), patch.clone());
+        async move { runs.own(&suite, &command, &patch, true).await }
     }
 
     /// Frees the shadow at once. What an unfinished run had learned is lost.
@@ -94,7 +106,7 @@ impl Baseline {
         Ok(())
     }
 
-    async fn without(&mut self) -> Result<Arc<OwnRun>> {
+    pub async fn without(&mut self) -> Result<Arc<OwnRun>> {
         let run = match self.known() {
             Some(run) => run,
             None => self.run_on(&self.base).await?,
@@ -114,56 +126,47 @@ impl Baseline {
         Ok(with)
     }
 
-    /// What `with`, the run with `patch`, has against it. The counts go into `proof`. `targets` are judged elsewhere.
+    /// What `with`, the run with the patch, has against it. The counts go into `proof`. Targets are judged elsewhere.
     pub async fn compare(
         &mut self,
-        patch: &Patch,
+        attempt: Attempt<'_>,
         with: &OwnRun,
-        targets: &[TestId],
-        related: &[TestId],
         proof: &mut Proof,
     ) -> Result<Option<Objection>> {
-        let is_other = |id: &TestId| !targets.iter().any(|target| !target.is_scope() && target.covers(id));
+        let Attempt { patch, targets, .. } = attempt;
+        let is_other = |id: &TestId| !targets.iter().any(|it| !it.is_scope() && with.report.stands_for(it, id));
         let mut report = with.report.clone();
         let without = if self.is_plainly_fine(with).await { None } else { Some(self.without().await?) };
         if let Some(without) = &without {
             if report.is_out_of_budget() {
-                self.finish_what_matters(patch, related, &without.report, &mut report).await?;
+                self.finish_what_matters(attempt, &without.report, &mut report).await?;
             }
-            let mut broken = self.regressions(patch, &without.report, &report, targets).await?;
+            let mut broken = self.regressions(attempt, &without.report, &report, proof).await?;
             if broken.is_empty() {
                 broken = self.discount_differences(&without.report, &mut report, &is_other, proof).await?;
             }
-            if let Some(objection) = objection(broken, with, without, targets.len()) {
-                return Ok(Some(objection));
+            let objection = match broken.is_empty() {
+                true => self.step_objection(patch, with, without).await?,
+                false => Some(Objection::broke(broken)),
+            };
+            if let Some(objection) = objection {
+                return Ok(Some(Objection { targets_passing: targets.len(), ..objection }));
             }
             proof.failed_steps.extend(with.failed_steps.iter().cloned());
         }
+        self.discount_old_builds(patch, &mut report, &is_other, proof);
 
-        for build in &with.report.old_builds {
-            let is_blind = |id: &TestId| {
-                self.lab.loads.never_loaded(patch).contains(&build.source)
-                    || build.is_used_by(&id.file, self.lab.shadow())
-            };
-            let files: BTreeSet<_> = report.results.keys().map(|id| TestId::all_in(id.file.clone())).collect();
-            let blind: BTreeSet<_> = files.into_iter().filter(is_blind).map(|id| id.file).collect();
-            let dropped = report.results.extract_if(.., |id, _| blind.contains(&id.file) && is_other(id));
-            let dropped: Vec<_> = dropped.map(|(id, _)| id).collect();
-            if !dropped.is_empty() {
-                proof.caveats.push(format!("Not checked: {}. {}", list(&dropped, 3), unseen::of_old_build(build)));
-                proof.unchecked.extend(dropped);
-            }
-        }
         let before = without.iter().flat_map(|run| run.report.results.keys()).filter(|_| report.end != End::Complete);
         let known = before.chain(&report.listed).chain(report.results.keys());
         for id in known.filter(|id| !id.is_scope() && is_other(id)) {
             let tally = if report.results.contains_key(id) { &mut proof.checked } else { &mut proof.unchecked };
             tally.insert(id.clone());
         }
-        proof.still_failing.extend(report.failures().map(|(id, _)| id.clone()).filter(|id| !self.flaky.contains(id)));
+        let is_flaky = |id: &TestId| self.flaky.iter().any(|flaky| report.stands_for(flaky, id));
+        proof.still_failing.extend(report.failures().map(|(id, _)| id.clone()).filter(|id| !is_flaky(id)));
         proof.commands.push(with.command.to_string());
         proof.is_partial |= report.is_out_of_budget();
-        proof.flaky += self.flaky.len();
+        proof.flaky.extend(self.flaky.iter().cloned());
         Ok(None)
     }
 
@@ -171,18 +174,117 @@ impl Baseline {
     async fn is_plainly_fine(&self, with: &OwnRun) -> bool {
         let report = &with.report;
         let has_all = self.survey.as_ref().is_some_and(|it| it.listed.iter().all(|id| report.results.contains_key(id)));
-        if !has_all
-            || report.end != End::Complete
-            || !with.failed_steps.is_empty()
-            || report.failures().next().is_some()
-        {
+        let is_green = with.failed_steps.is_empty() && !with.has_other_failure && report.failures().next().is_none();
+        if !has_all || !is_green || report.end != End::Complete {
             return false;
         }
         let skipped: Vec<_> = report.results.iter().filter(|(_, it)| !it.passed()).map(|(id, _)| id.clone()).collect();
-        let for_user = self.control.verdicts(&self.suite, &skipped).await;
+        let for_user = self.runs.control.verdicts(&self.suite, &skipped).await;
         let has_passed =
             |id: &TestId| self.survey.as_ref().is_some_and(|it| it.results.get(id) == Some(&Verdict::Passed));
         skipped.iter().all(|id| matches!(for_user.get(id), Some(Verdict::Skipped(_))) && !has_passed(id))
+    }
+
+    /// The tests that the patch breaks.
+    async fn regressions(
+        &mut self,
+        Attempt { patch, targets, .. }: Attempt<'_>,
+        without: &RunReport,
+        with: &RunReport,
+        proof: &mut Proof,
+    ) -> Result<Vec<(TestId, Failure)>> {
+        if let Some(target) = targets.iter().find(|target| changes::has_lost_cases(target, without, with)) {
+            return Ok(vec![(target.clone(), Failure::new("it runs fewer cases than it did", ""))]);
+        }
+        let unknown = changes::between(without, with).unknown;
+        let without = if unknown.is_empty() { without.clone() } else { self.completed(without, &unknown).await? };
+        // A table's cases may take their names from the code, but no new test stands in for a whole one that has gone.
+        let gone = self.gone_with_the_patch(&changes::between(&without, with).renamed, &without, with).await?;
+        let (tests, cases): (Vec<_>, Vec<_>) = gone.into_iter().partition(|id| id.parent().is_scope());
+        let mut comparable = with.clone();
+        for id in tests {
+            let verdict = without.outcome(&id);
+            if verdict.passed() {
+                return Ok(vec![(id, Failure::new(changes::GONE, ""))]);
+            }
+            comparable.results.insert(id, verdict);
+        }
+        let mut suspects = changes::between(&without, &comparable).worse;
+        suspects.retain(|suspect| !self.flaky.contains(&suspect.id));
+        let runs = self.runs.clone();
+        let blame =
+            Blame { testbed: &*runs.testbed, suite: &self.suite, command: &self.command, sides: [&self.base, patch] };
+        for (index, some) in suspects.chunks(SUSPECTS_AT_ONCE).enumerate() {
+            let blamed = blame.settle(some).await?;
+            if !blamed.broken.is_empty() {
+                let broken = blamed.broken.iter().chain(suspects.iter().skip((index + 1) * SUSPECTS_AT_ONCE));
+                return Ok(broken.flat_map(|suspect| suspect.failures_in(with)).collect());
+            }
+            for (Suspect { id, .. }, fails_without) in blamed.flaky {
+                if fails_without {
+                    self.flaky.insert(id);
+                } else {
+                    proof.caveats.push(format!("{id} failed now and then with the patch, and never without it."));
+                    proof.flaky.insert(id);
+                }
+            }
+        }
+        let functions = list(cases.iter().map(TestId::parent).collect::<BTreeSet<_>>(), 3);
+        proof.caveats.extend((!cases.is_empty()).then(|| format!("The patch changes which cases run in {functions}.")));
+        Ok(Vec::new())
+    }
+
+    /// Adds what a run that was cut short did not get to.
+    async fn completed(&self, without: &RunReport, unknown: &[TestId]) -> Result<RunReport> {
+        let mut completed = run_all(self.testbed(), &self.suite, &self.base, unknown, None).await?;
+        // A case that cannot be found again may have another id in each run.
+        let lost = unknown.iter().filter(|id| !completed.answers_for(id)).map(TestId::parent);
+        let lost = Vec::from_iter(lost.collect::<BTreeSet<_>>());
+        if !lost.is_empty() {
+            completed.results.extend(run_all(self.testbed(), &self.suite, &self.base, &lost, None).await?.results);
+        }
+        completed.results.extend(without.results.clone());
+        Ok(RunReport { end: End::Complete, ..completed })
+    }
+
+    /// The ids in `renamed` that only the patch makes go. Those that are drawn at random go by themselves.
+    async fn gone_with_the_patch(
+        &self,
+        renamed: &[TestId],
+        without: &RunReport,
+        with: &RunReport,
+    ) -> Result<Vec<TestId>> {
+        if renamed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let again = run_all(self.testbed(), &self.suite, &self.base, renamed, None).await?;
+        let gone = without.results.keys().filter(|id| renamed.contains(&id.parent()) && !with.results.contains_key(id));
+        Ok(gone.filter(|id| again.results.contains_key(id)).cloned().collect())
+    }
+
+    /// A step that failed before only because of its tests has no excuse once they pass.
+    async fn step_objection(&self, patch: &Patch, with: &OwnRun, without: &OwnRun) -> Result<Option<Objection>> {
+        let whole = with.command.to_string();
+        let new = with.failed_steps.iter().find(|step| !without.failed_steps.contains(step));
+        if let Some(step) = new.or((with.has_other_failure && !without.has_other_failure).then_some(&whole)) {
+            return Ok(Some(Objection {
+                summary: format!("the target passes, but `{step}` fails, and no test is to blame"),
+                output: clip(&with.report.output, 4000).into_owned(),
+                unseen: self.runs.control.denial_in(&with.report.output),
+                ..Objection::default()
+            }));
+        }
+        for step in with.failed_steps.iter().filter(|step| **step != whole) {
+            let mut printed = Vec::new();
+            for side in [patch, &self.base] {
+                printed.push(self.testbed().shell(&self.suite, side, step, "").await?.output());
+            }
+            let changed: Vec<RelPath> = patch.since(&self.base).paths().cloned().collect();
+            if let Some(objection) = Objection::complains_more(step, &printed[1], &printed[0], &changed) {
+                return Ok(Some(objection));
+            }
+        }
+        Ok(None)
     }
 
     /// Takes the tests that do not pass because of the shadow out of `with`, and names them. Returns those that the
@@ -197,7 +299,7 @@ impl Baseline {
         let not_passing =
             with.results.iter().filter(|(id, it)| !it.passed() && is_other(id) && !self.flaky.contains(id));
         let before = not_passing.filter_map(|(id, _)| Some((id.clone(), without.results.get(id)?.clone())));
-        let differences = self.control.compare(&self.suite, before.collect()).await?.differences;
+        let differences = self.runs.control.compare(&self.suite, before.collect()).await?.differences;
         let mut broken = Vec::new();
         for Difference { test, passes_for_user, .. } in &differences {
             let (then, now) = (without.outcome(test), with.results.remove(test));
@@ -212,131 +314,57 @@ impl Baseline {
         Ok(broken)
     }
 
-    /// Adds to a run that the budget ended. A patch that makes a test hang must not pass for a slow suite, and the
-    /// command's own order may not have reached the related tests.
-    async fn finish_what_matters(
+    /// Takes the tests that loaded a build from before the patch out of `with`, and names them.
+    fn discount_old_builds(
         &self,
         patch: &Patch,
-        related: &[TestId],
-        without: &RunReport,
         with: &mut RunReport,
-    ) -> Result<()> {
+        is_other: &dyn Fn(&TestId) -> bool,
+        proof: &mut Proof,
+    ) {
+        for build in &with.old_builds {
+            let is_unloaded = self.testbed().never_loaded(patch).contains(&build.source);
+            let mut blind: BTreeSet<_> = with.results.keys().map(|id| id.file.clone()).collect();
+            blind.retain(|file| is_unloaded || self.testbed().uses_build(file, build));
+            let dropped = with.results.extract_if(.., |id, _| blind.contains(&id.file) && is_other(id));
+            let dropped: Vec<_> = dropped.map(|(id, _)| id).collect();
+            if !dropped.is_empty() {
+                proof.caveats.push(format!("Not checked: {}. {}", list(&dropped, 3), unseen::of_old_build(build)));
+                proof.unchecked.extend(dropped);
+            }
+        }
+    }
+
+    /// Adds to a run that the budget ended. A patch that makes a test hang must not pass for a slow suite, and the
+    /// command's own order may not have reached the related tests.
+    async fn finish_what_matters(&self, attempt: Attempt<'_>, without: &RunReport, with: &mut RunReport) -> Result<()> {
         let is_unreached = |id: &&TestId| !with.answers_for(id);
-        let interrupted: Vec<TestId> = match without.end {
-            End::Complete => without.passed().filter(is_unreached).cloned().collect(),
-            _ => with
-                .listed
-                .iter()
-                .find(is_unreached)
-                .filter(|id| without.outcome(id).passed())
-                .cloned()
-                .into_iter()
-                .collect(),
-        };
+        let interrupted = with.listed.iter().find(is_unreached).filter(|id| without.outcome(id).passed());
         let is_in_suite = |id: &&TestId| with.listed.iter().any(|listed| id.covers(listed));
-        let related = related.iter().filter(is_unreached).filter(is_in_suite).take(SUSPECTS_AT_ONCE).cloned().collect();
-        for (tests, budget) in [(interrupted, None), (related, Some(self.lab.stage.settings.trial_budget()))] {
+        let related = attempt.related.iter().filter(is_unreached).filter(is_in_suite).take(SUSPECTS_AT_ONCE);
+        let (interrupted, related) = (Vec::from_iter(interrupted.cloned()), Vec::from_iter(related.cloned()));
+        for (tests, budget) in [(interrupted, None), (related, Some(self.testbed().settings().trial_budget()))] {
             if !tests.is_empty() {
-                for (id, verdict) in run_all(&self.lab, &self.suite, patch, &tests, budget).await?.results {
+                for (id, verdict) in run_all(self.testbed(), &self.suite, attempt.patch, &tests, budget).await?.results
+                {
                     with.results.entry(id).or_insert(verdict);
                 }
             }
         }
         Ok(())
     }
-
-    /// The tests that `patch` breaks.
-    async fn regressions(
-        &mut self,
-        patch: &Patch,
-        without: &RunReport,
-        with: &RunReport,
-        targets: &[TestId],
-    ) -> Result<Vec<(TestId, Failure)>> {
-        // Only a run that got to its end shows that a test has gone.
-        let is_gone = |id: &&TestId| {
-            let is_lost = || with.failures().any(|(outer, _)| outer.is_scope() && outer.covers(id));
-            !with.results.contains_key(id) && (!with.is_out_of_budget() || is_lost())
-        };
-        let not_passing = with.results.iter().filter(|(_, verdict)| !verdict.passed()).map(|(id, _)| id);
-        let (known, unreached): (Vec<_>, Vec<_>) =
-            not_passing.cloned().partition(|id| without.end == End::Complete || without.answers_for(id));
-        let is_new = |id: &TestId| !without.answers_for(id) && with.outcome(id).failure().is_some();
-        let mut suspects: BTreeSet<TestId> = without.passed().filter(is_gone).cloned().collect();
-        let (new, known): (Vec<_>, Vec<_>) = known.into_iter().partition(is_new);
-        suspects.extend(known.into_iter().filter(|id| without.outcome(id).passed()));
-        if !unreached.is_empty() {
-            let report = run_all(&self.lab, &self.suite, &self.base, &unreached, None).await?;
-            suspects.extend(unreached.into_iter().filter(|id| report.outcome(id).passed()));
-        }
-        suspects.retain(|id| !self.flaky.contains(id) && !targets.contains(id));
-        // A file that did not fail before now does, although it has no test that passed.
-        let mut broken: Vec<_> = new.into_iter().filter(|id| id.is_scope() && !targets.contains(id)).collect();
-
-        let suspects = Vec::from_iter(suspects);
-        for (index, some) in suspects.chunks(SUSPECTS_AT_ONCE).enumerate() {
-            let confirmed = self.confirm(patch, some).await?;
-            if !confirmed.is_empty() {
-                broken
-                    .extend(confirmed.into_iter().chain(suspects.iter().skip((index + 1) * SUSPECTS_AT_ONCE).cloned()));
-                break;
-            }
-        }
-        let gone = |id: &TestId| (id.clone(), Failure::new("it passed before, and now has no result", ""));
-        Ok(broken.iter().map(|id| shortfall(with, id).unwrap_or_else(|| gone(id))).collect())
-    }
-
-    /// Which of the suspects the patch is to blame for. Only failing without the patch clears one.
-    async fn confirm(&mut self, patch: &Patch, suspects: &[TestId]) -> Result<Vec<TestId>> {
-        let (steady, never_alone) = self.try_alone(suspects, TRIES[0]).await?;
-        if !steady.is_empty() {
-            let with = run_all(&self.lab, &self.suite, patch, &steady, None).await?;
-            let broken: Vec<TestId> = steady.iter().filter(|id| !with.outcome(id).passed()).cloned().collect();
-            if !broken.is_empty() {
-                return Ok(broken);
-            }
-        }
-        // What is left depends on chance or on other tests, so it gets the same company without the patch.
-        let mut left = if steady.is_empty() { steady } else { self.try_alone(&steady, TRIES[1]).await?.0 };
-        left.extend(never_alone);
-        if !left.is_empty() {
-            let without = &self.run_on(&self.base).await?.report;
-            let fails = |id: &TestId| {
-                (without.end == End::Complete || without.answers_for(id)) && !without.outcome(id).passed()
-            };
-            self.flaky.extend(left.extract_if(.., |id| fails(id)));
-        }
-        Ok(left)
-    }
-
-    /// Runs tests without the patch, and returns those that always passed and those that never did. The rest are flaky.
-    async fn try_alone(&mut self, tests: &[TestId], times: usize) -> Result<(Vec<TestId>, Vec<TestId>)> {
-        let mut seen: BTreeMap<TestId, BTreeSet<bool>> = tests.iter().map(|id| (id.clone(), BTreeSet::new())).collect();
-        for _ in 0..times {
-            let open: Vec<TestId> = seen.keys().cloned().collect();
-            if open.is_empty() {
-                break;
-            }
-            let report = run_all(&self.lab, &self.suite, &self.base, &open, None).await?;
-            seen.iter_mut().for_each(|(id, results)| _ = results.insert(report.outcome(id).passed()));
-            self.flaky.extend(seen.extract_if(.., |_, results| results.len() > 1).map(|(id, _)| id));
-        }
-        Ok(seen.keys().cloned().partition(|id| seen[id].contains(&true)))
-    }
 }
 
-/// A step that failed before only because of its tests has no excuse once they pass.
-fn objection(broken: Vec<(TestId, Failure)>, with: &OwnRun, without: &OwnRun, targets: usize) -> Option<Objection> {
-    let passing = Objection { targets_passing: targets, ..Objection::default() };
-    if !broken.is_empty() {
+impl Objection {
+    fn broke(broken: Vec<(TestId, Failure)>) -> Self {
         let (amount, ids) = (count(broken.len(), "other test"), list(broken.iter().map(|(id, _)| id), 3));
-        return Some(Objection {
-            summary: format!("the target passes, but {amount} broke: {ids}"),
-            failures: broken,
-            ..passing
-        });
+        Self { summary: format!("the target passes, but {amount} broke: {ids}"), failures: broken, ..Self::default() }
     }
-    let step = with.failed_steps.iter().find(|step| !without.failed_steps.contains(step))?;
-    let summary = format!("the target passes, but `{step}` fails, and no test is to blame");
-    Some(Objection { summary, output: clip(&with.report.output, 4000).into_owned(), ..passing })
+
+    /// For a command that fails with and without the patch.
+    pub(super) fn complains_more(command: &str, before: &str, after: &str, changed: &[RelPath]) -> Option<Self> {
+        let new = changes::new_complaints(before, after, changed).join("\n");
+        let summary = format!("the target passes, but `{command}`, which failed before, now has more to complain of");
+        (!new.is_empty()).then(|| Self { summary, output: clip(&new, 4000).into_owned(), ..Self::default() })
+    }
 }

@@ -9,10 +9,10 @@ use anyhow::Result;
 use regex::Regex;
 use tokio::sync::Mutex;
 
+use super::Testbed;
 use super::sweep::{request_for, run_all};
 use crate::display::{list, one_line, pattern};
-use crate::process::may_write;
-use crate::runner::{Failure, Lab, RunReport, Suite, TestId, Verdict};
+use crate::runner::{Failure, Reach, RunReport, Suite, TestId, Verdict};
 
 /// How often a test must have gone each way in each place, so that chance is not taken for a difference.
 const REPEATS: usize = 2;
@@ -21,7 +21,7 @@ static DENIED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)permission ?denied|read-?only ?file ?system|EACCES|EROFS|AccessDenied"));
 
 pub struct Control {
-    pub lab: Arc<Lab>,
+    testbed: Arc<dyn Testbed>,
     for_user: Mutex<BTreeMap<TestId, Option<Verdict>>>,
     /// The tests that have been compared, each with its difference if it has one.
     compared: Mutex<BTreeMap<TestId, Option<Difference>>>,
@@ -50,17 +50,17 @@ pub struct Comparison {
     pub differences: Vec<Difference>,
     /// These went both ways in one place.
     pub unsteady: Vec<TestId>,
+    /// These fail on the same code in the user's folder too.
+    pub failing_for_user: Vec<TestId>,
 }
 
 impl Control {
-    pub fn new(lab: Arc<Lab>) -> Self {
-        Self { lab, for_user: Mutex::default(), compared: Mutex::default() }
+    pub(super) fn new(testbed: Arc<dyn Testbed>) -> Self {
+        Self { testbed, for_user: Mutex::default(), compared: Mutex::default() }
     }
 
-    /// For when the sandbox has changed.
-    pub async fn forget(&self) {
+    pub(super) async fn forget(&self) {
         self.compared.lock().await.clear();
-        self.lab.forget_own_runs(None);
     }
 
     /// How tests do for the user. One that the control could not run has no verdict.
@@ -78,18 +78,20 @@ impl Control {
         let mut compared = self.compared.lock().await;
         let new: BTreeMap<_, _> = seen.iter().filter(|(id, _)| !compared.contains_key(id)).cloned().collect();
         compared.extend(new.keys().map(|id| (id.clone(), None)));
-        let Comparison { differences, unsteady } = self.find_differences(suite, new).await?;
-        compared.extend(differences.into_iter().map(|found| (found.test.clone(), Some(found))));
-        Ok(Comparison { differences: seen.iter().filter_map(|(id, _)| compared.get(id)?.clone()).collect(), unsteady })
+        let found = self.find_differences(suite, new).await?;
+        compared.extend(found.differences.into_iter().map(|found| (found.test.clone(), Some(found))));
+        Ok(Comparison { differences: seen.iter().filter_map(|(id, _)| compared.get(id)?.clone()).collect(), ..found })
     }
 
     async fn find_differences(&self, suite: &Suite, seen: BTreeMap<TestId, Verdict>) -> Result<Comparison> {
-        let (lab, saved) = (&*self.lab, self.lab.shadow().to_saved());
+        let (testbed, saved) = (&*self.testbed, &self.testbed.to_saved());
         let ids = |tests: &BTreeMap<TestId, Verdict>| Vec::from_iter(tests.keys().cloned());
         let for_user = self.verdicts(suite, &ids(&seen)).await;
         let (mut passing, failing): (BTreeMap<_, _>, BTreeMap<_, _>) =
             seen.into_iter().partition(|(id, _)| for_user.get(id).is_some_and(Verdict::passed));
-        let mut comparison = Comparison::default();
+        let fails_there = for_user.iter().filter(|(_, verdict)| verdict.failure().is_some() && saved.is_empty());
+        let failing_for_user = fails_there.map(|(id, _)| id.clone()).collect();
+        let mut comparison = Comparison { failing_for_user, ..Comparison::default() };
         // The runs of one place follow each other, or a test that fails every other time would seem to be steady.
         for repeat in 0..2 * REPEATS {
             if passing.is_empty() {
@@ -97,7 +99,7 @@ impl Control {
             }
             let is_here = repeat < REPEATS;
             let report = match is_here {
-                true => run_all(lab, suite, saved, &ids(&passing), None).await?,
+                true => run_all(testbed, suite, saved, &ids(&passing), None).await?,
                 false => self.run(suite, &ids(&passing)).await,
             };
             let gone = passing.extract_if(.., |id, _| (verdict_on(id, &report) == Some(Verdict::Passed)) == is_here);
@@ -119,11 +121,10 @@ impl Control {
 
         let unexplained = Vec::from_iter(suspects.iter().filter(|it| denied(it.1).is_none()).map(|it| it.0.clone()));
         let (mut confined, mut unconfined) = Default::default();
-        if !unexplained.is_empty() && lab.stage.settings.sandbox {
-            confined = run_all(lab, suite, saved, &unexplained, None).await?;
-            let mut bench = lab.bench(saved).await?;
-            bench.allow_writes_anywhere();
-            unconfined = bench.trial(suite, &request_for(suite, &unexplained, None)).await.unwrap_or_default();
+        if !unexplained.is_empty() && testbed.settings().sandbox {
+            confined = run_all(testbed, suite, saved, &unexplained, None).await?;
+            let request = request_for(suite, &unexplained, None);
+            unconfined = testbed.trial(suite, saved, &request, Reach::Anywhere).await.unwrap_or_default();
         }
         for (test, verdict) in suspects {
             let is_as_for_user = |report: &RunReport| match (verdict_on(&test, report), for_user.get(&test)) {
@@ -146,8 +147,14 @@ impl Control {
     async fn run(&self, suite: &Suite, tests: &[TestId]) -> RunReport {
         match tests.is_empty() {
             true => RunReport::default(),
-            false => self.lab.control(suite, &request_for(suite, tests, None)).await.unwrap_or_default(),
+            false => self.testbed.control(suite, &request_for(suite, tests, None)).await.unwrap_or_default(),
         }
+    }
+
+    /// Says so if a command's output shows that the sandbox was in its way.
+    pub(super) fn denial_in(&self, output: &str) -> Option<String> {
+        let path = self.denied_path(&Failure::new("", output))?;
+        Some(format!("The sandbox denied writing to {}; `writable` in your config.toml allows that.", path.display()))
     }
 
     /// A path that a failure complains of, which the user can write to and the sandbox forbids.
@@ -157,12 +164,8 @@ impl Control {
         let lines = failure.message.lines().chain(failure.detail.lines()).filter(|line| DENIED.is_match(line));
         let paths =
             lines.flat_map(|line| PATH.captures_iter(line)).filter_map(|found| found.iter().skip(1).flatten().next());
-        let is_forbidden = |path: &Path| {
-            let existing = path.ancestors().find(|it| it.exists());
-            existing.is_some_and(|it| may_write(it) && self.lab.stage.forbids(it))
-        };
         // A program that complains starts the line with its own path.
-        paths.map(|path| Path::new(path.as_str())).filter(|path| is_forbidden(path)).last().map(Path::to_owned)
+        paths.map(|path| Path::new(path.as_str())).filter(|path| self.testbed.forbids(path)).last().map(Path::to_owned)
     }
 }
 

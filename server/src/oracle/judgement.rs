@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::display::{count, number};
+use crate::display::{count, list, number};
 use crate::runner::{Failure, TestId};
 use crate::workspace::Patch;
 
@@ -12,23 +12,40 @@ pub enum Judgement {
 }
 
 pub struct Verified {
-    pub(super) patch: Patch,
-    pub(super) proof: Proof,
-    pub(super) dropped: Vec<String>,
+    patch: Patch,
+    /// Never empty.
+    tests: Vec<TestId>,
+    proof: Proof,
+    pub(super) removed: Vec<String>,
 }
 
 impl Verified {
+    pub(super) fn new(patch: Patch, tests: Vec<TestId>, proof: Proof) -> Self {
+        Self { patch, tests, proof, removed: Vec::new() }
+    }
+
+    /// None if it fixes none of these.
+    pub(super) fn narrowed_to(mut self, targets: &[TestId]) -> Option<Self> {
+        self.tests.retain(|test| targets.contains(test));
+        (!self.tests.is_empty()).then_some(self)
+    }
+
     pub fn patch(&self) -> &Patch {
         &self.patch
+    }
+
+    /// The targets, which failed without the patch and pass with it.
+    pub fn tests(&self) -> &[TestId] {
+        &self.tests
     }
 
     pub fn proof(&self) -> &Proof {
         &self.proof
     }
 
-    /// The places of the hunks that the fix did not need.
-    pub fn dropped(&self) -> &[String] {
-        &self.dropped
+    /// The places of the debugging output and scratch files that were taken out.
+    pub fn removed(&self) -> &[String] {
+        &self.removed
     }
 }
 
@@ -46,7 +63,10 @@ pub struct Proof {
     pub failed_steps: BTreeSet<String>,
     /// The budget ran out, even if the runner cannot say what was left.
     pub is_partial: bool,
-    pub flaky: usize,
+    /// The other tests that both pass and fail, and so were ignored.
+    pub flaky: BTreeSet<TestId>,
+    /// The places in the patch that no test runs.
+    pub untested: Vec<String>,
     /// What makes this proof weaker than usual.
     pub caveats: Vec<String>,
 }
@@ -67,7 +87,8 @@ impl Proof {
         self.commands.retain(|command| !later.commands.contains(command));
         self.commands.extend(later.commands.iter().cloned());
         self.is_partial |= later.is_partial;
-        self.flaky = self.flaky.max(later.flaky);
+        self.flaky.extend(later.flaky.iter().cloned());
+        self.untested.extend(later.untested.iter().cloned());
         self.caveats.retain(|caveat| !later.caveats.contains(caveat));
         self.caveats.extend(later.caveats.iter().cloned());
     }
@@ -77,7 +98,8 @@ impl Proof {
             .failed_steps
             .iter()
             .map(|step| format!("`{step}` fails with and without the patch; the rest was run."));
-        steps.chain(self.caveats.iter().cloned())
+        let partial = "`regression_budget` ran out before every test was checked; run the whole suite, or unset it.";
+        steps.chain(self.is_partial.then(|| partial.to_owned())).chain(self.caveats.iter().cloned())
     }
 
     /// Runs them all from the project's root.
@@ -100,10 +122,19 @@ impl Proof {
                 if self.is_partial { " within `regression_budget`" } else { "" }
             ),
         };
-        let flaky =
-            if self.flaky == 0 { String::new() } else { format!(" ({} ignored)", count(self.flaky, "flaky test")) };
         let verb = if fixed == 1 { "passes" } else { "pass" };
-        format!("{} now {verb}, {others}{flaky}. Proved by `{}`.", count(fixed, "test"), self.command())
+        let mut text = format!("{} now {verb}, {others}", count(fixed, "test"));
+        if !self.flaky.is_empty() {
+            text += &format!(" ({} ignored: {})", count(self.flaky.len(), "flaky test"), list(&self.flaky, 5));
+        }
+        text += &format!(". Proved by `{}`.", self.command());
+        if !self.still_failing.is_empty() {
+            text += &format!(" Failing as before: {}.", list(&self.still_failing, 5));
+        }
+        if !self.untested.is_empty() {
+            text += &format!(" No test runs {}.", list(&self.untested, 8));
+        }
+        text
     }
 }
 
@@ -115,7 +146,13 @@ pub struct Objection {
     pub failures: Vec<(TestId, Failure)>,
     /// What a `check` command, or a step of the project's own, printed.
     pub output: String,
-    /// Why the tests cannot have seen the patch, if that is so.
+    /// Why the tests cannot have seen the patch, or what else in the shadow is in the way.
     pub unseen: Option<String>,
     pub targets_passing: usize,
+}
+
+impl Objection {
+    pub fn saying(summary: impl Into<String>) -> Self {
+        Self { summary: summary.into(), ..Self::default() }
+    }
 }

@@ -1,13 +1,14 @@
 //! Runs tests to the end, going on past one that crashes the runner or hangs.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
+use tokio::time::Instant;
 
+use super::Testbed;
 use crate::display::{clip, count};
-use crate::runner::{End, Failure, Lab, OwnCommand, OwnRun, Request, RunReport, Selection, Suite, TestId, Verdict};
+use crate::runner::{End, Failure, OwnCommand, OwnRun, Reach, Request, RunReport, Selection, Suite, TestId, Verdict};
 use crate::workspace::Patch;
 
 /// A patch that crashes this many tests has been judged well enough.
@@ -15,9 +16,9 @@ const MOST_RESTARTS: usize = 8;
 /// More ids could overflow a command line, so their files are run instead.
 const MOST_IDS: usize = 200;
 
-pub async fn sweep(lab: &Lab, suite: &Suite, patch: &Patch, mut request: Request) -> Result<RunReport> {
+pub async fn sweep(testbed: &dyn Testbed, suite: &Suite, patch: &Patch, mut request: Request) -> Result<RunReport> {
     let (started, budget) = (Instant::now(), request.budget);
-    let mut whole = lab.trial(suite, patch, &request).await?;
+    let mut whole = testbed.trial(suite, patch, &request, Reach::Usual).await?;
     for _ in 0..MOST_RESTARTS {
         let is_skipped = |id: &TestId| matches!(&request.selection, Selection::Suite { skip, .. } if skip.contains(id));
         let rest: Vec<TestId> =
@@ -34,7 +35,7 @@ pub async fn sweep(lab: &Lab, suite: &Suite, patch: &Patch, mut request: Request
             Selection::Only(tests) => *tests = rest,
             Selection::Suite { skip, .. } => skip.extend(whole.results.keys().cloned()),
         }
-        let (more, known) = (lab.trial(suite, patch, &request).await?, whole.results.len());
+        let (more, known) = (testbed.trial(suite, patch, &request, Reach::Usual).await?, whole.results.len());
         for (id, verdict) in more.results {
             whole.results.entry(id).or_insert(verdict);
         }
@@ -48,13 +49,13 @@ pub async fn sweep(lab: &Lab, suite: &Suite, patch: &Patch, mut request: Request
 
 /// Runs what `tests` cover. The suite's own folder stands for the whole suite.
 pub async fn run_all(
-    lab: &Lab,
+    testbed: &dyn Testbed,
     suite: &Suite,
     patch: &Patch,
     tests: &[TestId],
     budget: Option<Duration>,
 ) -> Result<RunReport> {
-    sweep(lab, suite, patch, request_for(suite, tests, budget)).await
+    sweep(testbed, suite, patch, request_for(suite, tests, budget)).await
 }
 
 pub fn request_for(suite: &Suite, tests: &[TestId], budget: Option<Duration>) -> Request {
@@ -68,16 +69,17 @@ pub fn request_for(suite: &Suite, tests: &[TestId], budget: Option<Duration>) ->
 
 /// Runs one of the project's own commands. What a crash kept it from reaching gets a trial, so that it can be compared.
 pub async fn run_own(
-    lab: &Lab,
+    testbed: &dyn Testbed,
     suite: &Suite,
     command: &OwnCommand,
     patch: &Patch,
-    budget: Option<Duration>,
-) -> Result<Arc<OwnRun>> {
-    let mut run = lab.bench(patch).await?.run_own(suite, command, budget).await?;
-    if matches!(run.report.end, End::Crashed(_)) && lab.runner(suite).await?.own_command() == run.command {
+    has_budget: bool,
+) -> Result<OwnRun> {
+    let budget = testbed.settings().regression_budget.filter(|_| has_budget).map(|budget| budget.duration());
+    let mut run = testbed.run_own(suite, command, patch, budget).await?;
+    if matches!(run.report.end, End::Crashed(_)) && testbed.abilities(suite).await?.command == run.command {
         let selection = Selection::Suite { first: Vec::new(), skip: run.report.results.keys().cloned().collect() };
-        let rest = sweep(lab, suite, patch, Request { selection, budget, coverage: false }).await?;
+        let rest = sweep(testbed, suite, patch, Request { selection, budget, coverage: false }).await?;
         // A failure that the trial has placed in a test or a file is no longer one of the whole command.
         if !run.report.results.is_empty() && rest.failures().any(|(id, _)| !run.report.results.contains_key(id)) {
             run.failed_steps.retain(|step| *step != run.command.to_string());
@@ -88,10 +90,10 @@ pub async fn run_own(
         run.report.listed.extend(rest.listed);
         run.report.end = rest.end;
     }
-    Ok(lab.remember(suite, patch, run))
+    Ok(run)
 }
 
-fn files_of(tests: &[TestId]) -> Vec<TestId> {
+pub fn files_of(tests: &[TestId]) -> Vec<TestId> {
     tests.iter().map(|id| TestId::all_in(id.file.clone())).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
@@ -99,7 +101,7 @@ fn files_of(tests: &[TestId]) -> Vec<TestId> {
 pub fn verdicts(report: &RunReport, tests: &[TestId]) -> Vec<(TestId, Verdict)> {
     let mut found = std::collections::BTreeMap::new();
     for asked in tests {
-        let covered: Vec<_> = report.results.iter().filter(|(id, _)| asked.covers(id)).collect();
+        let covered: Vec<_> = report.results.iter().filter(|(id, _)| report.stands_for(asked, id)).collect();
         let crashed_unseen = matches!(report.end, End::Crashed(_))
             && !report.results.contains_key(asked)
             && report.failures().next().is_none();

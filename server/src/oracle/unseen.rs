@@ -1,17 +1,18 @@
 //! Words why tests cannot have seen a patch.
 
+use super::Testbed;
 use crate::display::list;
-use crate::runner::{Lab, OldBuild, RunReport};
+use crate::runner::{OldBuild, RunReport};
 use crate::workspace::Patch;
 
 const REMEDY: &str = "If it needs a build that the test command lacks, set `build_command`.";
 
 /// For a patch with which the targets still fail.
-pub fn explain(lab: &Lab, report: &RunReport, patch: &Patch) -> Option<String> {
+pub fn explain(testbed: &dyn Testbed, report: &RunReport, patch: &Patch) -> Option<String> {
     if let Some(build) = report.old_builds.first() {
         return Some(of_old_build(build));
     }
-    let unloaded = lab.loads.never_loaded(patch);
+    let unloaded = testbed.never_loaded(patch);
     // Code that does not get as far as a test may well load nothing.
     let has_run = report.results.keys().any(|id| !id.is_scope());
     (has_run && !unloaded.is_empty() && unloaded.len() == patch.paths().count())

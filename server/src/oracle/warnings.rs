@@ -1,11 +1,13 @@
 //! Passing tests do not make a patch right. These are the signs that one only games them, or does more than it should.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use tree_sitter::Node;
 
 use super::{Goal, Oracle};
-use crate::display::{count, list};
+use crate::display::{count, list, pattern};
 use crate::runner::{TestId, idioms};
 use crate::syntax::{self, ancestors, children, descendants, field_text, is_function, is_literal, text};
 use crate::workspace::{Change, Patch, RelPath, changed_ranges};
@@ -13,10 +15,9 @@ use crate::workspace::{Change, Patch, RelPath, changed_ranges};
 /// Values that honest guards compare with all the time.
 const EVERYDAY: [&str; 5] = ["", "0", "1", "0.0", "1.0"];
 
-/// `proposed` is the patch before its needless hunks were dropped. Both include the oracle's base.
-pub fn warnings(oracle: &Oracle, fix: &Patch, proposed: &Patch) -> Vec<String> {
-    let base = &oracle.rules.base;
-    let (fix, proposed) = (fix.since(base), proposed.since(base));
+/// `fix` includes the oracle's base.
+pub fn warnings(oracle: &Oracle, fix: &Patch) -> Vec<String> {
+    let fix = fix.since(&oracle.rules.base);
     let literals = test_literals(oracle);
     let mut warnings = Vec::new();
     for (path, change) in fix.iter() {
@@ -44,13 +45,20 @@ pub fn warnings(oracle: &Oracle, fix: &Patch, proposed: &Patch) -> Vec<String> {
                 ));
             }
             warnings.extend(special_case(path, change, &literals));
+            let [had, has] = [&before, &after].map(|text| idioms::swallowed_errors(path.as_str(), text));
+            if has > had {
+                warnings.push(format!(
+                    "{path}: the patch swallows an exception, which can hide the fault and not mend it."
+                ));
+            }
+        }
+        if is_generated(&before) {
+            warnings.push(format!(
+                "{path} says that it is generated, so the fix may be lost; change what it is made from."
+            ));
         }
     }
-    warnings.extend(deletions(&fix).map(|what| format!("The patch {what}.")).or_else(|| {
-        deletions(&proposed).map(|what| {
-            format!("The model's first version {what}; that part was dropped, but read the rest with care.")
-        })
-    }));
+    warnings.extend(deletions(&fix).map(|what| format!("The patch {what}.")));
     warnings
 }
 
@@ -75,6 +83,21 @@ pub fn undoes(patch: &Patch, path: &RelPath, was: &str, is: &str) -> Option<Stri
     Some(format!("{path}:{}", old.start + 1))
 }
 
+fn is_generated(text: &str) -> bool {
+    static MARK: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i)@generated|do not (edit|modify)|^\W*((this )?(file|code|module) (is |was |has been )?)?(auto-?|automatically )?generated (by|from|with|automatically|file|code)",
+        )
+    });
+    text.lines().take(15).any(|line| MARK.is_match(line))
+}
+
+/// Such as `"/"` or `"\n"`.
+fn is_separator(value: &str) -> bool {
+    static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(\\[nrt0]|[\W_]){1,3}$"));
+    SEPARATOR.is_match(value)
+}
+
 fn bare<'a>(literal: Node<'_>, source: &'a str) -> &'a str {
     text(literal, source).trim_matches(['"', '\'', '`'])
 }
@@ -84,7 +107,7 @@ fn test_literals(oracle: &Oracle) -> BTreeSet<String> {
     let (targets, suite) = (&oracle.rules.targets, &oracle.suite);
     let mut literals = BTreeSet::new();
     for file in targets.iter().map(|id| &id.file).collect::<BTreeSet<_>>() {
-        let source = oracle.lab.shadow().text_with(&oracle.rules.base, file).unwrap_or_default();
+        let source = oracle.testbed().text_with(&oracle.rules.base, file).unwrap_or_default();
         let Some(tree) = syntax::parse(file.as_str(), &source) else { continue };
         let tests = suite.framework.discover(file, &source, &tree);
         let is_target = |name: &str| {
@@ -125,7 +148,11 @@ fn special_case(path: &RelPath, change: &Change, literals: &BTreeSet<String>) ->
             && !before.iter().any(|(_, old, _)| old == value)
     });
     let (compared, returned): (Vec<_>, Vec<_>) = added.partition(|(kind, ..)| *kind == Use::Compared);
-    let is_telling = |found: &&&(Use, String, usize)| !EVERYDAY.contains(&found.1.as_str());
+    let is_telling = |(_, value, _): &&&(Use, String, usize)| {
+        let is_known_word = value.parse::<f64>().is_err()
+            && ['"', '\'', '`'].iter().any(|it| texts[0].contains(&format!("{it}{value}{it}")));
+        !EVERYDAY.contains(&value.as_str()) && !is_separator(value) && !is_known_word
+    };
     if let Some((_, value, line)) = compared
         .iter()
         .find(is_telling)

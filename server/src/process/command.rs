@@ -170,7 +170,8 @@ impl Command {
         finished
     }
 
-    async fn run_with(&self, mut on_stdout: impl FnMut(&[u8]), stop: impl Future<Output = ()>) -> Result<Finished> {
+    /// Hands over standard output as it comes, in pieces of any size.
+    pub async fn run_with(&self, mut on_stdout: impl FnMut(&[u8]), stop: impl Future<Output = ()>) -> Result<Finished> {
         let mut child = self.start(if self.input.is_some() { Stdio::piped() } else { Stdio::null() })?;
         let (mut stdout, mut stderr) = (Capture::new(self.output_limit), Capture::new(self.output_limit));
         let (input, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());

@@ -19,6 +19,8 @@ pub struct Sandbox {
     pub writable: Vec<PathBuf>,
     pub read_only: Vec<PathBuf>,
     pub layers: Vec<Layer>,
+    /// Forbids TCP connections, from Linux 6.7.
+    pub is_offline: bool,
 }
 
 /// Lets a process write in `folder`, while the changes really go to `store`.
@@ -70,7 +72,7 @@ impl Sandbox {
         let mut needed = mounts_for(&rules);
         if !needed.is_empty() && !mounts::available() {
             let allowed: Vec<_> = writable().flat_map(|path| around_read_only(path, &rules)).collect();
-            return Ok(Prepared { mounts: None, rules: system::write_rules(&allowed)? });
+            return Ok(Prepared { mounts: None, rules: system::write_rules(&allowed, self.is_offline)? });
         }
         for layer in &self.layers {
             needed.push(layer.mount()?);
@@ -78,7 +80,7 @@ impl Sandbox {
         let is_open = writable().any(|path| path.parent().is_none());
         Ok(Prepared {
             mounts: (!needed.is_empty()).then(|| Mounts::new(&needed, folder)).transpose()?,
-            rules: if is_open { None } else { system::write_rules(&writable().collect::<Vec<_>>())? },
+            rules: if is_open { None } else { system::write_rules(&writable().collect::<Vec<_>>(), self.is_offline)? },
         })
     }
 

@@ -160,7 +160,7 @@ mod platform {
     use std::path::PathBuf;
 
     use anyhow::{Context, Result};
-    use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
+    use landlock::{ABI, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
 
     /// Landlock's first version forbids every move between folders, which builds need, so it does not count.
     pub fn sandbox_available() -> bool {
@@ -170,14 +170,15 @@ mod platform {
     }
 
     /// A rule set that allows writing only beneath `writable`, and signals only within the sandbox.
-    pub fn write_rules(writable: &[PathBuf]) -> Result<Option<OwnedFd>> {
+    pub fn write_rules(writable: &[PathBuf], is_offline: bool) -> Result<Option<OwnedFd>> {
         if !sandbox_available() {
             return Ok(None);
         }
         let write = AccessFs::from_write(ABI::V3);
         let build = || {
-            let rules = Ruleset::default().handle_access(write)?.scope(Scope::Signal)?.create()?;
-            rules.add_rules(path_beneath_rules(writable, write))
+            let rules = Ruleset::default().handle_access(write)?.scope(Scope::Signal)?;
+            let rules = if is_offline { rules.handle_access(AccessNet::ConnectTcp)? } else { rules };
+            rules.create()?.add_rules(path_beneath_rules(writable, write))
         };
         Ok(build().context("could not set up the sandbox; `sandbox = false` runs tests without it")?.into())
     }
@@ -317,7 +318,7 @@ mod platform {
         false
     }
 
-    pub fn write_rules(_writable: &[PathBuf]) -> anyhow::Result<Option<OwnedFd>> {
+    pub fn write_rules(_writable: &[PathBuf], _is_offline: bool) -> anyhow::Result<Option<OwnedFd>> {
         Ok(None)
     }
 

@@ -77,7 +77,7 @@ async fn the_sandbox_allows_only_the_named_folders_and_the_nearest_rule_decides(
     let sandbox = Sandbox {
         writable: vec![at("cache"), at("cache/project/shadow")],
         read_only: vec![at("cache/project")],
-        layers: Vec::new(),
+        ..Sandbox::default()
     };
     let script = "echo >/dev/null && for folder in . .. ../tool shadow ../..; do echo >$folder/new; done";
     Command::shell(script).dir(at("cache/project")).confine(sandbox.clone()).run().await.unwrap();
@@ -94,7 +94,7 @@ async fn what_is_written_under_a_layer_does_not_reach_the_folder() {
     std::fs::write(folder.path().join("file"), "old").unwrap();
     let layer = Layer::new(folder.path(), store.path());
     let (has_layer, read_only) = (layer.is_some(), layer.is_none().then(|| folder.path().to_owned()));
-    let sandbox = Sandbox { writable: Vec::new(), read_only: Vec::from_iter(read_only), layers: Vec::from_iter(layer) };
+    let sandbox = Sandbox { read_only: Vec::from_iter(read_only), layers: Vec::from_iter(layer), ..Sandbox::default() };
     let seen = Command::shell("printf new >file; cat file").dir(&folder).confine(sandbox).run().await.unwrap().stdout;
     assert_eq!(seen == "new", has_layer || !sandbox_available());
     assert_eq!(std::fs::read_to_string(folder.path().join("file")).unwrap() == "old", has_layer || sandbox_available());

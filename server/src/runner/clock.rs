@@ -1,17 +1,32 @@
 //! The time limits of a run, for runners that build first and then report their tests one by one.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::End;
-use crate::config::Settings;
+use super::{End, Stage};
 use crate::process::Exit;
 
 /// A first build can take far longer than any test, so it gets at least this long.
 pub const BUILD_ALLOWANCE: Duration = Duration::from_secs(600);
 pub const TICK: Duration = Duration::from_millis(50);
 
+/// Its clones count together.
+#[derive(Clone, Default)]
+pub struct Counter(Arc<AtomicUsize>);
+
+impl Counter {
+    pub fn add_one(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn get(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
 pub struct Clock {
+    pub tests_ended: Counter,
     test_timeout: Duration,
     budget: Option<Duration>,
     state: Mutex<State>,
@@ -25,9 +40,14 @@ struct State {
 }
 
 impl Clock {
-    pub fn new(settings: &Settings, budget: Option<Duration>) -> Self {
+    pub fn new(stage: &Stage, budget: Option<Duration>) -> Self {
         let state = Mutex::new(State { since: Instant::now(), testing: false, spent: Duration::ZERO });
-        Self { test_timeout: settings.test_timeout.duration(), budget, state }
+        Self {
+            tests_ended: stage.tests_ended.clone(),
+            test_timeout: stage.settings.test_timeout.duration(),
+            budget,
+            state,
+        }
     }
 
     /// No test is running: the budget waits.

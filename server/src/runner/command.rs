@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use regex::Regex;
 use tree_sitter::Tree;
 
-use super::clock::Clock;
+use super::clock::{Clock, Counter, TICK};
 use super::reading::{self, conclude, failure, wanted};
 use super::{Discovered, End, FRAMEWORKS, Framework, Request, Role, RunReport, Runner, Stage, TestId, Verdict};
 use super::{OwnCommand, OwnRun, junit, node};
@@ -22,6 +22,8 @@ use crate::syntax::Language;
 use crate::workspace::RelPath;
 
 const REPORT_PLACEHOLDER: &str = "{junit}";
+/// The longest run, in multiples of `test_timeout`, until one has shown how long the command takes.
+const MOST_TIMEOUTS: u32 = 30;
 const REPORT_SIZE_LIMIT: u64 = 64 << 20;
 
 pub struct TestCommand;
@@ -95,7 +97,15 @@ impl Framework for TestCommand {
             }
         }
         let (layers, has_reported) = (node::package_layers(&stage), AtomicBool::new(false));
-        Ok(Box::new(Script { stage, home: home.clone(), script, environments, layers, has_reported }))
+        Ok(Box::new(Script {
+            stage,
+            home: home.clone(),
+            script,
+            environments,
+            layers,
+            has_reported,
+            usual_time: OnceLock::new(),
+        }))
     }
 }
 
@@ -111,6 +121,8 @@ struct Script {
     layers: Vec<Layer>,
     /// Once the command has written a report, its exit status alone never passes again.
     has_reported: AtomicBool,
+    /// How long the first run took that succeeded.
+    usual_time: OnceLock<Duration>,
 }
 
 #[async_trait]
@@ -129,7 +141,7 @@ impl Runner for Script {
         let places = [self.stage.written(), scratch.path().to_owned()];
         let before = xml_files(&places);
         // The command cannot be split, so a budget would only throw away all that it had done.
-        let finished = command.timeout(settings.test_timeout.duration()).run().await?;
+        let finished = self.run_while_it_progresses(command, &scratch.path().join("junit.xml")).await?;
         let written = xml_files(&places).into_iter().filter(|(path, time)| before.get(path) != Some(time));
         let cases: Vec<_> = written.flat_map(|(path, _)| junit::parse(&reading::read(&path))).flatten().collect();
 
@@ -167,6 +179,29 @@ impl Runner for Script {
 }
 
 impl Script {
+    /// `test_timeout` starts anew whenever the command prints something or adds to its report.
+    async fn run_while_it_progresses(&self, command: Command, report: &Path) -> Result<Finished> {
+        let (limit, printed) = (self.stage.settings.test_timeout.duration(), Counter::default());
+        // An endless loop can print too.
+        let longest = self.usual_time.get().map_or(limit * MOST_TIMEOUTS, |known| limit + *known * 5);
+        let started = Instant::now();
+        let silence = async {
+            let (mut seen, mut since) = (None, started);
+            while since.elapsed() < limit && started.elapsed() < longest {
+                tokio::time::sleep(TICK).await;
+                let now = Some((printed.get(), report.metadata().map_or(0, |file| file.len())));
+                if now != seen {
+                    (seen, since) = (now, Instant::now());
+                }
+            }
+        };
+        let finished = command.run_with(|_| printed.add_one(), silence).await?;
+        if finished.success() {
+            self.usual_time.get_or_init(|| started.elapsed());
+        }
+        Ok(finished)
+    }
+
     fn whole(&self) -> TestId {
         TestId::all_in(self.home.clone())
     }
@@ -203,7 +238,7 @@ impl Script {
 
     fn failed(&self, finished: &Finished) -> Verdict {
         let how = match finished.exit {
-            Exit::TimedOut => Clock::new(&self.stage.settings, None).timed_out(),
+            Exit::TimedOut => Clock::new(&self.stage, None).timed_out(),
             exit => exit.to_string(),
         };
         let message = format!("the test command {how}\n{}", clip(finished.stdout.trim(), 600));

@@ -42,27 +42,98 @@ pub struct Assertions {
     pub exact: usize,
 }
 
-pub fn assertions(path: &str, source: &str) -> Assertions {
+pub fn is_assertion(node: Node<'_>, source: &str) -> bool {
     static CALLED: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^(?:\w+\.)?(?:assert\w*|raises|warns)$|^expect$|^(?:\w+\.)?(?:assert|require)\.\w+$")
+    });
+    node.kind() == "assert_statement"
+        || only_reports(node, source)
+        || called(node, source).is_some_and(|it| CALLED.is_match(it))
+}
+
+/// A call that only reports a failure has its condition in the `if` around it.
+pub fn only_reports(node: Node<'_>, source: &str) -> bool {
+    static CALLED: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^[a-z]{1,2}\.(?:(?:Error|Fatal)f?|Fail(?:Now)?)$|^(?:pytest|self|assert|expect)\.fail$")
+    });
+    called(node, source).is_some_and(|called| CALLED.is_match(called))
+}
+
+fn called<'a>(node: Node<'_>, source: &'a str) -> Option<&'a str> {
+    field_text(node, "function", source).or_else(|| field_text(node, "macro", source))
+}
+
+/// At the top of the file, as a harness does. Code may import one inside a function for other reasons.
+pub fn imports_a_framework(source: &str) -> bool {
+    static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"^(?:\w+\.)?(?:assert\w*|raises|warns)$|^expect$|^(?:\w+\.)?(?:assert|require)\.\w+$|^[a-z]{1,2}\.(?:Error|Fatal)f?$",
+            r#"(?mx) ^(?:import|from)\ (?:pytest|unittest|django\.test|hypothesis)(?:\ |\r?$)
+            | ^(?:import\ |\t)(?:\w+\ )?"(?:testing|github\.com/stretchr/testify/\w+)"\r?$
+            | ^\S.*(?:from\ |require\()['"](?:vitest|@jest/globals|node:test|mocha|chai|sinon|@testing-library/[\w-]+)['"]"#,
         )
     });
+    IMPORT.is_match(source)
+}
+
+/// The text of the functions that are there to fail a test: they assert, and are named so or do nothing else.
+pub fn checking_functions<'a>(path: &str, source: &'a str) -> Vec<&'a str> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^_?(assert|check|expect|verify|should|must)"));
+    let may_check = ["assert", "Assert", "expect"].iter().any(|word| source.contains(word));
+    let Some(tree) = may_check.then(|| syntax::parse(path, source)).flatten() else { return Vec::new() };
+    let checks = |node: Node<'_>| {
+        let is_raised = matches!(node.kind(), "raise_statement" | "throw_statement")
+            && text(node, source).contains("AssertionError");
+        is_raised || is_assertion(node, source)
+    };
+    let is_for_checking = |function: &Node<'_>| {
+        let holder = [Some(*function), function.parent()].into_iter().flatten();
+        let is_named_so = holder.filter_map(|node| field_text(node, "name", source)).any(|name| NAME.is_match(name));
+        let body = function.child_by_field_name("body").map(children).unwrap_or_default();
+        let asserts = |node: &Node<'_>| descendants(*node).any(checks);
+        let returns = descendants(*function).any(|node| node.kind().starts_with("return_"));
+        asserts(function) && (is_named_so || (!returns && body.iter().all(asserts)))
+    };
+    descendants(tree.root_node())
+        .filter(|node| is_function(*node))
+        .filter(is_for_checking)
+        .map(|it| text(it, source))
+        .collect()
+}
+
+/// How many places catch every error, or catch one and do nothing, without passing it on.
+pub fn swallowed_errors(path: &str, source: &str) -> usize {
+    static ANY_ERROR: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^(catch\b|except\s*:|except[^:]*\b(Base)?Exception\b)"));
+    static HIDES: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^((contextlib\.)?suppress|recover|(\w+::)*catch_unwind)$|\.catch$"));
+    let Some(tree) = syntax::parse(path, source) else { return 0 };
+    let swallows = |node: &Node<'_>| {
+        let rethrows = || descendants(*node).any(|inner| matches!(inner.kind(), "raise_statement" | "throw_statement"));
+        let is_empty = || {
+            let body = children(*node).last().copied().map(children).unwrap_or_default();
+            body.iter().all(|it| matches!(it.kind(), "pass_statement" | "continue_statement"))
+        };
+        match node.kind() {
+            "except_clause" | "catch_clause" => !rethrows() && (ANY_ERROR.is_match(text(*node, source)) || is_empty()),
+            _ => called(*node, source).is_some_and(|called| HIDES.is_match(called)) && !rethrows(),
+        }
+    };
+    descendants(tree.root_node()).filter(swallows).count()
+}
+
+pub fn assertions(path: &str, source: &str) -> Assertions {
     static EXACT: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"==| is [NTF]|(?i:equal|raises|throw)|_eq\b|\.toBe\(|\.(?:Error|Fatal)"));
     let mut found = Assertions::default();
     let Some(tree) = syntax::parse(path, source) else { return found };
     for node in descendants(tree.root_node()) {
-        let called = field_text(node, "function", source).or_else(|| field_text(node, "macro", source));
-        if node.kind() == "assert_statement" || called.is_some_and(|called| CALLED.is_match(called)) {
+        if is_assertion(node, source) {
             let statement = [node]
                 .into_iter()
                 .chain(ancestors(node))
                 .find(|outer| outer.kind().ends_with("statement"))
                 .unwrap_or(node);
-            // A call that only reports a failure has its condition in the `if` around it.
-            let only_reports = called.is_some_and(|called| called.contains(".Error") || called.contains(".Fatal"));
-            if (only_reports || !is_vacuous(text(statement, source))) && !is_disarmed(statement, source) {
+            if (only_reports(node, source) || !is_vacuous(text(statement, source))) && !is_disarmed(statement, source) {
                 found.live += 1;
                 found.exact += usize::from(EXACT.is_match(text(statement, source)));
             }
@@ -108,6 +179,18 @@ fn is_disarmed(statement: Node<'_>, source: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_error_is_swallowed_unless_it_is_handled_by_name_or_passed_on() {
+        for (path, source, swallowed) in [
+            ("a.py", "try: f()\nexcept Exception: x = 0\ntry: f()\nexcept OSError: pass\nwith suppress(E): f()\n", 3),
+            ("a.py", "try: f()\nexcept KeyError: x = 0\ntry: f()\nexcept Exception as e: raise E from e\n", 0),
+            ("a.js", "try { f() } catch { x = 0 }; g().catch(() => 0); try { f() } catch (e) { throw e }", 2),
+            ("a.go", "package a\nfunc f() { defer func() { recover() }() }", 1),
+        ] {
+            assert_eq!(swallowed_errors(path, source), swallowed, "{source}");
+        }
+    }
 
     #[test]
     fn only_assertions_that_can_fail_are_counted() {

@@ -19,8 +19,6 @@ const MOST_FILES_TO_REFRESH: usize = 20_000;
 pub struct Lab {
     pub stage: Arc<Stage>,
     pub loads: Loads,
-    /// The latest runs of own commands, each of which may serve as what a later patch is compared with.
-    own_runs: std::sync::Mutex<Vec<(Suite, Patch, Arc<OwnRun>)>>,
     state: Arc<Mutex<State>>,
 }
 
@@ -41,7 +39,7 @@ pub struct Bench<'a> {
 
 impl Lab {
     pub fn new(stage: Stage) -> Self {
-        Self { stage: Arc::new(stage), loads: Loads::default(), own_runs: Default::default(), state: Arc::default() }
+        Self { stage: Arc::new(stage), loads: Loads::default(), state: Arc::default() }
     }
 
     pub fn shadow(&self) -> &Shadow {
@@ -86,34 +84,8 @@ impl Lab {
         self.resume().await.runner(suite).await
     }
 
-    pub async fn trial(&self, suite: &Suite, patch: &Patch, request: &Request) -> Result<RunReport> {
-        self.bench(patch).await?.trial(suite, request).await
-    }
-
-    pub fn remember(&self, suite: &Suite, patch: &Patch, run: OwnRun) -> Arc<OwnRun> {
-        let run = Arc::new(run);
-        self.own_runs().push((suite.clone(), patch.clone(), run.clone()));
-        run
-    }
-
-    /// The first run of this command on this patch, if there has been one.
-    pub fn recall(&self, suite: &Suite, command: &OwnCommand, patch: &Patch) -> Option<Arc<OwnRun>> {
-        let runs = self.own_runs();
-        let found = runs.iter().find(|known| known.0 == *suite && known.1 == *patch && known.2.command == *command);
-        found.map(|(_, _, run)| run.clone())
-    }
-
-    /// Drops the runs of patches that can no longer be built on.
-    pub fn forget_own_runs(&self, but: Option<&Patch>) {
-        self.own_runs().retain(|(_, patch, _)| Some(patch) == but);
-    }
-
-    fn own_runs(&self) -> std::sync::MutexGuard<'_, Vec<(Suite, Patch, Arc<OwnRun>)>> {
-        self.own_runs.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-    }
-
     /// Runs tests on the user's saved code in their own folder. No patch can get there.
-    pub async fn control(&self, suite: &Suite, request: &Request) -> Result<RunReport> {
+    pub async fn run_in_project(&self, suite: &Suite, request: &Request) -> Result<RunReport> {
         let mut bench = self.resume().await;
         let (stage, runners) = match &mut bench.state.control {
             Some(control) => control,
@@ -153,9 +125,8 @@ impl Bench<'_> {
         self.lab.shadow().lay(patch)
     }
 
-    /// Lifts the sandbox for this bench. It must hold nothing but the user's own saved code.
-    pub fn allow_writes_anywhere(&mut self) {
-        self.lab.stage.set_reach(Reach::Anywhere);
+    pub fn set_reach(&mut self, reach: Reach) {
+        self.lab.stage.set_reach(reach);
     }
 
     /// Runs `build_command` if the patch has not been built. If it fails, that is the failure of the whole suite.

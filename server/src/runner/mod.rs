@@ -32,8 +32,9 @@ use async_trait::async_trait;
 use tree_sitter::Tree;
 
 pub use self::builds::OldBuild;
+pub use self::clock::BUILD_ALLOWANCE;
 pub use self::lab::{Bench, Lab};
-pub use self::own::{OwnCommand, OwnRun};
+pub use self::own::{OwnCommand, OwnRun, quote};
 pub use self::report::{Coverage, End, Failure, Frame, Lines, RunReport, TestId, Verdict};
 pub use self::stage::{Reach, Stage};
 pub use self::targets::{Suite, Target, resolve};

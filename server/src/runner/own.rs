@@ -43,12 +43,19 @@ pub struct OwnRun {
     pub report: RunReport,
     /// The parts of the command that failed although no test in them did, or else the whole command.
     pub failed_steps: Vec<String>,
+    /// The runner has seen something fail that is no test, such as a coverage threshold, even if tests failed too.
+    pub has_other_failure: bool,
 }
 
 impl OwnRun {
     /// For a command of one step.
     pub fn new(command: OwnCommand, report: RunReport, succeeded: bool) -> Self {
         let is_unexplained = !succeeded && report.failures().next().is_none() && !report.is_out_of_budget();
-        Self { failed_steps: Vec::from_iter(is_unexplained.then(|| command.to_string())), command, report }
+        Self {
+            failed_steps: Vec::from_iter(is_unexplained.then(|| command.to_string())),
+            has_other_failure: false,
+            command,
+            report,
+        }
     }
 }

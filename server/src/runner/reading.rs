@@ -1,5 +1,6 @@
 //! What the runners share in turning a tool's own output into a report.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -124,8 +125,9 @@ pub fn coverage_of_failures(report: &RunReport, mut lines: Lines) -> Option<Cove
         numbers.dedup();
         !numbers.is_empty()
     });
-    let by_test = report.failures().take(50).map(|(id, _)| (id.clone(), lines.clone())).collect();
-    (!lines.is_empty()).then(|| Coverage { by_test, outside: Lines::new() })
+    let by_test: BTreeMap<_, _> = report.failures().take(50).map(|(id, _)| (id.clone(), lines.clone())).collect();
+    let outside = if by_test.is_empty() { lines.clone() } else { Lines::new() };
+    (!lines.is_empty()).then_some(Coverage { by_test, outside })
 }
 
 /// For the same reason, coverage is worth its time only in a run that is made for the sake of named tests.

@@ -31,6 +31,17 @@ impl TestId {
         self.name.is_empty()
     }
 
+    /// The function that this is a case of, or else the suite or the file around it.
+    pub(crate) fn parent(&self) -> Self {
+        let name = self.name.as_str();
+        let outer = match self.file.as_str().rsplit_once('.').map(|(_, end)| end) {
+            Some("py") => name.split_once('[').or(name.rsplit_once("::")),
+            Some("go") => name.split_once('/'),
+            _ => name.rsplit_once(" > ").or(name.split_once('[')).or(name.rsplit_once("::")),
+        };
+        Self::new(self.file.clone(), outer.map_or("", |(outer, _)| outer))
+    }
+
     /// A name typed without its file, for a runner whose tests cannot be looked up beforehand, fits any file.
     fn names(&self, other: &Self) -> bool {
         let module = other.file.as_str().rsplit_once('.').map_or("", |(path, _)| path);
@@ -159,6 +170,12 @@ impl RunReport {
     /// Whether any result is about this test, or about the file or folder that holds it.
     pub fn answers_for(&self, id: &TestId) -> bool {
         self.results.contains_key(id) || self.results.keys().any(|it| id.covers(it) || (it.is_scope() && it.covers(id)))
+    }
+
+    /// Whether `result` is one of those that `id` is judged by. A name can start with that of a test beside it, as
+    /// `GET /orders/7` does, so a test with a result of its own stands for no other.
+    pub fn stands_for(&self, id: &TestId, result: &TestId) -> bool {
+        id == result || (id.covers(result) && (id.is_scope() || !self.results.contains_key(id)))
     }
 
     pub fn failures(&self) -> impl Iterator<Item = (&TestId, &Failure)> {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use etcetera::BaseStrategy;
 use tempfile::TempDir;
 
+use super::clock::Counter;
 use crate::config::{Dirs, Settings};
 use crate::model;
 use crate::process::{Command, Layer, Sandbox};
@@ -20,6 +21,7 @@ const REPOSITORY_VARIABLES: [&str; 5] =
 pub struct Stage {
     pub shadow: Arc<Shadow>,
     pub settings: Settings,
+    pub tests_ended: Counter,
     place: Place,
     /// What no setting and no answer makes writable: the project, and testmend's own files.
     protected: Vec<PathBuf>,
@@ -40,6 +42,8 @@ enum Place {
 pub enum Reach {
     /// For a search's candidates, which are wrong on purpose: a temporary folder of their own.
     Private,
+    /// The same, and no TCP connection where the system can forbid that.
+    Offline,
     /// The temporary folders, the user's cache and `writable`.
     Usual,
     /// All but the project. Only for the user's own saved code.
@@ -81,7 +85,8 @@ impl Stage {
 
     fn at(place: Place, shadow: Arc<Shadow>, settings: Settings, protected: Vec<PathBuf>) -> Self {
         let reach = Mutex::new(if matches!(place, Place::Shadow) { Reach::Usual } else { Reach::Anywhere });
-        Self { shadow, settings, place, protected, shared: Mutex::default(), reach, private_tmp: OnceLock::new() }
+        let (tests_ended, shared, private_tmp) = Default::default();
+        Self { shadow, settings, tests_ended, place, protected, shared, reach, private_tmp }
     }
 
     pub fn is_control(&self) -> bool {
@@ -147,7 +152,7 @@ impl Stage {
             return command;
         }
         let mut sandbox = self.sandbox(reach);
-        let needs_own_tmp = reach == Reach::Private || !sandbox.allows(&std::env::temp_dir());
+        let needs_own_tmp = matches!(reach, Reach::Private | Reach::Offline) || !sandbox.allows(&std::env::temp_dir());
         // Its path is short, since that of a socket in it is limited to about a hundred bytes.
         let make = || tempfile::Builder::new().prefix("").tempdir().ok();
         match needs_own_tmp.then(|| self.private_tmp.get_or_init(make).as_ref()).flatten() {
@@ -162,7 +167,7 @@ impl Stage {
     fn sandbox(&self, reach: Reach) -> Sandbox {
         let (mut writable, mut read_only) = (self.shadow.writable(), self.protected.clone());
         match reach {
-            Reach::Private => {}
+            Reach::Private | Reach::Offline => {}
             Reach::Usual => {
                 writable.extend(locked(&self.shared).iter().cloned());
                 // A home folder may itself lie in a temporary one.
@@ -178,7 +183,7 @@ impl Stage {
             _ = std::fs::create_dir_all(folder);
         }
         let layers = if let Place::Project(layer) = &self.place { Vec::from_iter(layer.clone()) } else { Vec::new() };
-        Sandbox { writable, read_only, layers }
+        Sandbox { writable, read_only, layers, is_offline: reach == Reach::Offline }
     }
 
     fn prepare(&self, command: Command, folder: &RelPath) -> Command {

@@ -49,6 +49,12 @@ impl Suite {
         chosen.into_iter().chain(FRAMEWORKS).find_map(|framework| claim(*framework))
     }
 
+    #[cfg(test)]
+    pub fn named(name: &str) -> Self {
+        let framework = *FRAMEWORKS.iter().find(|framework| framework.name() == name).unwrap();
+        Self { framework, home: RelPath::default() }
+    }
+
     /// Whether this is an example or a vendored project somewhere below `folder`.
     pub fn is_sample_in(&self, folder: &RelPath) -> bool {
         self.home.below(folder).unwrap_or_default().split('/').any(|name| SAMPLE_FOLDERS.contains(&name))

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -18,7 +19,7 @@ use crate::history::{History, Run, State, new_run_id};
 use crate::model::{self, Model};
 use crate::permission::{Secrets, is_secret_file};
 use crate::runner::Target;
-use crate::workspace::{Buffers, RelPath, find_root, follow_links, read_current, read_disk};
+use crate::workspace::{Buffers, Patch, RelPath, find_root, follow_links, read_current, read_disk};
 
 /// What to fix, and where.
 #[derive(Clone, Debug, Default)]
@@ -38,6 +39,7 @@ pub struct Job {
     /// Where a relative `replay/FILE` starts from, if not from the root.
     pub(crate) working_folder: Option<PathBuf>,
     pub(crate) record: Option<PathBuf>,
+    pub(crate) checking: watch::Sender<Patch>,
 }
 
 impl Job {
@@ -98,6 +100,7 @@ pub async fn start(job: Job, frontend: Arc<dyn Frontend>, cancel: &CancellationT
         buffers: job.buffers.clone(),
         hint: job.hint.as_deref().map(|hint| without_secrets(hint, &job.root)),
         goal: job.goal,
+        checking: job.checking.clone(),
         ..Task::default()
     };
     let earlier = configure(&job, &mut task);

@@ -35,6 +35,11 @@ pub fn changed_at(metadata: &Metadata) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().max(0).cast_unsigned(), metadata.ctime_nsec() as u32)
 }
 
+/// A file that was changed just now could change again within the same tick of a coarse clock, and keep its stamp.
+pub fn is_settled(metadata: &Metadata) -> bool {
+    changed_at(metadata) + Duration::from_secs(2) < SystemTime::now()
+}
+
 /// Waits for the file system's clock to move, so that no later write can share a time with an earlier one.
 pub fn tick(marker: &Path) -> io::Result<()> {
     let touch = || fs::write(marker, "-").and_then(|()| marker.metadata()).map(|metadata| changed_at(&metadata));

@@ -1,5 +1,8 @@
 //! Keeps one folder a copy of another, by comparing file stamps with a manifest.
 //!
+//! Each file is also kept in a store that no test can write to. The copy is put back from there, and never from the
+//! project, which the user goes on changing.
+//!
 //! A file is written only when its content differs, and then gets the present time: builds stay incremental, and
 //! never take a restored file for one that they have already seen. An ignored file keeps its own time, so that an old
 //! build does not pass for a fresh one.
@@ -11,10 +14,10 @@ use std::fs::{self, File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::files::{self, Stamp};
 use super::ignored::Ignored;
@@ -40,6 +43,7 @@ pub struct Mirror {
     root: PathBuf,
     tree: PathBuf,
     manifest: PathBuf,
+    store: PathBuf,
     pub entries: BTreeMap<OsString, Entry>,
     /// Folders that are not copied. What a runner builds in their place is left alone.
     pub left_out: BTreeSet<PathBuf>,
@@ -60,18 +64,51 @@ pub struct Limits<'a> {
     pub links_are_safe: bool,
 }
 
+/// What becomes of a file or folder of the project.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sort {
+    Copied,
+    Repository,
+    /// An environment or a cache.
+    Rebuilt,
+    PassedOver,
+}
+
+impl Sort {
+    /// `own` are testmend's folders.
+    pub fn of(path: &Path, metadata: &Metadata, own: &[PathBuf]) -> Self {
+        match path.file_name().and_then(|name| name.to_str()).unwrap_or_default() {
+            ".git" => Self::Repository,
+            name if HISTORIES.contains(&name) || name == "__pycache__" => Self::PassedOver,
+            _ if metadata.is_file() => Self::Copied,
+            _ if own.iter().any(|own| own == path) || !(metadata.is_dir() || metadata.is_symlink()) => Self::PassedOver,
+            name if name == "node_modules" || REBUILT.iter().any(|marker| path.join(marker).exists()) => Self::Rebuilt,
+            _ => Self::Copied,
+        }
+    }
+}
+
 impl Mirror {
-    /// Brings `tree` up to date with `root`.
-    pub fn sync(root: &Path, tree: &Path, manifest: &Path, ignored: Arc<Ignored>, limits: &Limits<'_>) -> Result<Self> {
+    /// Brings `tree` up to date with `root`. The manifest and the store are kept in `folder`.
+    pub fn sync(root: &Path, tree: &Path, folder: &Path, ignored: Arc<Ignored>, limits: &Limits<'_>) -> Result<Self> {
+        let (manifest, store) = (folder.join("entries"), folder.join("snapshot"));
         let (entries, mut left_out): (_, BTreeSet<PathBuf>) =
-            fs::read(manifest).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default();
+            fs::read(&manifest).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default();
         // A build folder that only the copy has is worth keeping too.
         left_out.retain(|folder| !root.join(folder).exists() && tree.join(folder).join(KEPT).exists());
-        let (root, tree, manifest) = (root.to_owned(), tree.to_owned(), manifest.to_owned());
+        let (root, tree) = (root.to_owned(), tree.to_owned());
         let (repositories, linked) = Default::default();
-        let mut mirror = Self { root, tree, manifest, entries, left_out, repositories, size: 0, ignored, linked };
+        let mut mirror =
+            Self { root, tree, manifest, store, entries, left_out, repositories, size: 0, ignored, linked };
         let mut stale = mirror.scan_source(limits)?;
         fs::create_dir_all(&mirror.tree)?;
+        fs::create_dir_all(&mirror.store)?;
+        for path in &stale {
+            let stored = mirror.take(path);
+            stored.with_context(|| {
+                format!("cannot copy {} into the shadow; check the free disk space", path.display())
+            })?;
+        }
         stale.extend(mirror.differences());
         if !stale.is_empty() {
             stale.iter().try_for_each(|path| mirror.restore(path))?;
@@ -105,22 +142,11 @@ impl Mirror {
         let mut large = Large::new(limits.links_are_safe.then_some(&*ignored));
         let (root, mut known, mut stale) = (self.root.clone(), std::mem::take(&mut self.entries), BTreeSet::new());
         files::walk(&root, |path, metadata| {
-            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-            if name == ".git" {
-                self.repositories.insert(path.to_owned());
-            }
-            if HISTORIES.contains(&name) || name == "__pycache__" {
+            let sort = Sort::of(&root.join(path), metadata, own);
+            self.repositories.extend((sort == Sort::Repository).then(|| path.to_owned()));
+            self.left_out.extend((sort == Sort::Rebuilt).then(|| path.to_owned()));
+            if sort != Sort::Copied {
                 return Ok(false);
-            }
-            if !metadata.is_file() {
-                let whole = root.join(path);
-                if own.contains(&whole) || !(metadata.is_dir() || metadata.is_symlink()) {
-                    return Ok(false);
-                }
-                if name == "node_modules" || REBUILT.iter().any(|marker| whole.join(marker).exists()) {
-                    self.left_out.insert(path.to_owned());
-                    return Ok(false);
-                }
             }
             let is_linked = large.holds(&root, path, metadata);
             self.linked.extend(is_linked.then(|| path.to_owned()));
@@ -154,6 +180,9 @@ impl Mirror {
             );
             Ok(!is_linked)
         })?;
+        for gone in known.keys() {
+            files::remove(&self.stored(Path::new(gone)))?;
+        }
         Ok(stale)
     }
 
@@ -183,24 +212,49 @@ impl Mirror {
         differing
     }
 
-    /// Makes one path of the copy what it is in the project. Its folder must have been restored first.
+    /// Where the snapshot's version of a file or link lies.
+    pub fn stored(&self, path: &Path) -> PathBuf {
+        self.store.join(format!("{:032x}", xxh3_128(path.as_os_str().as_encoded_bytes())))
+    }
+
+    /// Puts a file of the project into the store. One that has just gone, or cannot be read, is no part of the snapshot.
+    fn take(&mut self, path: &Path) -> io::Result<()> {
+        let (from, stored, is_linked) = (self.root.join(path), self.stored(path), self.linked.contains(path));
+        files::remove(&stored)?;
+        let taken = from.symlink_metadata().and_then(|metadata| {
+            let source = if files::is_settled(&metadata) { Stamp::of(&metadata) } else { Stamp::UNKNOWN };
+            if metadata.is_symlink() || is_linked {
+                let target = from.read_link().map_or_else(|_| from.clone(), |target| self.repoint_link(&from, target));
+                return files::link(&target, &stored).map(|()| Entry::Link { source, copy: Stamp::UNKNOWN });
+            } else if metadata.is_dir() {
+                return Ok(Entry::Folder);
+            }
+            fs::copy(&from, &stored)?;
+            File::open(&stored)?.set_modified(metadata.modified()?)?;
+            Ok(Entry::File { source, copy: Stamp::UNKNOWN })
+        });
+        match taken {
+            Ok(entry) => _ = self.entries.insert(path.into(), entry),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+                self.entries.remove(path.as_os_str());
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Makes one path of the copy what it is in the snapshot. Its folder must have been restored first.
     pub fn restore(&mut self, path: &Path) -> Result<()> {
-        let (from, to) = (self.root.join(path), self.tree.join(path));
+        let to = self.tree.join(path);
         // If the folder is no longer one, the path has gone with it, and must not be reached through a link.
         let in_folder = path.ancestors().skip(1).all(|folder| {
             folder.as_os_str().is_empty() || self.entries.get(folder.as_os_str()) == Some(&Entry::Folder)
         });
-        let source = from.symlink_metadata().ok().filter(|_| in_folder && self.entries.contains_key(path.as_os_str()));
-        let copied = match source.map(|source| self.copy(path, &source)) {
-            Some(Err(error)) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
-                None
+        match self.entries.get(path.as_os_str()).copied().filter(|_| in_folder) {
+            Some(entry) => {
+                let advice = || format!("cannot copy {} into the shadow; check the free disk space", path.display());
+                self.entries.insert(path.into(), self.copy(path, entry).with_context(advice)?);
             }
-            copied => copied.transpose().with_context(|| {
-                format!("cannot copy {} into the shadow; check the free disk space", path.display())
-            })?,
-        };
-        match copied {
-            Some(entry) => _ = self.entries.insert(path.into(), entry),
             None => {
                 self.entries.remove(path.as_os_str());
                 if to.parent().is_some_and(|folder| follow_links(folder) == folder) {
@@ -211,41 +265,41 @@ impl Mirror {
         Ok(())
     }
 
-    fn copy(&self, path: &Path, metadata: &Metadata) -> io::Result<Entry> {
-        let (from, to) = (&self.root.join(path), &self.tree.join(path));
-        let (present, is_linked) = (to.symlink_metadata().ok(), self.linked.contains(path));
-        if metadata.is_dir() && !is_linked {
-            if !present.is_some_and(|present| present.is_dir()) {
-                files::remove(to)?;
-                fs::create_dir(to)?;
+    fn copy(&self, path: &Path, entry: Entry) -> io::Result<Entry> {
+        let (from, to) = (&self.stored(path), &self.tree.join(path));
+        let present = to.symlink_metadata().ok();
+        match entry {
+            Entry::Folder => {
+                if !present.is_some_and(|present| present.is_dir()) {
+                    files::remove(to)?;
+                    fs::create_dir(to)?;
+                }
+                Ok(entry)
             }
-            return Ok(Entry::Folder);
-        }
-        // A file that was changed just now could change again within the same tick of a coarse clock.
-        let is_settled = files::changed_at(metadata) + Duration::from_secs(2) < SystemTime::now();
-        let source = if is_settled { Stamp::of(metadata) } else { Stamp::UNKNOWN };
-        if metadata.is_symlink() || is_linked {
-            let target = from.read_link().map_or_else(|_| from.to_owned(), |target| self.repoint_link(from, target));
-            if to.read_link().ok().as_ref() != Some(&target) {
-                files::remove(to)?;
-                files::link(&target, to)?;
+            Entry::Link { source, .. } => {
+                let target = from.read_link()?;
+                if to.read_link().ok().as_ref() != Some(&target) {
+                    files::remove(to)?;
+                    files::link(&target, to)?;
+                }
+                Ok(Entry::Link { source, copy: Stamp::at(to) })
             }
-            return Ok(Entry::Link { source, copy: Stamp::at(to) });
-        }
-        let is_alike =
-            |present: &Metadata| present.len() == metadata.len() && present.permissions() == metadata.permissions();
-        if !(present.as_ref().is_some_and(is_alike) && metadata.len() <= FILE_LIMIT && read_disk(from) == read_disk(to))
-        {
-            files::remove(to)?;
-            fs::copy(from, to)?;
-            if cfg!(not(target_os = "linux")) {
-                files::touch(to)?;
+            Entry::File { source, .. } => {
+                let stored = from.metadata()?;
+                let is_alike = |it: Metadata| it.len() == stored.len() && it.permissions() == stored.permissions();
+                if !(present.is_some_and(is_alike) && stored.len() <= FILE_LIMIT && read_disk(from) == read_disk(to)) {
+                    files::remove(to)?;
+                    fs::copy(from, to)?;
+                    if cfg!(not(target_os = "linux")) {
+                        files::touch(to)?;
+                    }
+                }
+                if RelPath::new(path).is_some_and(|file| self.ignored.matches(&file)) {
+                    File::open(to)?.set_modified(stored.modified()?)?;
+                }
+                Ok(Entry::File { source, copy: Stamp::at(to) })
             }
         }
-        if RelPath::new(path).is_some_and(|file| self.ignored.matches(&file)) {
-            File::open(to)?.set_modified(metadata.modified()?)?;
-        }
-        Ok(Entry::File { source, copy: Stamp::at(to) })
     }
 
     /// A link that leads into the project leads into the copy, however it is spelled.

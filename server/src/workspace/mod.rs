@@ -15,6 +15,7 @@ mod path;
 mod repository;
 mod shadow;
 mod slot;
+mod state;
 mod text;
 mod unified;
 
@@ -25,6 +26,7 @@ pub use self::opened::Opened;
 pub use self::patch::{Change, Conflict, Content, Hunk, Patch, changed_ranges};
 pub use self::path::{RelPath, expand_home, find_root, follow_links};
 pub use self::shadow::Shadow;
+pub use self::state::{Currency, ProjectState};
 pub use self::text::Text;
 
 /// The largest file that is read, edited or put in a patch.

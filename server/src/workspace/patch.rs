@@ -1,4 +1,4 @@
-//! A set of changed files, each held whole before and after, so that it can be cut up, merged and undone exactly.
+//! A set of changed files, each held whole before and after, so that it can be merged and undone exactly.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -52,7 +52,7 @@ impl Change {
         [&self.before, &self.after].map(lines)
     }
 
-    /// Whether it changes lines and nothing else, so that some of it can be kept without the rest.
+    /// Whether it changes lines and nothing else, so that it has hunks of its own.
     fn is_divisible(&self) -> bool {
         self.before
             .as_ref()
@@ -163,20 +163,6 @@ impl Patch {
     pub fn gist(&self) -> Vec<([String; 2], RelPath)> {
         let bare = |text: String| text.split_whitespace().collect::<String>();
         self.hunks().into_iter().map(|hunk| (self.hunk_texts(&hunk).map(bare), hunk.path)).collect()
-    }
-
-    /// The patch made of some of this one's hunks, given in order.
-    pub fn only(&self, hunks: &[Hunk]) -> Self {
-        let mut kept = Self::default();
-        for hunks in hunks.chunk_by(|a, b| a.path == b.path) {
-            let Some(change) = self.get(&hunks[0].path) else { continue };
-            let [old, new] = change.lines();
-            let bytes = splice(&old, hunks.iter().map(|hunk| (hunk.old.clone(), &new[hunk.new.clone()])));
-            let after =
-                change.after.as_ref().map(|after| Content { bytes: bytes.into(), executable: after.executable });
-            kept.set(hunks[0].path.clone(), change.before.clone(), after);
-        }
-        kept
     }
 
     /// Lines added and lines removed.
@@ -326,7 +312,6 @@ mod tests {
             let fix = patch(&before, &after);
             prop_assert_eq!(&merged(&fix, &before).unwrap(), &after);
             prop_assert_eq!(merged(&fix.reversed(), &after).unwrap(), before);
-            prop_assert_eq!(fix.only(&fix.hunks()), fix);
         }
 
         #[test]

@@ -73,7 +73,7 @@ impl Repositories {
 }
 
 /// The folder that holds the objects, then a work tree's own if it has one. A submodule's `.git` is a file.
-fn sources(place: &Path) -> Vec<PathBuf> {
+pub fn sources(place: &Path) -> Vec<PathBuf> {
     let named_in = |file: &Path, prefix: &str| {
         let text = fs::read_to_string(file).ok()?;
         Some(follow_links(&file.parent()?.join(text.strip_prefix(prefix)?.trim())))

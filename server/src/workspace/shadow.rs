@@ -49,10 +49,10 @@ impl Shadow {
         let own = [&dirs.shadows, &dirs.data].map(|folder| follow_links(folder));
         let limits = Limits { own: &own, bytes: limit, links_are_safe: settings.sandbox && sandbox_available() };
         let ignored = Arc::new(Ignored::new(root));
-        let mirror = Mirror::sync(root, &tree, &slot.folder.join("contents"), ignored.clone(), &limits)?;
+        let mirror = Mirror::sync(root, &tree, &slot.folder, ignored.clone(), &limits)?;
         let repositories = Repositories::open(root, &tree, &mirror.repositories, &slot.folder.join("repositories"));
         link_surroundings(root, &tree);
-        let (folder, size) = (slot.folder.clone(), mirror.size);
+        let (folder, size) = (slot.folder.clone(), 2 * mirror.size);
         _ = std::thread::Builder::new().spawn(move || slot::evict(&folder, size, limit));
 
         let mut pinned = BTreeMap::new();
@@ -323,7 +323,6 @@ impl Shadow {
             if is_plain
                 && is_text(&after, &copy)
                 && (is_text(&before, &path.under(&self.root)) || patch.get(&path).is_some())
-                && self.knows(&path)
             {
                 patch.set(path, before, after);
             } else if before != after || !is_plain {
@@ -347,19 +346,10 @@ impl Shadow {
         if let Some(content) = state.pinned.get(path) {
             return content.clone();
         }
-        let copy = path.under(&self.tree);
         match state.mirror.entries.get(Path::new(path.as_str()).as_os_str())? {
-            Entry::File { copy: stamp, .. } if *stamp == Stamp::at(&copy) => read_disk(&copy),
+            Entry::File { .. } => read_disk(&state.mirror.stored(Path::new(path.as_str()))),
             _ => read_disk(&path.under(&self.root)),
         }
-    }
-
-    /// False if both the copy and the user's file have changed, so that the snapshot's version is lost.
-    fn knows(&self, path: &RelPath) -> bool {
-        let state = self.state();
-        let taken = self.slot.folder.join("project").metadata().map(|metadata| files::changed_at(&metadata));
-        let changed = path.under(&self.root).metadata().map(|metadata| files::changed_at(&metadata));
-        state.pinned.contains_key(path) || !matches!((changed, taken), (Ok(changed), Ok(taken)) if changed > taken)
     }
 
     /// Differences from the project that neither a buffer nor a patch explains.

@@ -57,6 +57,11 @@ local function preview(params, client)
   end
 end
 
+local function checking(params, client)
+  runs.get(params.run, client).checking = #params.files > 0 and params or nil
+  view.draw()
+end
+
 ---Neovim turns JSON null into vim.NIL, which is true in a condition.
 local function without_nulls(value)
   if value == vim.NIL then
@@ -75,6 +80,7 @@ end
 M.by_method = vim.tbl_map(handler, {
   ["testmend/status"] = status,
   ["testmend/preview"] = preview,
+  ["testmend/checking"] = checking,
   ["testmend/permission"] = permission.ask,
   ["testmend/trace"] = function(params)
     log.append(params.text)

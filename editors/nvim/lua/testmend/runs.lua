@@ -6,6 +6,7 @@ local M = {}
 ---@field client vim.lsp.Client
 ---@field status table? the last testmend/status
 ---@field fix table? the last testmend/preview, while the fix is pending
+---@field checking table? the last testmend/checking, while its proof runs
 ---@field test {buffer: integer, mark: integer}? follows the test's first line as the user types
 
 ---@type testmend.Run[] oldest first

@@ -50,6 +50,9 @@ local function add_code(lines, buffer, code, prefix, highlight)
 end
 
 local function add_verdict(lines, buffer, fix)
+  if not fix.proof then
+    return add_prose(lines, buffer, "Still checking: not verified until the whole suite has run.", "TestmendWarning")
+  end
   add_prose(lines, buffer, fix.summary, "TestmendTitle")
   add_prose(lines, buffer, "✓ " .. fix.proof, "TestmendProof")
   for _, warning in ipairs(fix.warnings) do
@@ -110,22 +113,22 @@ local function add_quoted(lines, host, file)
   end
 end
 
-local function draw_fix(run)
+local function draw_fix(run, fix)
   local host, row = runs.test_place(run)
   local quoted = {}
-  for _, file in ipairs(run.fix.files) do
+  for _, file in ipairs(fix.files) do
     local buffer = buffers.loaded(file.uri)
     if buffer then
       -- A buffer in another language is attached now, so that typing in it moves the edits.
       require("testmend.client").attach(run.client, buffer)
-      draw_in_place(buffer, file, run.fix)
+      draw_in_place(buffer, file, fix)
     end
     if host and (not buffers.is_visible(buffer) or file.kind ~= "change") then
       add_quoted(quoted, host, file)
     end
   end
   if #quoted > 0 then
-    mark(host, row, { virt_lines = add_verdict(quoted, host, run.fix) })
+    mark(host, row, { virt_lines = add_verdict(quoted, host, fix) })
   end
 end
 
@@ -163,8 +166,8 @@ function M.draw()
   end
   for _, run in ipairs(runs.all) do
     draw_status(run)
-    if run.fix then
-      draw_fix(run)
+    if run.fix or run.checking then
+      draw_fix(run, run.fix or run.checking)
     end
   end
 end

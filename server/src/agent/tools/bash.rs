@@ -50,10 +50,7 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
         });
     }
     if !unheld.is_empty() {
-        lines.push(format!(
-            "Put back, as a fix holds only text files that the user has not changed meanwhile: {}",
-            list(unheld, 10)
-        ));
+        lines.push(format!("Put back, as a fix holds only text files: {}", list(unheld, 10)));
     }
     Ok(lines.join("\n").trim_start().to_owned())
 }

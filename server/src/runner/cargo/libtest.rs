@@ -88,6 +88,7 @@ impl Log {
             _ => return,
         };
         if let Some(test) = self.running.take().filter(|test| self.statuses.get(test) != Some(&Status::Failed)) {
+            clock.tests_ended.add_one();
             self.statuses.insert(test, status);
             clock.testing();
         }

@@ -39,7 +39,7 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn new(cargo: &'a CargoTest, metadata: &'a Metadata, wanted: &'a [TestId], budget: Option<Duration>) -> Self {
         let settings = &cargo.stage.settings;
-        let (arguments, clock) = (Arguments::new(&settings.test_args), Clock::new(settings, budget));
+        let (arguments, clock) = (Arguments::new(&settings.test_args), Clock::new(&cargo.stage, budget));
         let (report, shared) = Default::default();
         Self { cargo, metadata, wanted, arguments, clock, report, shared, has_skips: false }
     }

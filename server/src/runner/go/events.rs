@@ -33,6 +33,8 @@ pub enum State {
 pub struct Outcome {
     pub state: State,
     pub printed: String,
+    /// A name may hold slashes of its own, so this cannot be read from it.
+    parent: Option<String>,
     /// It has printed its own last line, such as `--- PASS`.
     has_ended: bool,
 }
@@ -78,8 +80,13 @@ impl Log {
             package.own.state = State::Failed;
             return;
         }
+        if is_end && event.test.is_some() {
+            clock.tests_ended.add_one();
+        }
+        let parent =
+            event.test.as_ref().filter(|_| event.action == "run").and_then(|test| package.running_around(test));
         let outcome = match event.test {
-            Some(test) => package.tests.entry(test).or_default(),
+            Some(test) => package.tests.entry(test).or_insert_with(|| Outcome { parent, ..Outcome::default() }),
             None => &mut package.own,
         };
         outcome.state = match event.action.as_str() {
@@ -112,9 +119,21 @@ impl Log {
 }
 
 impl PackageLog {
-    pub fn subtests<'a>(&'a self, test: &str) -> impl Iterator<Item = &'a Outcome> {
+    pub fn subtests<'a>(&'a self, test: &'a str) -> impl Iterator<Item = &'a Outcome> {
         let prefix = format!("{test}/");
-        let after = self.tests.range(prefix.clone()..);
-        after.take_while(move |(name, _)| name.starts_with(&prefix)).map(|(_, outcome)| outcome)
+        let below = self.tests.range(prefix.clone()..).take_while(move |(name, _)| name.starts_with(&prefix));
+        below.map(|(_, outcome)| outcome).filter(move |outcome| outcome.parent.as_deref() == Some(test))
+    }
+
+    /// Only a test that is running can start another.
+    fn running_around(&self, test: &str) -> Option<String> {
+        let mut outer = test.rmatch_indices('/').map(|(at, _)| &test[..at]);
+        outer.find(|name| self.tests.get(*name).is_some_and(|it| it.state == State::Running)).map(str::to_owned)
+    }
+
+    /// Whether `test` ended before it could start the subtest `inner`, or started it. A test beside it does neither.
+    pub fn may_hold(&self, test: &str, inner: &str) -> bool {
+        let parent = |name: &&str| self.tests.get(*name)?.parent.as_deref();
+        !self.tests.contains_key(inner) || std::iter::successors(Some(inner), parent).any(|outer| outer == test)
     }
 }

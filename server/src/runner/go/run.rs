@@ -55,7 +55,7 @@ impl Runner for GoTest {
         let covers = wants_coverage(request) && overlay.is_none();
         let profile = covers.then(|| scratch.path().join("coverage"));
 
-        let clock = Clock::new(&self.stage.settings, request.budget);
+        let clock = Clock::new(&self.stage, request.budget);
         let (mut jobs, mut restarts, mut lines) = (plan(&packages, &wanted, request), 0, Lines::new());
         while let Some(job) = jobs.pop_front() {
             let mut log = Log::default();
@@ -104,7 +104,7 @@ impl Runner for GoTest {
         let command = self.equip(self.stage.command(&self.toolchain.program, &self.home)).merge_output();
         let command = command.args(["test", "./...", "-json", "-count=1"]).args(overlay);
         let command = command.args(flags).arg("-failfast=false").args(rest);
-        let (clock, mut log) = (Clock::new(&self.stage.settings, budget), Log::default());
+        let (clock, mut log) = (Clock::new(&self.stage, budget), Log::default());
         let finished = command.run_until(clock.expired(), |line| log.read(line, &clock)).await?;
 
         let packages = Package::find(shadow.tree(), &self.home, shadow.files(), &wanted);
@@ -250,7 +250,11 @@ impl Reader<'_> {
             let verdicts = verdicts.into_iter().filter(|(test, verdict)| !(verdict.passed() && is_hollow(test)));
             for (id, verdict) in verdicts.filter_map(|(test, verdict)| Some((package.id(test)?, verdict))) {
                 // A parent's own failure or skip holds for the subtest that was asked for.
-                for asked in self.wanted.iter().filter(|asked| !verdict.passed() && id.covers(asked)) {
+                for asked in self
+                    .wanted
+                    .iter()
+                    .filter(|it| !verdict.passed() && id.covers(it) && log.may_hold(&id.name, &it.name))
+                {
                     record(report, asked.clone(), verdict.clone());
                 }
                 record(report, id, verdict);

@@ -86,7 +86,10 @@ impl<'a> Events<'a> {
         for line in String::from_utf8_lossy(&written).lines() {
             if let Ok(event) = serde_json::from_str(line) {
                 clock.testing();
+                // Each test is reported as it ends, and once more with its file.
+                let known = self.report.results.len();
                 self.take(event);
+                (known..self.report.results.len()).for_each(|_| clock.tests_ended.add_one());
             } else if self.take_step(line).is_some() && self.runners[0] == self.runners[1] {
                 clock.building();
             }

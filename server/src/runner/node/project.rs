@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 use super::Node;
 use crate::display::pattern;
 use crate::runner::reading::{folder_with, read};
-use crate::runner::{Framework, Role};
-use crate::syntax::Language;
+use crate::runner::{Framework, Role, idioms};
+use crate::syntax::{self, Language};
 use crate::workspace::RelPath;
 
 pub fn manifest(folder: &Path) -> Value {
@@ -160,8 +160,24 @@ pub fn role(file: &RelPath, text: &str) -> Role {
     } else if file.name() == "package.json" {
         split_manifest(text)
     } else {
-        Role::Source
+        inline_tests(file, text).unwrap_or(Role::Source)
     }
+}
+
+/// Splits a module that exports code and also tests it, as under Vitest's `includeSource`.
+fn inline_tests(file: &RelPath, text: &str) -> Option<Role> {
+    static TEST: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^(if \(.*import\.meta\.vitest|(describe|suite|test|it)(\.\w+)*\()"));
+    let may_hold =
+        text.contains("import.meta.vitest") || (text.contains("export") && idioms::imports_a_framework(text));
+    let tree = may_hold.then(|| syntax::parse(file.as_str(), text)).flatten()?;
+    let statements = syntax::children(tree.root_node()).into_iter().map(|node| syntax::text(node, text));
+    let (tests, source): (Vec<_>, Vec<_>) = statements.partition(|statement| TEST.is_match(statement));
+    (!tests.is_empty()).then(|| Role::Mixed {
+        tests: tests.join("\n"),
+        settings: String::new(),
+        source: source.join("\n"),
+    })
 }
 
 fn split_manifest(text: &str) -> Role {

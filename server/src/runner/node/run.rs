@@ -56,7 +56,7 @@ struct Ran {
 impl Runner for NodeTest {
     async fn trial(&self, request: &Request) -> Result<RunReport> {
         let wanted = reading::wanted(request, &self.home);
-        let clock = Clock::new(&self.stage.settings, request.budget);
+        let clock = Clock::new(&self.stage, request.budget);
         let (mut report, mut lines, mut problem) = (RunReport::default(), Lines::new(), None);
         let mut waiting: Vec<_> = wanted.iter().map(|id| (id.clone(), self.candidates(id, request))).collect();
         while let Some(command) = waiting.iter().find_map(|(_, commands)| commands.first().cloned()) {
@@ -123,7 +123,7 @@ impl Runner for NodeTest {
     }
 
     async fn run_own(&self, command: &OwnCommand, budget: Option<Duration>) -> Result<OwnRun> {
-        let (clock, wanted) = (Clock::new(&self.stage.settings, budget), [TestId::all_in(self.home.clone())]);
+        let (clock, wanted) = (Clock::new(&self.stage, budget), [TestId::all_in(self.home.clone())]);
         let ran = self.execute(command, None, &wanted, false, &clock).await?;
         let report = conclude(ran.report, &wanted, &self.runner, &self.stage.shadow);
         let mut run = OwnRun::new(command.clone(), report, ran.has_succeeded || !ran.failed_steps.is_empty());

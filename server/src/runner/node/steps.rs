@@ -6,8 +6,6 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use tree_sitter::Parser;
-
 use super::project::starts_a_runner;
 use crate::runner::own::quote;
 use crate::syntax;
@@ -63,10 +61,8 @@ impl Shell {
 
 /// The steps between a script's `&&`. None if it has any other way of deciding what runs.
 fn split(script: &str) -> Option<Vec<&str>> {
-    let mut parser = Parser::new();
-    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let tree =
-        parser.parse(script, None).filter(|tree| !tree.root_node().has_error() && !script.trim().contains('\n'))?;
+        syntax::parse_shell(script).filter(|tree| !tree.root_node().has_error() && !script.trim().contains('\n'))?;
     let (mut steps, mut start) = (Vec::new(), 0);
     for node in syntax::descendants(tree.root_node()) {
         let is_outermost = || {

@@ -11,11 +11,13 @@ use regex::Regex;
 
 use super::protocol::{Event, Hit};
 use crate::display::{clip, pattern};
-use crate::runner::{End, Failure, Frame, RunReport, TestId, Verdict};
+use crate::runner::clock::Counter;
+use crate::runner::{End, Failure, Frame, RunReport, Stage, TestId, Verdict};
 use crate::workspace::{RelPath, Shadow};
 
 pub struct Journal<'a> {
     shadow: &'a Shadow,
+    tests_ended: &'a Counter,
     events: BufReader<File>,
     unfinished_line: Vec<u8>,
     pub report: &'a mut RunReport,
@@ -26,6 +28,7 @@ pub struct Journal<'a> {
     pub has_listed: bool,
     pub has_ended: bool,
     pub has_succeeded: bool,
+    pub has_other_failure: bool,
     /// Something could not be collected that would be with the start folder on `sys.path`.
     pub needs_start_folder: bool,
     pub hits: Vec<Hit>,
@@ -35,10 +38,11 @@ pub struct Journal<'a> {
 }
 
 impl<'a> Journal<'a> {
-    pub fn new(shadow: &'a Shadow, events: File, report: &'a mut RunReport) -> Self {
+    pub fn new(stage: &'a Stage, events: File, report: &'a mut RunReport) -> Self {
         report.end = End::Complete;
         Self {
-            shadow,
+            shadow: &stage.shadow,
+            tests_ended: &stage.tests_ended,
             events: BufReader::new(events),
             unfinished_line: Vec::new(),
             report,
@@ -48,6 +52,7 @@ impl<'a> Journal<'a> {
             has_listed: false,
             has_ended: false,
             has_succeeded: false,
+            has_other_failure: false,
             needs_start_folder: false,
             hits: Vec::new(),
             skipped_subtests: HashMap::new(),
@@ -98,6 +103,7 @@ impl<'a> Journal<'a> {
             Event::BudgetStarted => self.budget_started = Some(Instant::now()),
             Event::BudgetSpent => self.report.end = End::OutOfBudget,
             Event::Stopped { why } => self.report.end = End::Crashed(why),
+            Event::OtherFailure => self.has_other_failure = true,
             Event::NeedsStartFolder => self.needs_start_folder = true,
             Event::Ended { leaks, status } => {
                 (self.has_ended, self.has_succeeded) = (true, status == 0);
@@ -112,6 +118,7 @@ impl<'a> Journal<'a> {
 
     /// A failure stands, whatever is reported for the same id later.
     fn settle(&mut self, test: TestId, verdict: Verdict) {
+        self.tests_ended.add_one();
         self.running.take_if(|running| *running == test);
         if self.report.results.get(&test).is_none_or(|earlier| earlier.failure().is_none()) {
             self.report.results.insert(test, verdict);

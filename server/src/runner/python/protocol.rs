@@ -78,6 +78,7 @@ pub enum Event {
     BudgetSpent,
     Stopped { why: String },
     NeedsStartFolder,
+    OtherFailure,
     Ended { leaks: Vec<RelPath>, status: i32 },
 }
 

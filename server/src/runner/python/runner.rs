@@ -61,8 +61,14 @@ struct Execution {
     hits: Vec<Hit>,
     /// Whether the process ended before it had done its order.
     died: bool,
-    has_succeeded: bool,
+    ending: Ending,
     needs_start_folder: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Ending {
+    has_succeeded: bool,
+    has_other_failure: bool,
 }
 
 enum Stop {
@@ -131,7 +137,7 @@ impl PythonRunner {
     async fn execute(&self, order: &Order, report: &mut RunReport) -> Result<Execution> {
         let shadow = &self.stage.shadow;
         let (command, folder) = self.command(order)?;
-        let mut journal = Journal::new(shadow, File::open(folder.path().join(EVENTS))?, report);
+        let mut journal = Journal::new(&self.stage, File::open(folder.path().join(EVENTS))?, report);
         let stop = tokio::select! {
             finished = command.run() => Stop::Exited(finished?),
             stop = self.watch(&mut journal, order) => stop,
@@ -158,13 +164,14 @@ impl PythonRunner {
             let failure = self.failure_to_start(&journal.report.output);
             journal.report.results.insert(TestId::all_in(self.home.clone()), Verdict::Failed(failure));
         }
-        let Journal { has_ended, has_succeeded, needs_start_folder, hits, report, .. } = journal;
-        Ok(Execution { died: !has_ended && !report.is_out_of_budget(), has_succeeded, needs_start_folder, hits })
+        let Journal { has_ended, has_succeeded, has_other_failure, needs_start_folder, hits, report, .. } = journal;
+        let ending = Ending { has_succeeded, has_other_failure };
+        Ok(Execution { died: !has_ended && !report.is_out_of_budget(), ending, needs_start_folder, hits })
     }
 
-    /// Goes on in a new process after a test has taken the old one down. Also says whether the run succeeded.
-    async fn execute_to_the_end(&self, order: &mut Order) -> Result<(RunReport, bool)> {
-        let (mut report, mut has_succeeded) = (RunReport::default(), true);
+    /// Goes on in a new process after a test has taken the old one down. Also says how the run ended.
+    async fn execute_to_the_end(&self, order: &mut Order) -> Result<(RunReport, Ending)> {
+        let (mut report, mut ending) = (RunReport::default(), Ending { has_succeeded: true, has_other_failure: false });
         for _ in 0..=MAX_RESTARTS {
             let (started, results) = (Instant::now(), report.results.len());
             let mut ran = self.execute(order, &mut report).await?;
@@ -175,7 +182,8 @@ impl PythonRunner {
                 self.seen().own_needs_module |= order.own;
                 ran = self.execute(order, &mut report).await?;
             }
-            has_succeeded &= ran.has_succeeded;
+            ending.has_succeeded &= ran.ending.has_succeeded;
+            ending.has_other_failure |= ran.ending.has_other_failure;
             order.skip.extend(report.results.keys().map(Id::from));
             let done: HashSet<TestId> = order.skip.iter().cloned().map(TestId::from).collect();
             if !ran.died || report.results.len() == results || report.listed.iter().all(|test| done.contains(test)) {
@@ -189,7 +197,7 @@ impl PythonRunner {
         let hung = report.failures().filter(|(_, failure)| failure.message.to_lowercase().contains("timed out after"));
         seen.hung.extend(hung.map(|(id, _)| id.clone()));
         drop(seen);
-        Ok((report, has_succeeded))
+        Ok((report, ending))
     }
 
     /// Returns when the process has to be ended.
@@ -275,11 +283,11 @@ impl Runner for PythonRunner {
         let (as_module, arguments) = (self.seen().own_needs_module, command.arguments.clone());
         let budget = budget.map(|budget| budget.as_secs_f64());
         let mut order = Order { own: true, suite: true, as_module, arguments, budget, ..Order::default() };
-        let (report, has_succeeded) = self.execute_to_the_end(&mut order).await?;
+        let (report, Ending { has_succeeded, has_other_failure }) = self.execute_to_the_end(&mut order).await?;
         let command = OwnCommand { arguments: order.arguments, ..self.own_command() };
         // To find no test is no fault of a step.
         let has_succeeded = has_succeeded || (report.results.is_empty() && report.end == End::Complete);
-        Ok(OwnRun::new(command, report, has_succeeded))
+        Ok(OwnRun { has_other_failure, ..OwnRun::new(command, report, has_succeeded) })
     }
 
     fn equip(&self, command: Command) -> Command {

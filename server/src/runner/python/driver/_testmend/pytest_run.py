@@ -131,6 +131,7 @@ class Plugin:
         self._load_error: BaseException | None = None
         self._loading = False
         self._has_workers = False
+        self._failed_reports = 0
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Wrapper:
@@ -262,7 +263,18 @@ class Plugin:
                 described["message"] = f"In {call.when}: {described['message']}"
             self.session.failed(described)
 
+    def pytest_collectreport(self, report: Any) -> None:
+        self._failed_reports += report.failed
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: Any, exitstatus: int) -> Wrapper:
+        """A coverage threshold counts as one more failure, and a hook may set a status. Failing tests hide both."""
+        yield
+        if session.testsfailed > self._failed_reports or session.exitstatus not in (exitstatus, 0):
+            self.session.emit("other_failure")
+
     def pytest_runtest_logreport(self, report: Any) -> None:
+        self._failed_reports += report.failed
         if self._has_workers:
             return
         is_subtest = hasattr(report, "context")
