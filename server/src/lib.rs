@@ -28,6 +28,8 @@ pub use crate::agent::{CallRecord, Ending, Event, Frontend, Goal, Phase, Report,
 pub use crate::cli::main;
 pub use crate::model::Usage;
 pub use crate::permission::{Answer, Kind, Request};
+#[doc(hidden)]
+pub use crate::repair::edits_with_signs;
 pub use crate::runner::{Failure, TestId};
 pub use crate::session::{Job, fix};
 

@@ -3,16 +3,18 @@
 
     builtin.py slips SEED COUNT [NUMBER...]   planted slips, or only some of them
     builtin.py bugs [ID...]                   the real bugs
+    builtin.py others SEED                    slips planted in the Go, Rust and TypeScript projects of `parity`
 
 Each run is `testmend fix` on one failing test, in a project whose only commit holds the bug, so that no history gives
 it away. A patch is right if the file's syntax tree is then the original's, or if `builtin_labels.json` says that it
-behaves the same. Set TESTMEND_BIN to a release build.
+behaves the same. Set TESTMEND_BIN to a release build, and PYTHONPATH to `tests`.
 """
 
 from __future__ import annotations
 
 import ast
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -22,16 +24,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import cases
+import parity_projects
+import parity_slips
 import slips
+from parity_reports import run_own
 
 REPO = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("TESTMEND_BIN", REPO / "target/release/testmend")).resolve()
 LABELS = json.loads(Path(__file__).with_name("builtin_labels.json").read_text())
+OTHERS = {"go-semver": 4, "mux": 3, "godotenv": 3, "humantime": 4, "shlex": 4, "pico-args": 4, "sanitize-url": 8}
 
 
 @dataclass
@@ -43,7 +49,6 @@ class Run:
     suite_seconds: float
     tried: int
     search_seconds: float
-    cold_seconds: float
 
 
 def commit_alone(project: Path) -> None:
@@ -54,13 +59,26 @@ def commit_alone(project: Path) -> None:
     cases.git(project, "commit", "--quiet", "--all", "--amend", "--allow-empty", "--no-edit")
 
 
-def attempt(name: str, project: Path, target: str, file: str, good: bytes, suite_seconds: float = 0) -> Run:
+def is_same(file: Path, good: bytes) -> bool:
+    text = file.read_bytes()
+    return ast.dump(ast.parse(text)) == ast.dump(ast.parse(good)) if file.suffix == ".py" else text == good
+
+
+def attempt(
+    name: str,
+    project: Path,
+    target: str,
+    file: str,
+    good: bytes,
+    suite_seconds: float = 0,
+    env: Mapping[str, str] = os.environ,
+) -> Run:
     # The shadow stays, as it does for a user. What earlier runs learned about the project must not.
     home = project.with_name(project.name + "-home")
     shutil.rmtree(home / "projects", ignore_errors=True)
     started = time.monotonic()
     command = [str(BINARY), "fix", "--json", "--model", "builtin", target]
-    environment = os.environ | {"TESTMEND_HOME": str(home)}
+    environment = dict(env) | {"TESTMEND_HOME": str(home)}
     done = subprocess.run(command, cwd=project, env=environment, capture_output=True)
     seconds = time.monotonic() - started
     report = json.loads(done.stdout)
@@ -70,14 +88,13 @@ def attempt(name: str, project: Path, target: str, file: str, good: bytes, suite
     listing = next((call["result"] for turn in report["turns"] for call in turn["calls"]), "")
     counts = re.search(r"Tried ([\d,]+) small edits? in ([\d.]+) s", listing)
     tried, search_seconds = (int(counts[1].replace(",", "")), float(counts[2])) if counts else (0, 0.0)
-    cold_seconds = cold_run(project, target) if tried >= 300 else 0.0
 
     verdict, changed = "silent", ""
     if report["diff"]:
         changed = "\n".join(line for line in report["diff"].splitlines() if re.match(r"[-+](?![-+]{2} )", line))
         subprocess.run(["git", "apply"], cwd=project, input=report["diff"].encode(), check=True)
         label = hashlib.sha256(f"{name.split()[-1]}\n{changed}".encode()).hexdigest()[:12]
-        same = ast.dump(ast.parse((project / file).read_bytes())) == ast.dump(ast.parse(good))
+        same = is_same(project / file, good)
         verdict = "right" if same or label in LABELS else "wrong"
         changed = "" if same else f"{changed}\nlabel {label}"
         cases.git(project, "checkout", "--quiet", ".")
@@ -85,13 +102,13 @@ def attempt(name: str, project: Path, target: str, file: str, good: bytes, suite
     print(f"{name}: {verdict}{', warned' if warned else ''}; {seconds:.1f} s", end="")
     print(f", {tried} edits in {search_seconds} s, oracle {oracle_seconds:.1f} s")
     details = [
-        *re.findall(r"score .*", listing)[:2],
+        *re.findall(r"(?:score|edit \{).*", listing)[:4],
         changed,
         *report["warnings"],
         report["summary"] if verdict == "silent" else "",
     ]
     print("".join(f"    {line}\n" for text in details for line in text.splitlines()), end="", flush=True)
-    return Run(verdict, warned, seconds, oracle_seconds, suite_seconds, tried, search_seconds, cold_seconds)
+    return Run(verdict, warned, seconds, oracle_seconds, suite_seconds, tried, search_seconds)
 
 
 def cold_run(project: Path, *arguments: str) -> float:
@@ -122,9 +139,25 @@ def planted(scratch: Path, seed: int, count: int, only: list[int]) -> Iterator[R
 
 
 def real(scratch: Path, only: list[str]) -> Iterator[Run]:
-    for case in cases.load().values():
+    for case in (cases.load() | cases.load(cases.BUGS.with_name("more_bugs.json"))).values():
         if not only or case.id in only:
             yield attempt(case.id, case.copy(scratch / case.id), case.target, case.file, case.good_source())
+
+
+def others(seed: int) -> Iterator[Run]:
+    for name, count in OTHERS.items():
+        checkout = parity_projects.Checkout(parity_projects.load()[name], Path.home() / "testmend-parity")
+        checkout.install()
+        green = run_own(checkout)
+        for slip, failing in list(itertools.islice(parity_slips.caught(checkout, green, seed, 30), count)):
+            good, released = (checkout.root / slip.file).read_bytes(), checkout.git("rev-parse", "HEAD").strip()
+            try:
+                checkout.write(slip.planted(checkout))
+                checkout.git("commit", "--quiet", "--all", "--amend", "--no-edit")
+                label = f"{name} {slip.text.strip()} {slip.file}:{slip.line}"
+                yield attempt(label, checkout.root, min(failing), slip.file, good, env=checkout.env)
+            finally:
+                checkout.git("reset", "--quiet", "--hard", released)
 
 
 def summarise(runs: list[Run]) -> None:
@@ -140,13 +173,6 @@ def summarise(runs: list[Run]) -> None:
             line += f", and a run {statistics.median(run.seconds / run.suite_seconds for run in timed):.1f} times that"
         print(line)
     print(f"longest search: {max(run.search_seconds for run in runs)} s")
-    if long := [run for run in runs if run.cold_seconds]:
-        rates = [run.tried / run.search_seconds for run in long]
-        ratios = sorted(rate * run.cold_seconds for rate, run in zip(rates, long, strict=True))
-        print(
-            f"in the {len(long)} searches of 300 edits or more: median {statistics.median(rates):.0f} edits a second,"
-        )
-        print(f"{statistics.median(ratios):.0f} times the rate of cold runs (from {ratios[0]:.0f} to {ratios[-1]:.0f})")
 
 
 def main() -> None:
@@ -158,6 +184,8 @@ def main() -> None:
                 summarise(list(planted(Path(scratch), int(seed), int(count), [int(number) for number in only])))
             case ["bugs", *only]:
                 summarise(list(real(Path(scratch), only)))
+            case ["others", seed]:
+                summarise(list(others(int(seed))))
             case _:
                 sys.exit(__doc__)
 

@@ -12,6 +12,8 @@ const ASKS: Record<Question["kind"], string> = {
   edit_tests: "change a test file",
   secrets: "read a secret file",
   writable: "let the tests write outside the project",
+  network: "let the search's trial edits open connections",
+  unconfined: "let the search's trial edits run with the rights of your tests",
 };
 
 /** The first button is the default one. */

@@ -42,7 +42,7 @@ export interface Status {
 
 export interface Question {
   run: string;
-  kind: "bash" | "external_directory" | "edit_tests" | "secrets" | "writable";
+  kind: "bash" | "external_directory" | "edit_tests" | "secrets" | "writable" | "network" | "unconfined";
   subject: string;
   rules: string[];
 }

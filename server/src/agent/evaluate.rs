@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::Event;
 use super::ledger::{Entry, Ledger};
-use super::tools::Context;
+use super::tools::{Context, Found};
 use crate::display::{count, number, one_line};
 use crate::evidence::progress;
 use crate::oracle::{Checking, Goal, Judgement, Objection, Oracle, Testbed, Verified, undoes, warnings};
@@ -101,6 +101,7 @@ impl<'a> Evaluator<'a> {
                 if !objection.failures.is_empty() {
                     self.known.clone_from(&objection.failures);
                 }
+                context.work().refused.push(patch.clone());
                 self.refuted.insert(patch, objection.clone());
                 Ok(Evaluation::NotFixed(detail))
             }
@@ -113,7 +114,9 @@ impl<'a> Evaluator<'a> {
         let mut warnings = warnings(&self.oracle, verified.patch());
 
         let mut edits = context.evidence.changes().iter().filter(|_| context.task.goal == Goal::FixCode);
-        if let Some(place) = edits.find_map(|edit| undoes(&own, &edit.file, &edit.before, &edit.after)) {
+        let is_proposed = |found: &&Found| found.edit == proposed.since(context.base);
+        let in_part = context.work().found.iter().filter(is_proposed).find_map(|found| found.takes_back.clone());
+        if let Some(place) = edits.find_map(|edit| undoes(&own, &edit.file, &edit.before, &edit.after)).or(in_part) {
             warnings.push(format!("{place}: the patch undoes your own uncommitted change. If you meant that change, update the test instead."));
             ledger.offer_update = true;
         }

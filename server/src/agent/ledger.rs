@@ -126,6 +126,15 @@ impl Ledger {
         self.stop(Stop::new(Ending::Cancelled, "Cancelled. Your files are unchanged."));
     }
 
+    pub fn has_stopped(&self) -> bool {
+        self.first_stop.is_some()
+    }
+
+    /// For when its real cause has come to light.
+    pub fn forget_stop(&mut self) {
+        self.first_stop = None;
+    }
+
     pub fn is_spent(&self) -> bool {
         self.is_spent
     }

@@ -14,11 +14,14 @@ mod prompt;
 mod recheck;
 mod report;
 mod reproduce;
+mod secrets;
 mod task;
 mod tools;
 mod transcript;
 mod turns;
 
+use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -33,13 +36,14 @@ pub use self::report::{CallRecord, Ending, Report, Tests, Totals, Turn};
 use self::reproduce::{Group, Reproduced};
 pub use self::task::{Fix, Frontend, Outcome, Task};
 pub use self::transcript::first_step;
+use crate::evidence;
 use crate::model::{Model, Usage};
 pub use crate::oracle::Goal;
 use crate::oracle::Runs;
-use crate::permission::{Policy, is_secret_file};
+use crate::permission::{Decision, Kind, Policy, Request, credential_stores};
 use crate::process::sandbox_available;
-use crate::runner::{Lab, Stage, Target};
-use crate::workspace::{RelPath, blocking};
+use crate::runner::{Lab, Reach, Stage, Target};
+use crate::workspace::blocking;
 
 /// What every group of one run shares.
 struct Run<'a> {
@@ -71,7 +75,8 @@ pub async fn run(task: &Task, model: &dyn Model, frontend: Arc<dyn Frontend>, ca
             hint: task.hint.clone(),
             goal: task.goal,
         });
-        fix_all(task, model, &journal, &mut ledger).await
+        // These futures are too large to be moved about on a thread's stack.
+        Box::pin(fix_all(task, model, &journal, &mut ledger)).await
     };
     match cancel.run_until_cancelled(guards::within_time(&task.config.settings, &journal, work)).await {
         Some(Ok(Ok(()))) => {}
@@ -97,7 +102,15 @@ async fn fix_all(task: &Task, model: &dyn Model, journal: &Journal, ledger: &mut
     };
     let lab = journal.phase(Phase::Snapshot, snapshot).await?;
     let run = Run { task, model, journal, runs: Arc::new(Runs::new(lab.clone())), lab, gate };
-    let groups = match journal.phase(Phase::Reproduce, reproduce::targets(&run, ledger)).await? {
+    let result = fix_groups(&run, ledger).await;
+    if result.is_err() || ledger.has_stopped() {
+        run.lab.shadow().check().inspect_err(|_| ledger.forget_stop())?;
+    }
+    result
+}
+
+async fn fix_groups(run: &Run<'_>, ledger: &mut Ledger) -> Result<()> {
+    let groups = match run.journal.phase(Phase::Reproduce, reproduce::targets(run, ledger)).await? {
         Reproduced::Failing(groups) => groups,
         Reproduced::Nothing(stop) => {
             ledger.stop(stop);
@@ -105,9 +118,10 @@ async fn fix_all(task: &Task, model: &dyn Model, journal: &Journal, ledger: &mut
         }
     };
     ledger.expect(groups.iter().flat_map(Group::tests));
-    for group in groups {
-        if let Some(group) = reproduce::again(&run, group, ledger).await? {
-            turns::fix(&run, group, ledger).await?;
+    let mut waiting = VecDeque::from(groups);
+    while let Some(group) = waiting.pop_front() {
+        if let Some(group) = reproduce::again(run, group, ledger).await? {
+            waiting.extend(Box::pin(turns::fix(run, group, ledger)).await?);
         }
         if ledger.is_spent() {
             break;
@@ -123,18 +137,36 @@ async fn open_lab(task: &Task, journal: &Journal) -> Result<Arc<Lab>> {
         journal.notice("This system offers no sandbox, so tests and commands can write wherever you can.");
         _ = std::fs::create_dir_all(&config.dirs.data).and_then(|()| std::fs::write(told, ""));
     }
+    let (secrets, stores) =
+        (journal.secrets.clone(), Vec::from_iter(std::env::home_dir().as_deref().map(credential_stores)).concat());
+    let to_hide = stores.clone();
     let stage = blocking(move || {
         let policy = Policy::open(&config.settings.allow, &config.settings.deny, &config.dirs.project_data(&root))?;
-        let stage = Stage::open(&root, &buffers, &config.dirs, config.settings)?;
-        policy.writable_paths().iter().for_each(|path| stage.allow(path));
+        let mut stage = Stage::open(&root, &buffers, &config.dirs, config.settings)?;
+        stage.secrets = secrets;
+        grant(&stage, &policy, &to_hide);
+        evidence::delete_unmasked_caches(&config.dirs.data);
         anyhow::Ok(stage)
     });
-    let lab = Lab::new(stage.await??);
-    let shadow = lab.shadow();
-    let linked = shadow.links().into_iter().filter(|link| is_secret_file(link.as_str()));
-    for file in shadow.files_where(is_secret_file).into_iter().chain(linked) {
-        journal.secrets.know_paths(shadow.files().iter().map(RelPath::as_str));
-        journal.secrets.learn_file(file.as_str(), &shadow.text(&file).unwrap_or_default());
+    let stage = stage.await??;
+    stage.shadow.ask_what_is_tracked().await;
+    let learn = move || {
+        secrets::learn(&stage, &stores);
+        stage
+    };
+    Ok(Arc::new(Lab::new(blocking(learn).await?)))
+}
+
+/// Gives tests and wrong code what the rules allow without a question.
+fn grant(stage: &Stage, policy: &Policy, stores: &[PathBuf]) {
+    let allows = |request: Request| policy.decide(&request) == Decision::Allow;
+    policy.writable_paths().iter().for_each(|path| stage.allow(path));
+    stores.iter().filter(|it| !allows(Request::secrets(&it.to_string_lossy()))).for_each(|store| stage.hide(store));
+    let (kind, reach) = match stage.reach_of_wrong_code() {
+        Some(_) => (Kind::Network, Reach::Private),
+        None => (Kind::Unconfined, Reach::Usual),
+    };
+    if allows(Request::for_search(kind, "")) {
+        stage.let_wrong_code_reach(reach);
     }
-    Ok(Arc::new(lab))
 }

@@ -1,6 +1,6 @@
 //! Runs the targets before any model is asked, and sorts the failing ones into groups, one for each test file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -11,7 +11,7 @@ use super::{Ending, Phase, Run};
 use crate::display::{count, list, one_line};
 use crate::evidence::Case;
 use crate::oracle::{Difference, Finding, Luck, run_all};
-use crate::permission::Request;
+use crate::permission::{Kind, Request};
 use crate::repair::HeadStart;
 use crate::runner::leftovers::Leftovers;
 use crate::runner::{End, Failure, Lab, RunReport, Suite, TestId, Verdict};
@@ -41,6 +41,27 @@ impl Group {
         self.failing.clone()
     }
 
+    /// Its tests by how they fail, or else by their function. Empty if that gives one part, or too many.
+    pub fn parts(&self) -> Vec<Self> {
+        const MOST_PARTS: usize = 4;
+        let split = |key: &dyn Fn(&TestId, &Failure) -> String| {
+            let mut parts: BTreeMap<String, Vec<TestId>> = BTreeMap::new();
+            self.failures().into_iter().for_each(|(id, failure)| parts.entry(key(&id, &failure)).or_default().push(id));
+            Some(parts).filter(|parts| (2..=MOST_PARTS).contains(&parts.len()))
+        };
+        let function = |id: &TestId, _: &Failure| id.name.split(['[', '/']).next().unwrap_or_default().to_owned();
+        let parts = split(&|_, failure| failure.kind().to_owned()).or_else(|| split(&function));
+        let part = |failing| Self {
+            suite: self.suite.clone(),
+            failing,
+            report: self.report.clone(),
+            had_company: true,
+            times_failed: self.times_failed,
+            head_start: None,
+        };
+        parts.into_iter().flat_map(BTreeMap::into_values).map(part).collect()
+    }
+
     pub fn failures(&self) -> Vec<(TestId, Failure)> {
         self.failing.iter().filter_map(|id| Some((id.clone(), self.report.outcome(id).failure()?.clone()))).collect()
     }
@@ -60,7 +81,7 @@ pub async fn run_tests(
     }
 }
 
-/// The first run, once more for each path that the user then lets the tests write to.
+/// The first run, once more for each path that the user then lets the tests write to or read.
 async fn run_until_allowed(run: &Run<'_>) -> Result<Vec<SuiteRun>> {
     let (stage, mut asked) = (&run.lab.stage, Vec::<PathBuf>::new());
     loop {
@@ -70,11 +91,22 @@ async fn run_until_allowed(run: &Run<'_>) -> Result<Vec<SuiteRun>> {
         let is_next = |path: &&Path| path.exists() && path.parent().is_some() && !asked.contains(&follow_links(path));
         let path =
             denied.find_map(|path| path.ancestors().find(is_next).filter(|_| !stage.protects(path)).map(follow_links));
-        let Some(path) = path.filter(|_| asked.len() < MOST_QUESTIONS) else { return Ok(runs) };
-        if run.gate.permit(&Request::writable(&path)).await.is_err() {
+        let mut differences = runs.iter().flat_map(|run| &run.comparison.differences);
+        let store = differences.find_map(|difference| difference.likeliest_store(stage.hidden()));
+        let request = match (&path, &store) {
+            (Some(path), _) => Request::writable(path),
+            (None, Some(store)) => Request::secrets(&store.to_string_lossy()),
+            (None, None) => return Ok(runs),
+        };
+        if asked.len() == MOST_QUESTIONS || run.gate.permit(&request).await.is_err() {
             return Ok(runs);
         }
-        stage.allow(&path);
+        let path = PathBuf::from(request.subject);
+        if request.kind == Kind::Secrets {
+            stage.reveal(&path)
+        } else {
+            stage.allow(&path)
+        }
         asked.push(path);
         run.runs.forget().await;
     }
@@ -102,8 +134,7 @@ pub async fn targets(run: &Run<'_>, ledger: &mut Ledger) -> Result<Reproduced> {
                     target == *id || (id.is_scope() && id.covers(target)) || report.stands_for(target, id)
                 })
             });
-            let results: std::collections::BTreeMap<_, _> =
-                own.map(|(id, verdict)| (id.clone(), verdict.clone())).collect();
+            let results: BTreeMap<_, _> = own.map(|(id, verdict)| (id.clone(), verdict.clone())).collect();
             let had_company = results.len() < report.results.len();
             let report = RunReport {
                 results,

@@ -25,8 +25,9 @@ use crate::workspace::{Patch, RelPath, Shadow};
 /// A model that claims success this often, with the tests still red, has nothing more to try.
 const MOST_CLAIMS: u32 = 3;
 
-/// Ends with an entry or a stop in the ledger. An error ends the whole run.
-pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result<()> {
+/// Ends with an entry or a stop in the ledger, or else returns parts of the group to try one by one. An error ends the
+/// whole run.
+pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result<Vec<Group>> {
     let head_start = group.head_start.take();
     let (task, lab, journal, base) = (run.task, &*run.lab, run.journal, ledger.patch());
     let case = Case { lab, suite: &group.suite, base: &base, failing: &group.failing, report: &group.report };
@@ -40,7 +41,7 @@ pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result
         ledger.stop(reproduce::flaky(&flaky));
         group.failing.retain(|id| !flaky.contains(id));
         if group.failing.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
     }
 
@@ -70,10 +71,17 @@ pub async fn fix(run: &Run<'_>, mut group: Group, ledger: &mut Ledger) -> Result
     let transcript = open_transcript(run, &context, &toolbox).await;
     let actor = Actor { context: &context, toolbox, repeats: Repeats::starting_at(&base), stuck_on: None };
     let evaluator = Evaluator::new(&context, oracle, group.failures());
-    if let Some(stop) = take_turns(run, transcript, actor, evaluator, ledger).await? {
+    let Some(stop) = Box::pin(take_turns(run, transcript, actor, evaluator, ledger)).await? else {
+        return Ok(Vec::new());
+    };
+    // A test that the search cannot mend must not hold up one that it can.
+    let found_nothing =
+        stop.ending == Ending::GaveUp && context.work().last_search.is_some() && context.work().found.is_empty();
+    let parts = if run.is_search() && found_nothing { group.parts() } else { Vec::new() };
+    if parts.is_empty() {
         ledger.stop(stop);
     }
-    Ok(())
+    Ok(parts)
 }
 
 fn before(group: &Group, evidence: &Evidence, shadow: &Shadow, base: &Patch) -> Before {
@@ -115,6 +123,7 @@ async fn take_turns(
             evaluator.oracle.work_in_background();
         }
         let reply = think(run, context, &mut transcript, turn).await?;
+        context.shadow().check()?;
 
         let before = context.patch();
         let mut results = actor.act(turn, &reply.calls, &mut evaluator.oracle).await;

@@ -10,12 +10,12 @@ use similar::TextDiff;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::kept::{load, store};
-use crate::permission::is_secret_file;
+use crate::permission::{Secrets, is_masked, is_secret_file};
 use crate::runner::{Lab, RunReport, TestId};
 use crate::workspace::git;
 use crate::workspace::{RelPath, Shadow};
 
-const FILE: &str = "passes-1.bin";
+const FILE: &str = "passes-2.bin";
 const MOST_CHECKPOINTS: usize = 6;
 const MOST_FILES: usize = 24;
 const MOST_COMPARED: usize = 300;
@@ -100,11 +100,12 @@ impl Checkpoint {
     }
 
     /// Stores this state as the one in which the passing tests of `report` were last seen to pass.
-    pub fn store(mut self, report: &RunReport, data: &Path) {
+    pub fn store(mut self, report: &RunReport, data: &Path, secrets: &Secrets) {
         self.passed = report.passed().map(key).collect();
         if self.passed.is_empty() {
             return;
         }
+        self.edited.values_mut().for_each(|text| *text = without_secret_lines(text, secrets));
         let mut older: Vec<Self> = load(&data.join(FILE));
         older.retain(|older| !older.passed.is_subset(&self.passed));
         older.insert(0, self);
@@ -144,7 +145,7 @@ impl Checkpoint {
         let change = async |file: RelPath| {
             let after = present_text(shadow, &file)?;
             let before = match (start.edited.get(&file), &start.commit) {
-                (Some(text), _) => text.clone(),
+                (Some(text), _) => with_secret_lines(text, &after),
                 (None, commit) => {
                     let blob = git(root, &["cat-file", "blob", &format!("{}:{file}", commit.as_ref()?)]).await;
                     tidy(&blob.unwrap_or_default())
@@ -163,13 +164,34 @@ pub async fn note_passes(lab: &Lab, report: &RunReport, data: &Path) {
     if report.passed().next().is_some() {
         let mut checkpoint = Checkpoint::saved(lab.shadow()).await;
         checkpoint.add_unsaved(lab.shadow(), &covered_files(report));
-        checkpoint.store(report, data);
+        checkpoint.store(report, data, &lab.stage.secrets);
     }
 }
 
 pub(super) fn covered_files(report: &RunReport) -> BTreeSet<RelPath> {
     let all = report.coverage.iter().flat_map(|coverage| coverage.by_test.values().chain([&coverage.outside]));
     all.flat_map(|lines| lines.keys()).collect::<BTreeSet<_>>().into_iter().cloned().collect()
+}
+
+/// Each line with a secret becomes a fingerprint.
+fn without_secret_lines(text: &str, secrets: &Secrets) -> String {
+    let masked = secrets.mask(text);
+    let is_aligned = masked.lines().count() == text.lines().count();
+    let lines = text.split_inclusive('\n').zip(masked.split_inclusive('\n').chain(std::iter::repeat("")));
+    lines.map(|(line, seen)| if is_masked(seen) || !is_aligned { fingerprint(line) } else { line.to_owned() }).collect()
+}
+
+/// Puts back those that `now` still holds. The others are left out.
+fn with_secret_lines(stored: &str, now: &str) -> String {
+    let find = |line: &str| now.split_inclusive('\n').find(|present| fingerprint(present) == line);
+    stored
+        .split_inclusive('\n')
+        .filter_map(|line| if line.starts_with('\0') { find(line) } else { Some(line) })
+        .collect()
+}
+
+fn fingerprint(line: &str) -> String {
+    format!("\0{:08x}\n", xxh3_64(line.as_bytes()) as u32)
 }
 
 fn key(test: &TestId) -> u64 {

@@ -9,10 +9,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::sources::Sources;
 use crate::data_file;
+use crate::permission::Secrets;
 use crate::runner::{Lines, RunReport, TestId};
 use crate::workspace::RelPath;
 
-const FILE: &str = "coverage-1.bin";
+const FILE: &str = "coverage-2.bin";
 /// The most line numbers kept, which bounds the file and the memory to a few megabytes.
 const MOST_LINES: usize = 1_000_000;
 
@@ -50,7 +51,7 @@ impl Kept {
     }
 
     /// Adds the tests that passed in `report`, a run on the text that `sources` gives.
-    pub fn learn(&mut self, report: &RunReport, sources: &Sources, data: &Path) {
+    pub fn learn(&mut self, report: &RunReport, sources: &Sources, data: &Path, secrets: &Secrets) {
         let Some(coverage) = &report.coverage else { return };
         let listed: BTreeSet<&TestId> = report.listed.iter().collect();
         let files: BTreeSet<&RelPath> = listed.iter().map(|id| &id.file).collect();
@@ -60,7 +61,10 @@ impl Kept {
         let size = |lines: &Lines| lines.values().map(|lines| lines.len() + 16).sum::<usize>();
         let mut held: usize = self.tests.values().map(size).sum();
         for (id, lines) in &coverage.by_test {
-            if held > MOST_LINES || !report.results.get(id).is_some_and(|verdict| verdict.passed()) {
+            if held > MOST_LINES
+                || secrets.mask(&id.name) != id.name
+                || !report.results.get(id).is_some_and(|verdict| verdict.passed())
+            {
                 continue;
             }
             held += size(lines);
@@ -72,6 +76,13 @@ impl Kept {
             self.tests.insert(id.clone(), lines.clone());
         }
         store(&data.join(FILE), self);
+    }
+}
+
+/// The first release kept these without the mask, for every project that it ran in.
+pub fn delete_unmasked_caches(all_data: &Path) {
+    for project in all_data.join("projects").read_dir().into_iter().flatten().flatten() {
+        ["passes-1.bin", "coverage-1.bin"].iter().for_each(|name| _ = std::fs::remove_file(project.path().join(name)));
     }
 }
 
@@ -104,7 +115,7 @@ mod tests {
             coverage: Some(Coverage { by_test, ..Coverage::default() }),
             ..RunReport::default()
         };
-        Kept::default().learn(&report, &holding("before"), data.path());
+        Kept::default().learn(&report, &holding("before"), data.path(), &Secrets::default());
 
         let same = Kept::load(data.path(), &holding("before"));
         assert_eq!(same.tests[&test][&code], [2, 3]);

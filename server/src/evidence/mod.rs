@@ -23,6 +23,7 @@ pub use self::changes::{Change, note_passes};
 use self::changes::{Changes, Checkpoint, Since, covered_files};
 use self::excerpt::Piece;
 use self::kept::Kept;
+pub use self::kept::delete_unmasked_caches;
 pub use self::progress::progress;
 use self::sources::Sources;
 use self::spectrum::{Ran, Spectrum, touches};
@@ -77,7 +78,8 @@ pub struct Evidence {
 impl<'a> Case<'a> {
     fn read(&self) -> (Sources<'a>, Subject) {
         let (shadow, base) = (self.lab.shadow(), self.base);
-        let read = Box::new(move |file: &RelPath| shadow.text_with(base, file));
+        let stage = &*self.lab.stage;
+        let read = Box::new(move |file: &RelPath| shadow.text_with(base, file).filter(|_| !stage.withholds(file)));
         let mut sources = Sources::new(self.suite.clone(), shadow.files(), read);
         let failure = |id: &TestId| Some((id.clone(), self.report.outcome(id).failure()?.clone()));
         let subject = Subject::new(self.failing.iter().filter_map(failure).collect(), &mut sources);
@@ -122,12 +124,14 @@ pub async fn gather(case: &Case<'_>, data: &Path, known: Option<RunReport>) -> E
         Some(test) => checkpoint.changes(shadow, test, &relevant, data).await,
         None => Changes::default(),
     };
+    changes.files.iter().for_each(|change| case.lab.stage.secrets.learn_removed(&change.before, &change.after));
     let signs = rank::Signs { subject: &subject, spectrum: &spectrum, ran: &ran, changes: &changes };
     let pieces = rank::suspects(&signs, &mut sources);
     let support = subject.support(&ran, &mut sources);
     if let Some(report) = survey.suite.as_ref().filter(|_| case.base.is_empty()) {
-        kept.learn(report, &sources, data);
-        checkpoint.store(report, data);
+        let secrets = &case.lab.stage.secrets;
+        kept.learn(report, &sources, data, secrets);
+        checkpoint.store(report, data, secrets);
     }
 
     let suspect = |piece: &Piece| Suspect {

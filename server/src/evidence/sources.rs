@@ -1,11 +1,10 @@
-//! The project's code as evidence may see it. Every file is read through here, so a secrets file is never shown.
+//! The project's code as evidence may see it. Every file is read through here, and `read` leaves out those that are withheld.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::outline::Outline;
 use super::words::identifiers;
-use crate::permission::is_secret_file;
 use crate::runner::{Role, Suite};
 use crate::syntax::Language;
 use crate::workspace::RelPath;
@@ -38,9 +37,6 @@ impl<'a> Sources<'a> {
     }
 
     pub fn text(&self, file: &RelPath) -> Option<String> {
-        if is_secret_file(file.as_str()) {
-            return None;
-        }
         (self.read)(file).filter(|text| text.len() <= LARGEST_FILE)
     }
 

@@ -1,4 +1,4 @@
-//! The model that needs no model: search, apply the best edit, and if the oracle refuses it, the next.
+//! The model that needs no model: search, and apply the best edit unless it is only a lead.
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -7,7 +7,6 @@ use super::{Call, Message, Model, ModelError, Reply, Request, Stop, Usage};
 use crate::display::one_line;
 use crate::repair::Listing;
 
-const MOST_ATTEMPTS: usize = 3;
 const ADVICE: &str = "No language model was used; choose one with `--model`, TESTMEND_MODEL or the `model` setting \
     (`testmend doctor` shows how).";
 
@@ -80,16 +79,13 @@ fn script(listings: &[Listing]) -> Vec<Turn> {
     let mut turns = vec![("Searching for a small edit that makes the tests pass.".to_owned(), vec![search.clone()])];
     let (mut undo, mut tried) = (Vec::new(), Vec::new());
     for listing in listings.iter().filter(|listing| listing.is_credible) {
-        // If the best of a hasty search is refused, the rest of its ranking is worth little.
         let is_hasty = listing.is_early && std::ptr::eq(listing, &listings[0]);
-        for (title, edits) in listing.fixes.iter().take(if is_hasty { 1 } else { MOST_ATTEMPTS }) {
-            if !tried.contains(&edits) {
-                tried.push(edits);
-                let calls = undo.into_iter().chain(edits.iter().map(|edit| ("edit", json!(edit))));
-                turns.push((format!("The search found {title}."), calls.collect()));
-                let reversed = edits.iter().rev().map(|it| json!({"path": it.path, "old": it.new, "new": it.old}));
-                undo = reversed.map(|arguments| ("edit", arguments)).collect();
-            }
+        if let Some((title, edits)) = listing.fixes.first().filter(|(_, edits)| !tried.contains(&edits)) {
+            tried.push(edits);
+            let calls = undo.into_iter().chain(edits.iter().map(|edit| ("edit", json!(edit))));
+            turns.push((format!("The search found {title}."), calls.collect()));
+            let reversed = edits.iter().rev().map(|it| json!({"path": it.path, "old": it.new, "new": it.old}));
+            undo = reversed.map(|arguments| ("edit", arguments)).collect();
         }
         if is_hasty {
             let calls = std::mem::take(&mut undo).into_iter().chain([search.clone()]);
@@ -103,8 +99,9 @@ fn script(listings: &[Listing]) -> Vec<Turn> {
 }
 
 fn excuse(listing: &Listing) -> String {
-    let mut sentences = listing.headline.split_inclusive(". ");
-    let tried = sentences.next().unwrap_or_default().trim_end();
+    let tried: String =
+        listing.headline.split_inclusive(". ").take_while(|it| !it.contains(" the tests pass")).collect();
+    let tried = tried.trim_end();
     let suspects = listing.headline.find("Most suspect").map_or("", |at| &listing.headline[at..]);
     let shown = listing.fixes.iter().flat_map(|(_, edits)| edits.first()).map(|edit| {
         let changed = edit.new.lines().filter(|line| !edit.old.lines().any(|old| old == *line));
@@ -114,7 +111,9 @@ fn excuse(listing: &Listing) -> String {
     match (listing.fixes.is_empty(), listing.is_credible) {
         (true, _) => listing.headline.clone(),
         (false, true) => format!("{tried} Those that pass the failing tests were refused by the full check ({shown})."),
-        (false, false) => format!("{tried} Those that pass may be accidents ({shown}). {suspects}"),
+        (false, false) => {
+            format!("{tried} Leads that pass, but are no fix: {shown}. As for the first: {} {suspects}", listing.doubt)
+        }
     }
 }
 

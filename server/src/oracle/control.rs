@@ -42,6 +42,8 @@ enum Cause {
     Denied(PathBuf),
     /// Its failure does not say what it writes to.
     Sandbox,
+    /// It reads a credential store. This is all that its failure says.
+    Secrets(String),
     Unknown,
 }
 
@@ -120,11 +122,14 @@ impl Control {
         suspects.extend(failing.into_iter().filter(|(id, here)| fails_otherwise(id, here) || is_denied(here)));
 
         let unexplained = Vec::from_iter(suspects.iter().filter(|it| denied(it.1).is_none()).map(|it| it.0.clone()));
-        let (mut confined, mut unconfined) = Default::default();
+        let (mut confined, mut unconfined, mut with_secrets) = Default::default();
         if !unexplained.is_empty() && testbed.settings().sandbox {
             confined = run_all(testbed, suite, saved, &unexplained, None).await?;
             let request = request_for(suite, &unexplained, None);
             unconfined = testbed.trial(suite, saved, &request, Reach::Anywhere).await.unwrap_or_default();
+            if testbed.hides_secrets() {
+                with_secrets = testbed.trial(suite, saved, &request, Reach::WithSecrets).await.unwrap_or_default();
+            }
         }
         for (test, verdict) in suspects {
             let is_as_for_user = |report: &RunReport| match (verdict_on(&test, report), for_user.get(&test)) {
@@ -134,6 +139,9 @@ impl Control {
             let passes_for_user = for_user.get(&test).is_some_and(Verdict::passed);
             let cause = match denied(&verdict) {
                 Some(path) => Cause::Denied(path),
+                None if is_as_for_user(&with_secrets) && !is_as_for_user(&confined) => Cause::Secrets(
+                    verdict.failure().map(|it| format!("{}\n{}", it.message, it.detail)).unwrap_or_default(),
+                ),
                 None if is_as_for_user(&unconfined) && !is_as_for_user(&confined) => Cause::Sandbox,
                 None if passes_for_user => Cause::Unknown,
                 None => continue,
@@ -192,6 +200,16 @@ impl Difference {
         if let Cause::Denied(path) = &self.cause { Some(path) } else { None }
     }
 
+    /// If the test needs one of these hidden stores, the one that its failure names, or else the first.
+    pub fn likeliest_store(&self, hidden: Vec<PathBuf>) -> Option<PathBuf> {
+        let Cause::Secrets(said) = &self.cause else { return None };
+        let mentions = |store: &PathBuf| {
+            let names = store.iter().rev().take(2).filter_map(|name| name.to_str());
+            names.filter(|name| said.to_lowercase().contains(name.trim_start_matches('.'))).count()
+        };
+        hidden.into_iter().rev().max_by_key(mentions)
+    }
+
     /// What differs, and the remedy.
     pub fn explanation(&self) -> String {
         let Self { test, symptom, .. } = self;
@@ -208,6 +226,10 @@ impl Difference {
             Cause::Sandbox => format!(
                 "{lead}: the sandbox stops something that it does ({symptom}). Add what it writes to `writable` in your \
                  config.toml, or set `sandbox = false`."
+            ),
+            Cause::Secrets(_) => format!(
+                "{lead}: it reads credentials in your home folder, which are hidden there ({symptom}). Allow that with \
+                 `--allow secrets:PATH`; the model's code can then read them too."
             ),
             Cause::Unknown => format!(
                 "{lead} ({symptom}). The copy lies at another path, and links to your packages and large data; look for \

@@ -184,6 +184,14 @@ impl Testbed for Fake {
         false
     }
 
+    fn hides_secrets(&self) -> bool {
+        false
+    }
+
+    fn reach_of_wrong_code(&self) -> Option<Reach> {
+        Some(Reach::Offline)
+    }
+
     fn never_loaded(&self, _: &Patch) -> Vec<RelPath> {
         Vec::new()
     }

@@ -43,7 +43,7 @@ pub use self::judgement::{Judgement, Objection, Proof, Verified};
 pub use self::luck::{Finding, Luck};
 pub use self::protection::{Access, Goal, Protection};
 pub use self::runs::Runs;
-pub use self::sweep::{describe, run_all, verdicts};
+pub use self::sweep::{describe, request_for, run_all, verdicts};
 pub use self::testbed::Testbed;
 pub use self::warnings::{undoes, warnings};
 use crate::process::Finished;

@@ -1,6 +1,7 @@
 //! An updated test must still be able to fail: on the code as it was, or on a small change to the code that it runs.
 //!
-//! The changes are made to the text, so they work in any language. They are wrong on purpose, and run with no network.
+//! The changes are made to the text, so they work in any language. They are wrong on purpose, and are confined as the
+//! search's candidates are.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -57,11 +58,20 @@ pub async fn objection(oracle: &Oracle, patch: &Patch) -> Result<Option<Objectio
     if left.is_empty() {
         return Ok(None);
     }
-    let (started, unchanged) = (Instant::now(), run(patch, Reach::Offline).await?);
+    let cannot = |left: &BTreeSet<TestId>, why: &str| {
+        Objection::saying(format!("{} cannot be shown to be able to fail: {why}", list(left, 3)))
+    };
+    let Some(reach) = testbed.reach_of_wrong_code() else {
+        return Ok(Some(cannot(
+            &left,
+            "that takes running changed code, which without a sandbox needs `--allow unconfined`",
+        )));
+    };
+    let (started, unchanged) = (Instant::now(), run(patch, reach).await?);
     let (patience, deadline) = (started.elapsed() * 5 + Duration::from_secs(10), started + LONGEST);
     let works_offline = targets.iter().all(|id| unchanged.outcome(id).passed());
     for changed in small_changes(oracle, patch).into_iter().take(if works_offline { MOST_CHANGES } else { 0 }) {
-        if let Ok(Ok(report)) = timeout(patience, run(&changed, Reach::Offline)).await {
+        if let Ok(Ok(report)) = timeout(patience, run(&changed, reach)).await {
             left.retain(|test| !has_noticed(oracle, test, &report));
         }
         if left.is_empty() || Instant::now() > deadline {
@@ -70,10 +80,11 @@ pub async fn objection(oracle: &Oracle, patch: &Patch) -> Result<Option<Objectio
     }
     let why = match works_offline {
         true => "no small change to the code makes it fail. It must still call the code and check the result",
-        false => "it needs a connection or a write outside the project, which changed code does not get",
+        false => {
+            "changed code may not write outside the project, and may open a connection only with `--allow network`"
+        }
     };
-    let summary = format!("{} cannot be shown to be able to fail: {why}", list(&left, 3));
-    Ok((!left.is_empty()).then(|| Objection::saying(summary)))
+    Ok((!left.is_empty()).then(|| cannot(&left, why)))
 }
 
 /// Code that does not load or that throws fails any test that calls it, even one that checks nothing.

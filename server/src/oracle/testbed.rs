@@ -67,6 +67,11 @@ pub trait Testbed: Send + Sync {
     /// Whether the user could write to a path, and the sandbox keeps tests from it.
     fn forbids(&self, path: &Path) -> bool;
 
+    fn hides_secrets(&self) -> bool;
+
+    /// None if code that is wrong on purpose may not run at all.
+    fn reach_of_wrong_code(&self) -> Option<Reach>;
+
     /// The files of a patch that are known not to have been opened by any run with it.
     fn never_loaded(&self, patch: &Patch) -> Vec<RelPath>;
 
@@ -150,6 +155,14 @@ impl Testbed for Lab {
         bench.build(suite, &*runner).await?;
         let command = runner.equip(self.stage.shell(script, &RelPath::default())).input(input);
         command.timeout(self.settings().test_timeout.duration().max(BUILD_ALLOWANCE)).run().await
+    }
+
+    fn hides_secrets(&self) -> bool {
+        !self.stage.hidden().is_empty()
+    }
+
+    fn reach_of_wrong_code(&self) -> Option<Reach> {
+        self.stage.reach_of_wrong_code()
     }
 
     fn forbids(&self, path: &Path) -> bool {

@@ -80,7 +80,8 @@ impl Usage {
         let has_inline_tests = || Suite::roles(path, text).any(|role| matches!(role, Role::Mixed { .. }));
         if idioms::imports_a_framework(text) && !has_inline_tests() && !self.is_a_plugin(path) {
             // The product may use it too, as Django does its own test client.
-            return if self.importers(path, is_test)[1] == 0 { Use::Tests } else { Use::Product };
+            let is_tested = !is_named_as_a_helper(path) && self.has_tests_of_its_own(path);
+            return if is_tested || self.importers(path, is_test)[1] > 0 { Use::Product } else { Use::Tests };
         }
         let is_apart =
             is_named_as_a_helper(path) || (self.lies_outside_the_package(path) && !text.contains("__main__"));

@@ -11,5 +11,7 @@ mod shell;
 pub use self::policy::{Decision, Policy};
 pub use self::request::{Answer, Request};
 pub use self::rule::{Kind, Rule};
-pub use self::secrets::{Secrets, is_secret_file};
+pub use self::secrets::{
+    SHORTEST_SECRET, Secrets, credential_stores, is_local_file, is_masked, is_secret_file, values_in,
+};
 pub use self::shell::split_words;

@@ -10,7 +10,7 @@ use super::rule::{Kind, Rule};
 use super::secrets::is_secret_file;
 use super::shell::{Part, Reading, Script};
 use crate::display::one_line;
-use crate::workspace::follow_links;
+use crate::workspace::{RelPath, follow_links};
 
 /// Commands that only look, whatever their arguments. "Always allow" covers any other command only as it was written.
 const LOOKING: [&str; 16] = [
@@ -47,7 +47,7 @@ pub enum Answer {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     pub kind: Kind,
-    /// The whole command, or the path.
+    /// The whole command, the path, or the reason.
     pub subject: String,
     /// What "Always allow" stores.
     pub rules: Vec<Rule>,
@@ -95,14 +95,28 @@ impl Request {
         Self { kind: Kind::Writable, rules: vec![Rule::exactly(Kind::Writable, &subject)], subject }
     }
 
+    /// `why` says what the search's candidates need, and what they could do with it.
+    pub(crate) fn for_search(kind: Kind, why: &str) -> Self {
+        Self { kind, subject: why.to_owned(), rules: vec![kind.into()] }
+    }
+
+    /// The paths in the project that a command names.
+    pub(crate) fn files_named_in(command: &str, root: &Path) -> Vec<RelPath> {
+        let script = Script::parse(command);
+        let paths = script.parts.iter().flat_map(named_paths).flat_map(|word| expand(&root.join(word)));
+        paths.filter(|path| path.is_file()).filter_map(|path| RelPath::of(root, follow_links(&path))).collect()
+    }
+
     /// One plain line that shows the whole request, or says that it is cut.
     pub fn question(&self) -> String {
         let action = match self.kind {
             Kind::Bash => "the model to run a command",
             Kind::ExternalDirectory => "the model to use a path outside the project",
             Kind::EditTests => "the model to change a test or its settings",
-            Kind::Secrets => "the model to read a file of secrets",
+            Kind::Secrets => "the model or the tests to read a file that may hold secrets",
             Kind::Writable => "the tests to write outside the project",
+            Kind::Network => "the search's trial edits to open connections",
+            Kind::Unconfined => "the search's trial edits to run with the rights of your tests",
         };
         let stored = match self.rules.as_slice() {
             [rule] if self.kind == Kind::Bash && *rule == Rule::exactly(Kind::Bash, &self.subject) => {

@@ -20,10 +20,20 @@ pub enum Kind {
     EditTests,
     Secrets,
     Writable,
+    Network,
+    Unconfined,
 }
 
 impl Kind {
-    const ALL: [Self; 5] = [Self::Bash, Self::ExternalDirectory, Self::EditTests, Self::Secrets, Self::Writable];
+    const ALL: [Self; 7] = [
+        Self::Bash,
+        Self::ExternalDirectory,
+        Self::EditTests,
+        Self::Secrets,
+        Self::Writable,
+        Self::Network,
+        Self::Unconfined,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -32,6 +42,8 @@ impl Kind {
             Self::EditTests => "edit_tests",
             Self::Secrets => "secrets",
             Self::Writable => "writable",
+            Self::Network => "network",
+            Self::Unconfined => "unconfined",
         }
     }
 }

@@ -3,6 +3,8 @@
 //! Every child gets an empty standard input, capped output, a memory limit and a guardian that ends its whole tree:
 //! when it exits, when it is dropped, when its time is up, and when testmend itself dies.
 
+#[cfg(target_os = "linux")]
+mod calls;
 mod capture;
 mod child;
 mod command;
@@ -17,7 +19,7 @@ use std::path::{Path, PathBuf};
 pub use child::{Child, end_all};
 pub use command::Command;
 pub use sandbox::{Layer, Sandbox};
-pub use system::{may_write, sandbox_available};
+pub use system::{can_filter, may_write, sandbox_available};
 
 /// How a process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

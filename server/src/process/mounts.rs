@@ -10,8 +10,20 @@ pub const PARTS_OF_A_LAYER: [&str; 2] = ["upper", "work"];
 
 #[derive(Clone, Debug)]
 pub enum Mount {
-    Bind { path: PathBuf, is_writable: bool },
-    Layer { folder: PathBuf, store: PathBuf },
+    Bind {
+        path: PathBuf,
+        is_writable: bool,
+    },
+    Layer {
+        folder: PathBuf,
+        store: PathBuf,
+    },
+    /// Covers a file or a folder with an empty one.
+    Empty {
+        path: PathBuf,
+        is_writable: bool,
+    },
+    ReadOnlyRoot,
 }
 
 /// Everything is spelled out beforehand, since a fork of a threaded process may not allocate.
@@ -26,6 +38,9 @@ pub struct Mounts {
 enum Step {
     Bind { is_writable: bool },
     Overlay { options: CString },
+    EmptyFile,
+    EmptyFolder { is_writable: bool },
+    ReadOnly,
 }
 
 /// Containers and some distributions forbid it, each at another step, so the only way to know is to try.
@@ -51,6 +66,9 @@ impl Mounts {
         let step = |mount: &Mount| -> io::Result<_> {
             Ok(match mount {
                 Mount::Bind { path, is_writable } => (spelled(path)?, Step::Bind { is_writable: *is_writable }),
+                Mount::Empty { path, .. } if !path.is_dir() => (spelled(path)?, Step::EmptyFile),
+                Mount::Empty { path, is_writable } => (spelled(path)?, Step::EmptyFolder { is_writable: *is_writable }),
+                Mount::ReadOnlyRoot => (c"/".to_owned(), Step::ReadOnly),
                 Mount::Layer { folder, store } => {
                     let [upper, work] = PARTS_OF_A_LAYER.map(|part| option(&store.join(part)));
                     let options = format!("userxattr,lowerdir={},upperdir={upper},workdir={work}", option(folder));
@@ -67,8 +85,10 @@ impl Mounts {
         })
     }
 
-    pub fn layers(&self) -> impl Iterator<Item = &CString> {
-        self.steps.iter().filter(|(_, step)| matches!(step, Step::Overlay { .. })).map(|(folder, _)| folder)
+    /// The writable folders that do not exist until these mounts do.
+    pub fn new_folders(&self) -> impl Iterator<Item = &CString> {
+        let is_new = |step: &Step| matches!(step, Step::Overlay { .. } | Step::EmptyFolder { is_writable: true });
+        self.steps.iter().filter(move |(_, step)| is_new(step)).map(|(folder, _)| folder)
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -95,6 +115,21 @@ impl Mounts {
             }
             // Or the mounts below would show on the whole machine.
             check(libc::mount(null(), c"/".as_ptr(), null(), libc::MS_REC | libc::MS_SLAVE, null()).into())?;
+            let set_writable = |path: *const libc::c_char, is_writable| {
+                let (set, clear, flags) = match is_writable {
+                    true => (0, libc::MOUNT_ATTR_RDONLY, 0),
+                    false => (libc::MOUNT_ATTR_RDONLY, 0, libc::AT_RECURSIVE),
+                };
+                let change = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
+                check(libc::syscall(
+                    libc::SYS_mount_setattr,
+                    libc::AT_FDCWD,
+                    path,
+                    flags,
+                    &change,
+                    size_of_val(&change),
+                ))
+            };
             for (path, step) in &self.steps {
                 let path = path.as_ptr();
                 match step {
@@ -104,14 +139,16 @@ impl Mounts {
                     }
                     Step::Bind { is_writable } => {
                         check(libc::mount(path, path, null(), libc::MS_BIND | libc::MS_REC, null()).into())?;
-                        let (set, clear, flags) = match is_writable {
-                            true => (0, libc::MOUNT_ATTR_RDONLY, 0),
-                            false => (libc::MOUNT_ATTR_RDONLY, 0, libc::AT_RECURSIVE),
-                        };
-                        let change = libc::mount_attr { attr_set: set, attr_clr: clear, propagation: 0, userns_fd: 0 };
-                        let size = size_of_val(&change);
-                        check(libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, path, flags, &change, size))?;
+                        set_writable(path, *is_writable)?;
                     }
+                    Step::EmptyFile => {
+                        check(libc::mount(c"/dev/null".as_ptr(), path, null(), libc::MS_BIND, null()).into())?
+                    }
+                    Step::EmptyFolder { is_writable } => {
+                        let (memory, flags) = (c"tmpfs".as_ptr(), if *is_writable { 0 } else { libc::MS_RDONLY });
+                        check(libc::mount(memory, path, memory, flags, null()).into())?;
+                    }
+                    Step::ReadOnly => set_writable(path, false)?,
                 }
             }
             // The current folder is still the one beneath the new mounts.

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use super::Exit;
 use super::sandbox::Prepared;
-pub use platform::{memory_of_descendants, sandbox_available, write_rules};
+pub use platform::{Filter, can_filter, filters, landlock_rules, memory_of_descendants, sandbox_available};
 
 pub const SHELL: &str = "/bin/sh";
 
@@ -85,9 +85,9 @@ pub fn spawn_guarded(
                     let rules = sandbox.rules.as_ref().map(AsRawFd::as_raw_fd);
                     if let Some(mounts) = &sandbox.mounts {
                         mounts.enter()?;
-                        rules.inspect(|rules| mounts.layers().for_each(|folder| platform::allow(*rules, folder)));
+                        rules.inspect(|rules| mounts.new_folders().for_each(|folder| platform::allow(*rules, folder)));
                     }
-                    platform::enter(rules)
+                    platform::enter(rules, &sandbox.filters)
                 }
                 program => guard(program, theirs.as_raw_fd()),
             }
@@ -160,7 +160,15 @@ mod platform {
     use std::path::PathBuf;
 
     use anyhow::{Context, Result};
-    use landlock::{ABI, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
+    use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
+
+    use crate::process::calls;
+    pub use crate::process::calls::{Filter, can_filter};
+
+    pub fn filters(is_offline: bool, keeps_metadata: bool) -> Result<Vec<Filter>> {
+        let connections = is_offline.then(calls::without_connections);
+        connections.into_iter().chain(keeps_metadata.then(calls::without_changes_to_metadata)).collect()
+    }
 
     /// Landlock's first version forbids every move between folders, which builds need, so it does not count.
     pub fn sandbox_available() -> bool {
@@ -169,16 +177,18 @@ mod platform {
         unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0usize, ASK_VERSION) >= 2 }
     }
 
-    /// A rule set that allows writing only beneath `writable`, and signals only within the sandbox.
-    pub fn write_rules(writable: &[PathBuf], is_offline: bool) -> Result<Option<OwnedFd>> {
+    /// A rule set that allows writing only beneath `writable`, and signals only within the sandbox. With
+    /// `readable`, no file elsewhere can be read.
+    pub fn landlock_rules(writable: &[PathBuf], readable: Option<&[PathBuf]>) -> Result<Option<OwnedFd>> {
         if !sandbox_available() {
             return Ok(None);
         }
         let write = AccessFs::from_write(ABI::V3);
         let build = || {
             let rules = Ruleset::default().handle_access(write)?.scope(Scope::Signal)?;
-            let rules = if is_offline { rules.handle_access(AccessNet::ConnectTcp)? } else { rules };
-            rules.create()?.add_rules(path_beneath_rules(writable, write))
+            let rules = if readable.is_some() { rules.handle_access(AccessFs::ReadFile)? } else { rules };
+            let reading = path_beneath_rules(readable.unwrap_or_default(), AccessFs::ReadFile);
+            rules.create()?.add_rules(path_beneath_rules(writable, write))?.add_rules(reading)
         };
         Ok(build().context("could not set up the sandbox; `sandbox = false` runs tests without it")?.into())
     }
@@ -199,7 +209,7 @@ mod platform {
     }
 
     /// Runs in the program's process, just before it is executed.
-    pub unsafe fn enter(sandbox: Option<RawFd>) -> io::Result<()> {
+    pub unsafe fn enter(sandbox: Option<RawFd>, filters: &[Filter]) -> io::Result<()> {
         // SAFETY: these calls take only numbers.
         unsafe {
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
@@ -210,7 +220,7 @@ mod platform {
                 return Err(io::Error::last_os_error());
             }
         }
-        Ok(())
+        filters.iter().try_for_each(calls::enter)
     }
 
     pub unsafe fn adopt_orphans() {
@@ -318,13 +328,23 @@ mod platform {
         false
     }
 
-    pub fn write_rules(_writable: &[PathBuf], _is_offline: bool) -> anyhow::Result<Option<OwnedFd>> {
+    pub enum Filter {}
+
+    pub fn can_filter() -> bool {
+        false
+    }
+
+    pub fn filters(_is_offline: bool, _keeps_metadata: bool) -> anyhow::Result<Vec<Filter>> {
+        Ok(Vec::new())
+    }
+
+    pub fn landlock_rules(_writable: &[PathBuf], _readable: Option<&[PathBuf]>) -> anyhow::Result<Option<OwnedFd>> {
         Ok(None)
     }
 
     pub unsafe fn allow(_rules: RawFd, _folder: &std::ffi::CStr) {}
 
-    pub unsafe fn enter(_sandbox: Option<RawFd>) -> std::io::Result<()> {
+    pub unsafe fn enter(_sandbox: Option<RawFd>, _filters: &[Filter]) -> std::io::Result<()> {
         Ok(())
     }
 

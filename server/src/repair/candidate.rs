@@ -81,8 +81,6 @@ pub struct Change {
     pub edit: Edit,
     /// The line with coverage that stands for its own, and the share of that line's suspicion that it gets.
     pub anchor: Option<(u32, f64)>,
-    /// The factor in its odds that stands for what it may do to its function's smells, which takes a parse to know.
-    pub hope: f64,
 }
 
 impl Change {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::weights::weight;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Family {
     Boundary,
@@ -23,6 +25,7 @@ pub enum Family {
     Spelling,
     Import,
     Suggestion,
+    Rename,
 }
 
 impl Family {
@@ -44,10 +47,11 @@ impl Family {
             Self::Guard => "a missing guard",
             Self::Forgotten => "a forgotten keyword, call or assignment",
             Self::Block => "a statement in the wrong place",
-            Self::Recent => "a slip in a recent edit",
+            Self::Recent => "that taking back a part of your own change passes",
             Self::Spelling => "a misspelt name",
             Self::Import => "a missing import",
             Self::Suggestion => "a compiler error, as the compiler suggests",
+            Self::Rename => "a rename or move that was half done",
         }
     }
 }
@@ -62,9 +66,28 @@ pub struct Edit {
     pub family: Family,
     /// How likely this slip is on a line that is at fault. An everyday one, such as `+` for `-`, is near 1.
     pub odds: f64,
+    /// What the odds are made of.
+    pub signs: Vec<Sign>,
 }
 
+/// A row of the table of weights, and how far it holds.
+pub type Sign = (&'static str, f64);
+
 impl Edit {
+    /// `kind` is its first sign.
+    pub fn new(range: Range<usize>, text: String, line: u32, family: Family, kind: &'static str) -> Self {
+        Self { range, text, line, family, odds: weight(kind).exp(), signs: vec![(kind, 1.0)] }
+    }
+
+    pub fn with(&mut self, sign: &'static str, amount: impl Into<f64>) -> &mut Self {
+        let amount = amount.into();
+        if amount != 0.0 {
+            self.odds *= (weight(sign) * amount).exp();
+            self.signs.push((sign, amount));
+        }
+        self
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         self.range.start <= other.range.end && other.range.start <= self.range.end
     }

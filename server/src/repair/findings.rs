@@ -5,51 +5,27 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Problem;
 use super::candidate::{Candidate, Change};
 use super::edit::{Edit, Family, apply, line_end, line_start};
-use super::vet::{GLARING, Survivor};
-use crate::display::{count, list, one_line};
+use super::vet::Survivor;
+use super::{Problem, doubts};
+use crate::display::{count, one_line};
 use crate::evidence::Suspect;
 use crate::workspace::Patch;
 
 const MOST_SHOWN: usize = 4;
-const CLEAR: f64 = 0.3;
-/// Among this many close rivals, the best is only shown.
-const CROWD: usize = 4;
-/// Or when they add up to these shares of its score. On the right line, even the wrong edit shows the way.
-const CONTEST_OF_PLACE: f64 = 0.6;
-const CONTEST_OF_WORDING: f64 = 1.5;
-/// Of many edits, some satisfy one test by chance. The bar for showing one reaches its full height once this many were tried.
-const MANY: f64 = 100.0;
-
-/// Below `sure`, an edit that passes is about as often an accident as a fix. Below `credible` it is only shown.
-pub(super) struct Bars {
-    sure: f64,
-    pub credible: f64,
-}
-
-impl Bars {
-    /// The more failing tests an edit mends, the less likely it is to do so by chance.
-    pub fn of(mended: usize, tried: usize) -> Self {
-        let exposure = (tried as f64 / MANY).clamp(0.2, 1.0);
-        match mended {
-            0 | 1 => Self { sure: 0.25, credible: 0.12 * exposure },
-            2 => Self { sure: 0.05, credible: 0.01 },
-            _ => Self { sure: 0.005, credible: 0.003 },
-        }
-    }
-}
-
 const CALL: &str = "   edit ";
 const WARNING: &str = "   warning: ";
 const EARLY: &str = "Only a part of the suite has run so far.";
-const UNTRUSTED: &str = "None is likely enough to be right";
+const UNTRUSTED: &str = "The tests pin none of them down";
 
 pub struct Findings {
     /// Best first.
     pub fixes: Vec<Fix>,
+    /// The best is a fix, and not only a lead.
     pub is_credible: bool,
+    /// An edit got as far as a connection, which it was denied.
+    pub lacks_connection: bool,
     suspects: Vec<String>,
     tried: usize,
     elapsed: Duration,
@@ -62,6 +38,8 @@ pub struct Fix {
     /// On top of the problem's base.
     pub patch: Patch,
     pub warnings: Vec<String>,
+    /// The place where it takes back a change of the user's, if it does.
+    pub takes_back: Option<String>,
     title: String,
     /// The score, and what the tests add to it.
     grounds: String,
@@ -85,29 +63,32 @@ impl Findings {
         elapsed: Duration,
         ran_out: bool,
     ) -> Self {
-        // Tests that an edit mends say little for it if others like them still fail.
-        let witnesses = |it: &Survivor| problem.failing.len() + if it.leaves.is_empty() { it.mends.len() } else { 0 };
-        let bars = |survivor: &Survivor| Bars::of(witnesses(survivor), tried);
         let fix = |survivor: &Survivor| {
             let Survivor { candidate, mends, .. } = survivor;
             let titles: Vec<_> = candidate.changes.iter().map(title).collect();
+            let is_rename = candidate.changes.iter().all(|change| change.edit.family == Family::Rename);
             Some(Fix {
                 patch: candidate.patch(problem.lab.shadow(), problem.base)?.since(problem.base),
-                warnings: doubts(survivor, survivors, bars(survivor).sure),
-                title: titles.join(", and "),
+                warnings: doubts::about(survivor, survivors, problem).iter().map(|it| format!("It {it}.")).collect(),
+                takes_back: candidate
+                    .changes
+                    .iter()
+                    .find(|change| change.edit.family == Family::Recent)
+                    .map(|change| format!("{}:{}", change.file.path, change.edit.line)),
+                title: titles[..if is_rename { 1 } else { titles.len() }].join(", and "),
                 grounds: format!(
                     "score {:.3}; it also mends {}",
                     survivor.score(),
-                    count(mends.len(), "other failing test")
+                    count(mends.len(), "other failing test"),
                 ),
                 calls: replacements(candidate),
             })
         };
+        let fixes: Vec<_> = survivors.iter().filter_map(fix).take(MOST_SHOWN).collect();
         Self {
-            fixes: survivors.iter().filter_map(fix).take(MOST_SHOWN).collect(),
-            is_credible: survivors
-                .first()
-                .is_some_and(|best| best.score() >= bars(best).credible && !is_contested(best, survivors)),
+            is_credible: fixes.first().is_some_and(|best| best.warnings.is_empty()),
+            fixes,
+            lacks_connection: survivors.first().is_some_and(|best| best.lacks_connection),
             suspects: Vec::new(),
             tried,
             elapsed,
@@ -122,65 +103,8 @@ impl Findings {
     }
 }
 
-/// Whether the best survivor is so far ahead that a longer look would hardly change the answer.
-pub(super) fn is_clear(survivors: &[Survivor]) -> bool {
-    let bar = |best: &Survivor| if best.mends.len() < 2 { CLEAR } else { CLEAR / 3.0 };
-    survivors.first().is_some_and(|best| best.leaves.is_empty() && doubts(best, survivors, bar(best)).is_empty())
-}
-
-/// Whether the best survivor has rivals, and all of them in its own function.
-pub(super) fn has_only_near_rivals(survivors: &[Survivor]) -> bool {
-    let Some(best) = survivors.first() else { return false };
-    let near: Vec<_> = rivals(best, survivors).map(|it| it.candidate.places() == best.candidate.places()).collect();
-    !near.is_empty() && !near.contains(&false)
-}
-
-/// Whether choosing the best would be little more than a guess.
-fn is_contested(best: &Survivor, all: &[Survivor]) -> bool {
-    let (here, elsewhere): (Vec<_>, Vec<_>) = rivals(best, all).partition(|it| best.shares_lines_with(&it.candidate));
-    let share = |some: &[&Survivor]| some.iter().map(|it| it.score()).sum::<f64>() / best.score();
-    here.len() + elsewhere.len() >= CROWD || share(&elsewhere) >= CONTEST_OF_PLACE || share(&here) > CONTEST_OF_WORDING
-}
-
-fn rivals<'a>(one: &'a Survivor, all: &'a [Survivor]) -> impl Iterator<Item = &'a Survivor> {
-    all.iter().filter(move |other| !std::ptr::eq(*other, one) && one.is_rivalled_by(&other.candidate, other.score()))
-}
-
-fn doubts(survivor: &Survivor, all: &[Survivor], sure: f64) -> Vec<String> {
-    let mut doubts = Vec::new();
-    let others: Vec<_> = rivals(survivor, all).map(|rival| brief(&rival.candidate)).collect();
-    if !others.is_empty() {
-        doubts.push(format!(
-            "It is one of several edits that pass and may behave differently; the tests cannot tell it from {}.",
-            list(others, 3)
-        ));
-    }
-    // To tell empty from missing is by its nature to leave a branch to fewer values.
-    let is_narrowing = survivor.candidate.changes.iter().all(|change| change.edit.family == Family::Falsy);
-    if let Some(line) = survivor.skirts.filter(|_| survivor.is_alone && survivor.score() < GLARING && !is_narrowing) {
-        doubts.push(format!("With it no test reaches line {line} any more, so it may only step around the fault."));
-    }
-    if doubts.is_empty() && survivor.score() < sure {
-        doubts.push("It is an unusual slip in this place, and may make the tests pass by accident.".to_owned());
-    }
-    if !survivor.leaves.is_empty() && !survivor.mends.is_empty() {
-        doubts
-            .push(format!("It leaves {} failing that run the same code.", count(survivor.leaves.len(), "other test")));
-    }
-    doubts
-}
-
 fn title(change: &Change) -> String {
     format!("{} at {}:{}", change.edit.family.slip(), change.file.path, change.edit.line)
-}
-
-/// The new line of each change, with its place.
-fn brief(candidate: &Candidate) -> String {
-    let one = |Change { file, edit, .. }: &Change| {
-        let span = line_start(&file.text, edit.range.start)..line_end(&file.text, edit.range.end);
-        format!("`{}` ({}:{})", one_line(&apply(&file.text, span, [edit]), 80), file.path, edit.line)
-    };
-    candidate.changes.iter().map(one).collect::<Vec<_>>().join(" with ")
 }
 
 fn replacements(candidate: &Candidate) -> Vec<Replacement> {
@@ -223,7 +147,7 @@ impl fmt::Display for Findings {
             several => write!(out, "{several} make the tests pass, best first; none is applied yet.")?,
         }
         if !self.is_credible && !self.fixes.is_empty() {
-            write!(out, " {UNTRUSTED} without a closer look.")?;
+            write!(out, " {UNTRUSTED}.")?;
         }
         if self.is_credible && self.is_early {
             write!(out, " {EARLY}")?;
@@ -250,6 +174,8 @@ pub struct Listing {
     pub is_early: bool,
     /// Each fix's title, and its calls in order.
     pub fixes: Vec<(String, Vec<Replacement>)>,
+    /// The first warning on the best of them.
+    pub doubt: String,
 }
 
 impl Listing {
@@ -265,6 +191,7 @@ impl Listing {
             }
         }
         fixes.retain(|(_, calls)| !calls.is_empty());
-        Self { is_credible: !headline.contains(UNTRUSTED), is_early: headline.contains(EARLY), headline, fixes }
+        let doubt = text.lines().find_map(|line| line.strip_prefix(WARNING)).unwrap_or_default().to_owned();
+        Self { is_credible: !headline.contains(UNTRUSTED), is_early: headline.contains(EARLY), headline, fixes, doubt }
     }
 }

@@ -25,10 +25,10 @@ impl Idiom {
         Self(counts)
     }
 
-    /// A factor for the odds of an edit: above 1 if what it writes is found elsewhere more than what it removes.
-    pub fn favour(&self, source: &str, edit: &Edit) -> f64 {
+    /// Adds how much more often what an edit writes is found elsewhere than what it removes.
+    pub fn weigh(&self, source: &str, edit: &mut Edit) {
         let span = line_start(source, edit.range.start)..line_end(source, edit.range.end);
-        let (old, new) = (phrases(&source[span.clone()]), phrases(&apply(source, span, [edit])));
+        let (old, new) = (phrases(&source[span.clone()]), phrases(&apply(source, span, [&*edit])));
         let familiarity = |ours: &[u64], theirs: &[u64], own: u32| {
             let elsewhere = |phrase| self.0.get(phrase).map_or(0, |count| count.saturating_sub(own));
             let changed: Vec<_> = ours.iter().filter(|phrase| !theirs.contains(phrase)).map(elsewhere).collect();
@@ -37,13 +37,11 @@ impl Idiom {
             (known + 0.4) / (changed.len() as f64 + 1.0)
         };
         let trust = (self.0.len() as f64 / HABITUAL).clamp(0.25, 1.0);
-        let weight = match edit.family {
-            // Guards all look alike, and a key that is used elsewhere is often the one that was copied by mistake.
-            Family::Guard | Family::Key => 2.0,
-            Family::Variable | Family::Member => 3.5,
-            _ => 4.2,
-        };
-        (trust * weight * (familiarity(&new, &old, 0) - familiarity(&old, &new, 1))).exp()
+        let gain = familiarity(&new, &old, 0) - familiarity(&old, &new, 1);
+        // Guards all look alike, and a key that is used elsewhere is often the one that was copied by mistake.
+        if !matches!(edit.family, Family::Guard | Family::Key) {
+            edit.with("looks like the rest of the project", trust * gain);
+        }
     }
 }
 

@@ -11,21 +11,20 @@ use super::edit::{Edit, Family, line_range};
 use super::families::{self, Clue};
 use super::idiom::Idiom;
 use super::shapes::{is_block, is_statement};
-use super::smells::Smells;
 use crate::display::pattern;
 use crate::runner::{Failure, Role, Suite};
 use crate::syntax::{Language, ancestors, children, descendants, is_function, lines};
 use crate::workspace::RelPath;
 
 const MOST_NEIGHBOURS: usize = 40;
-/// The line that raises an error which nobody planned for is often the one at fault.
-const AT_THE_CRASH: f64 = 2.5;
 
 pub struct Planner<'a> {
     problem: &'a Problem<'a>,
     /// None for a file that the search may not edit.
     files: BTreeMap<RelPath, Option<Arc<File>>>,
     idiom: Arc<OnceLock<Idiom>>,
+    /// Whether edits may take back the user's own changes.
+    pub takes_back: bool,
     /// For each folder, the strings of its files and of the targets'.
     strings: BTreeMap<Option<RelPath>, Arc<BTreeSet<String>>>,
 }
@@ -51,7 +50,7 @@ struct Part {
 
 impl<'a> Planner<'a> {
     pub fn new(problem: &'a Problem<'a>) -> Self {
-        Self { problem, files: BTreeMap::new(), idiom: Arc::default(), strings: BTreeMap::new() }
+        Self { problem, files: BTreeMap::new(), idiom: Arc::default(), takes_back: true, strings: BTreeMap::new() }
     }
 
     pub fn file(&mut self, path: &RelPath) -> Option<Arc<File>> {
@@ -75,7 +74,7 @@ impl<'a> Planner<'a> {
             let recent =
                 self.problem.evidence.changes().iter().find(|change| change.file == path && !change.before.is_empty());
             let ends = if file.text.contains("\r\n") { "\r\n" } else { "\n" };
-            let earlier = recent.map(|change| change.before.replace('\n', ends));
+            let earlier = recent.filter(|_| self.takes_back).map(|change| change.before.replace('\n', ends));
             parts.push(Part {
                 clue: self.clue(&file, failure, names),
                 crash: crash_in(&file, failure),
@@ -181,23 +180,16 @@ impl Part {
         for edit in edits.iter_mut().filter(|edit| edit.family != Family::Spelling) {
             // Guards have their odds from the failure already.
             let is_at_crash = edit.family != Family::Guard && self.crash == Some(edit.line);
-            edit.odds *= idiom.favour(source, edit) * if is_at_crash { AT_THE_CRASH } else { 1.0 };
+            idiom.weigh(source, edit.with("on the line that crashed", is_at_crash));
         }
         edits.extend(earlier.iter().flat_map(|earlier| families::take_back(source, earlier)));
         if file.language == Language::Rust {
             edits.extend(families::suggestions(source, file.path.as_str(), output));
         }
-        let (mut smells, mut hopes) = (BTreeMap::new(), BTreeMap::new());
-        let change = |mut edit: Edit| {
-            let hope = *hopes.entry(edit.line).or_insert_with(|| {
-                file.function_around(&edit.range).map_or(1.0, |function| {
-                    smells.entry(function.id()).or_insert_with(|| Smells::of(function, source)).hope(edit.line)
-                })
-            });
-            edit.odds *= hope;
+        let change = |edit: Edit| {
             // A line that was deleted, or that an error names, may lie just beside those that ran.
             let near = [edit.line, edit.line.saturating_sub(1), edit.line + 1];
-            Change { file: file.clone(), anchor: near.iter().find_map(|line| anchors.get(line)).copied(), edit, hope }
+            Change { file: file.clone(), anchor: near.iter().find_map(|line| anchors.get(line)).copied(), edit }
         };
         families::distinct(edits, source).into_iter().map(change).collect()
     }

@@ -2,13 +2,11 @@
 
 use tree_sitter::Node;
 
-use super::candidate::{Candidate, Change};
-use super::edit::Family;
+use super::candidate::Candidate;
 use super::shapes::{
-    binary, binding, call, function_of, is_block, is_comparison, is_condition, is_exit, is_logical, last_name, member,
-    statements,
+    binary, binding, call, is_block, is_comparison, is_condition, is_exit, is_logical, last_name, member, statements,
+    unwrapped,
 };
-use super::smells::Smells;
 use crate::syntax::{children, descendants, is_literal, text};
 
 /// Whether the edited files parse, and have no more constant conditions or dead code than before.
@@ -25,21 +23,6 @@ pub fn is_sensible(candidate: &Candidate) -> bool {
     })
 }
 
-/// A factor for the odds of a change, by the smells that it removes from its function or adds to it.
-pub fn freshening(change: &Change) -> f64 {
-    let measure = || {
-        let (before, edited) = (change.function()?, change.file.with(&[&change.edit])?);
-        let start = before.start_byte();
-        let first = edited.tree.root_node().descendant_for_byte_range(start, start + 1)?;
-        let after = function_of(first)?;
-        Some(
-            Smells::of(before, &change.file.text)
-                .favour(&Smells::of(after, &edited.text), change.edit.family == Family::Guard),
-        )
-    };
-    measure().unwrap_or(1.0)
-}
-
 fn is_nonsense(node: Node<'_>, source: &str) -> bool {
     let said = |node| text(node, source);
     if let Some(operation) = binary(node) {
@@ -49,7 +32,9 @@ fn is_nonsense(node: Node<'_>, source: &str) -> bool {
             || (is_comparison(operator) && is_literal(left) && is_literal(right))
             || (is_length(left, source) && matches!((operator, said(right)), (">=" | "<", "0") | (_, "-1")))
             || (is_logical(operator) && is_literal(left))
-            || matches!((operator, said(right)), ("*" | "/" | "//" | "%", "0" | "1") | ("+" | "-", "0"));
+            || matches!((operator, said(right)), ("*" | "/" | "//" | "%" | "**", "0" | "1") | ("+" | "-", "0"))
+            || matches!((said(left), operator), ("0" | "1", "*" | "**") | ("0", "+" | "-" | "/" | "//"))
+            || (matches!(operator, "+" | "-") && said(right) == "1" && is_stepped(left, source));
     }
     if let Some((target, Some(value))) = binding(node) {
         return said(target) == said(value) && source[target.end_byte()..value.start_byte()].trim() == "=";
@@ -60,6 +45,9 @@ fn is_nonsense(node: Node<'_>, source: &str) -> bool {
         return callee.kind() == "identifier" && inner.is_some_and(|(inner, _)| said(inner) == said(callee));
     }
     if is_block(node) {
+        if has_idle_branch(node, source) {
+            return true;
+        }
         return statements(node).into_iter().rev().skip(1).any(is_exit);
     }
     node.is_error()
@@ -67,7 +55,49 @@ fn is_nonsense(node: Node<'_>, source: &str) -> bool {
         || (matches!(said(node), "False" | "false") && node.is_named() && is_condition(node))
 }
 
+/// `x + 1` or `x - 1`, to which nobody adds another one.
+fn is_stepped(node: Node<'_>, source: &str) -> bool {
+    binary(unwrapped(node)).is_some_and(|it| matches!(it.operator.kind(), "+" | "-") && text(it.right, source) == "1")
+}
+
+/// Whether an `if` in a block leads to the same statement either way.
+fn has_idle_branch(block: Node<'_>, source: &str) -> bool {
+    let only = |block: Node<'_>| match descendants(block).find(|it| is_block(*it)).map(statements)?[..] {
+        [statement] => Some((text(statement, source), is_exit(unwrapped(statement)))),
+        _ => None,
+    };
+    let all = statements(block);
+    all.iter().enumerate().any(|(at, statement)| {
+        let part = |name| unwrapped(*statement).child_by_field_name(name);
+        let Some((then, leaves)) = part("consequence").and_then(only) else { return false };
+        match part("alternative") {
+            Some(other) => other.kind() != "elif_clause" && only(other).is_some_and(|(it, _)| it == then),
+            None => leaves && all.get(at + 1).is_some_and(|next| text(*next, source) == then),
+        }
+    })
+}
+
 fn is_length(node: Node<'_>, source: &str) -> bool {
     let name = call(node).map(|(callee, _)| last_name(callee)).or_else(|| member(node).map(|(_, name)| name));
     name.is_some_and(|name| matches!(text(name, source), "len" | "length"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_nobody_would_write_is_nonsense() {
+        let has_some = |body: &str| {
+            let source = format!("def f(a, b):\n {body}\n");
+            descendants(crate::syntax::parse("a.py", &source).unwrap().root_node()).any(|it| is_nonsense(it, &source))
+        };
+        let idle = ["if a:\n  return b\n return b", "if a:\n  g(b)\n else:\n  g(b)"];
+        for body in ["return 1 * g(a)", "return a + 1 - 1", "return a < a", "return len(a) >= 0", idle[0], idle[1]] {
+            assert!(has_some(body), "{body}");
+        }
+        for body in ["return 1 - a", "return 1 / a", "if a:\n  return b\n return a", "if a:\n  g(b)\n g(b)"] {
+            assert!(!has_some(body), "{body}");
+        }
+    }
 }

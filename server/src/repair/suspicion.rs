@@ -139,6 +139,10 @@ impl Suspicion {
         self.0.values().flat_map(BTreeMap::values).copied().fold(0.0, f64::max)
     }
 
+    pub fn lines(&self) -> usize {
+        self.0.values().map(BTreeMap::len).sum()
+    }
+
     pub fn in_change(&self, change: &Change) -> f64 {
         let Some((line, share)) = change.anchor else { return LEAST };
         self.0.get(&change.file.path).and_then(|weights| weights.get(&line)).map_or(LEAST, |weight| weight * share)

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::Problem;
 use super::candidate::{Candidate, Change};
 use super::outcome::{Job, Outcome};
 use super::survey::{Survey, has_line};
 use super::trial::Trials;
-use crate::runner::{Lines, TestId};
+use super::{Problem, doubts};
+use crate::runner::{Failure, Lines, TestId};
 use crate::syntax::lines;
 
 /// The seconds of traced time that a candidate's passing and failing tests may have taken, each time that it is vetted.
@@ -21,9 +21,9 @@ const OTHER_FAILURES: usize = 12;
 /// An edit with less than this share of a survivor's score is no serious rival.
 const RIVAL: f64 = 0.2;
 /// Where one test is all the evidence for an edit of middling odds, any other that passes shows how little it proves.
-const RIVAL_FOR_ONE_TEST: f64 = 0.06;
+const RIVAL_FOR_ONE_TEST: f64 = 0.05;
 /// From this score, an edit is an everyday slip on a suspect line, or the code looks wrong even without a failing test.
-pub const GLARING: f64 = 1.0;
+const GLARING: f64 = 1.0;
 
 /// A candidate that has passed every target and broken none of the tests that it met.
 pub struct Survivor {
@@ -41,13 +41,19 @@ pub struct Survivor {
     pub skirts: Option<u32>,
     /// One failing test is all that speaks for it.
     pub is_alone: bool,
+    /// A test that it had to meet needs a connection, and so said nothing.
+    pub lacks_connection: bool,
+    /// How many lines were suspect when it was found.
+    lines_run: usize,
+    /// How many passing tests run its line.
+    pub passing_on_line: usize,
     /// It has been compared with its rivals, on the tests that it has met.
     pub is_watched: bool,
     met: BTreeSet<TestId>,
 }
 
 impl Survivor {
-    pub fn new(candidate: Candidate) -> Self {
+    pub fn new(candidate: Candidate, lines_run: usize) -> Self {
         let [mends, leaves, met] = Default::default();
         Self {
             candidate,
@@ -58,9 +64,17 @@ impl Survivor {
             diverts: 0,
             skirts: None,
             is_alone: true,
+            lacks_connection: false,
+            lines_run,
+            passing_on_line: 0,
             is_watched: false,
             met,
         }
+    }
+
+    /// The score from which it is a fix, if nothing else speaks against it.
+    pub fn bar(&self, problem: &Problem<'_>) -> f64 {
+        doubts::bar(problem.failing.len() + self.mends.len(), self.lines_run)
     }
 
     pub fn is_vetted(&self) -> bool {
@@ -68,8 +82,8 @@ impl Survivor {
     }
 
     /// Whether an edit with this score, or these odds, could be the fix in this one's place.
-    pub fn is_rivalled_by(&self, other: &Candidate, score: f64) -> bool {
-        let is_weak = self.is_alone && self.score() < GLARING && !self.shares_lines_with(other);
+    pub fn is_rivalled_by(&self, score: f64) -> bool {
+        let is_weak = self.is_alone && self.score() < GLARING;
         score >= self.score() * if is_weak { RIVAL_FOR_ONE_TEST } else { RIVAL }
     }
 
@@ -91,16 +105,7 @@ impl Survivor {
         let places = || [&self.candidate, other].map(|it| it.changes.first().map(Change::place));
         let is_near = || is_warm && !other.needs_import && !other.is_solitary && places()[0] == places()[1];
         let bar = if is_late && self.leaves.is_empty() { self.score() } else { self.least_rival_worth() };
-        self.is_rivalled_by(other, other.plausibility()) && (worth >= bar || is_near())
-    }
-
-    pub fn shares_lines_with(&self, other: &Candidate) -> bool {
-        let (ours, theirs) = (&self.candidate.changes, &other.changes);
-        let is_same = |(ours, theirs): (&Change, &Change)| {
-            let is_level = ours.edit.line == theirs.edit.line || ours.edit.range == theirs.edit.range;
-            is_level && ours.file.path == theirs.file.path
-        };
-        ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_same)
+        self.is_rivalled_by(other.plausibility()) && (worth >= bar || is_near())
     }
 
     pub fn score(&self) -> f64 {
@@ -231,7 +236,11 @@ impl<'a> Vet<'a> {
             let outcomes = trials.run(&jobs).await?;
             for ((entrant, exam), outcome) in std::mem::take(&mut entrants).into_iter().zip(exams).zip(outcomes) {
                 match exam.checks.iter().find(|id| !outcome.passed(id)) {
-                    None => vetted.push(self.mark(trials, entrant, exam, outcome).await?),
+                    None => vetted.push(self.mark((trials, survey), entrant, exam, outcome).await?),
+                    Some(broken) if outcome.failure(broken).is_some_and(Failure::lacks_a_connection) => {
+                        self.unsound.insert(broken.clone());
+                        entrants.push(Survivor { lacks_connection: true, ..entrant });
+                    }
                     Some(broken) if outcome.verdicts.is_empty() || self.is_sound(trials, broken).await? => {
                         vetted.push(Vetted::Rejected);
                     }
@@ -244,7 +253,7 @@ impl<'a> Vet<'a> {
 
     async fn mark(
         &self,
-        trials: &mut Trials<'_>,
+        (trials, survey): (&mut Trials<'_>, &Survey),
         mut entrant: Survivor,
         exam: Exam,
         mut outcome: Outcome,
@@ -263,12 +272,31 @@ impl<'a> Vet<'a> {
             });
         }
         for other in &exam.others {
-            if outcome.passed(other) { &mut entrant.mends } else { &mut entrant.leaves }.insert(other.clone());
+            let failure = outcome.failure(other);
+            entrant.lacks_connection |= failure.is_some_and(Failure::lacks_a_connection);
+            if outcome.passed(other) {
+                entrant.mends.insert(other.clone());
+            } else if !self.has_another_cause(failure, survey.report.outcome(other).failure()) {
+                entrant.leaves.insert(other.clone());
+            }
         }
+        let runs_its_line = |ran: &Lines| {
+            let is_run = |it: &Change| it.anchor.is_some_and(|(line, _)| has_line(Some(ran), &it.file.path, line));
+            entrant.candidate.changes.iter().any(is_run)
+        };
+        entrant.passing_on_line = survey.covered().filter(|(_, ran, passed)| *passed && runs_its_line(ran)).count();
         entrant.is_alone = self.problem.failing.len() + entrant.mends.len() == 1;
         entrant.is_watched &= exam.tests().next().is_none();
         entrant.met.extend(exam.tests().map(|(id, _)| id.clone()));
         Ok(Vetted::Survives(entrant))
+    }
+
+    /// Whether a test fails just as it did without the edit, and with another kind of error than any target.
+    fn has_another_cause(&self, now: Option<&Failure>, before: Option<&Failure>) -> bool {
+        let Some((now, before)) = now.zip(before) else { return false };
+        let is_alike =
+            |id: &TestId| self.problem.report.outcome(id).failure().is_some_and(|it| it.kind() == now.kind());
+        now.ends_where(before) && now.kind() == before.kind() && !self.problem.failing.iter().any(is_alike)
     }
 
     /// Whether the failure of a test in a trial can be laid to the candidate.

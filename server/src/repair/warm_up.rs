@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::timeout;
 
+use super::TIME_LIMIT;
 use super::forks::{Forks, STOPPED};
 use super::worker::Worker;
 use crate::evidence::{Case, worth_collecting};
@@ -84,6 +85,10 @@ pub async fn warm_up(case: &Case<'_>, traced: Option<&RunReport>) -> Option<(For
 /// For a run that will do nothing but search: the forks, and a short survey made in them, which takes the place of the
 /// evidence's longer one. None unless every target has failed in them again.
 pub async fn scout(case: &Case<'_>, head_start: Option<HeadStart>) -> Option<(Forks, RunReport)> {
+    timeout(TIME_LIMIT / 2, survey_in_forks(case, head_start)).await.ok()?
+}
+
+async fn survey_in_forks(case: &Case<'_>, head_start: Option<HeadStart>) -> Option<(Forks, RunReport)> {
     if case.report.end != End::Complete || case.report.elapsed >= case.lab.stage.settings.test_timeout.duration() {
         return None;
     }
@@ -105,6 +110,9 @@ pub async fn scout(case: &Case<'_>, head_start: Option<HeadStart>) -> Option<(Fo
         }
     }
     // This is also the run that shows a flaky target, so one that was only stopped does not count.
-    let has_failed = |test| report.results.get(test).and_then(Verdict::failure).is_some_and(|it| it.message != STOPPED);
+    let has_failed = |test| {
+        let failure = report.results.get(test).and_then(Verdict::failure);
+        failure.is_some_and(|it| it.message != STOPPED && !it.lacks_a_connection())
+    };
     case.failing.iter().all(has_failed).then_some((forks, report))
 }

@@ -4,11 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tree_sitter::Node;
 
-use super::shapes::{
-    binding, call, function_of, index, is_callee, is_read, is_string, last_name, member, parameters, statements,
-    unwrapped,
-};
-use crate::syntax::{ancestors, children, descendants, field_text, is_function, lines, text};
+use super::shapes::{binding, call, index, is_read, is_string, last_name, member, parameters, unwrapped};
+use crate::syntax::{ancestors, children, descendants, field_text, is_function, text};
 
 type Names = BTreeSet<String>;
 
@@ -31,17 +28,6 @@ pub struct Words {
     pub fields: Names,
     /// How often each name appears.
     pub uses: BTreeMap<String, usize>,
-    pub guards: Vec<Guard>,
-}
-
-/// An `if` that leaves its function at once.
-pub struct Guard {
-    pub condition: String,
-    pub exit: String,
-    /// The names that the condition reads, and those that the exit does.
-    pub reads: [Names; 2],
-    pub function: String,
-    pub at: usize,
 }
 
 impl Words {
@@ -67,8 +53,6 @@ impl Words {
                 words.define(node, name, source);
             } else if let Some((target, _)) = binding(node) {
                 words.bind(node, unwrapped(target), source);
-            } else if node.kind() == "if_statement" {
-                words.guards.extend(Guard::of(node, source));
             }
             if let Some((owner, key)) = keyed(node, source) {
                 words.keys.entry(said(owner)).or_default().insert(said(key));
@@ -106,28 +90,6 @@ impl Words {
                 self.globals.insert(name.to_owned());
             }
         }
-    }
-}
-
-impl Guard {
-    fn of(branch: Node<'_>, source: &str) -> Option<Self> {
-        let (condition, body) = (branch.child_by_field_name("condition")?, branch.child_by_field_name("consequence")?);
-        let [exit] = statements(body)[..] else { return None };
-        let is_short = lines(condition).count() == 1 && lines(exit).count() == 1;
-        if exit.kind() != "return_statement" || !is_short || branch.child_by_field_name("alternative").is_some() {
-            return None;
-        }
-        let reads = |part| {
-            let names = descendants(part).filter(|it| is_read(*it) && !is_callee(*it));
-            names.map(|name| text(name, source).to_owned()).collect()
-        };
-        Some(Self {
-            condition: text(unwrapped(condition), source).to_owned(),
-            exit: text(exit, source).trim_end_matches(';').to_owned(),
-            reads: [reads(condition), reads(exit)],
-            function: field_text(function_of(branch)?, "name", source).unwrap_or_default().to_owned(),
-            at: branch.start_byte(),
-        })
     }
 }
 

@@ -121,7 +121,7 @@ impl Bench<'_> {
 
     /// Swaps the patch, without looking for what the tests wrote. It is for a search, and not for a verdict.
     pub fn lay(&mut self, patch: &Patch) -> Result<()> {
-        self.lab.stage.set_reach(Reach::Private);
+        self.lab.stage.set_reach(self.lab.stage.reach_of_wrong_code().unwrap_or(Reach::Offline));
         self.lab.shadow().lay(patch)
     }
 

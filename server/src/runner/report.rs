@@ -109,11 +109,27 @@ impl Failure {
         Self { message: message.into(), detail: detail.into(), ..Self::default() }
     }
 
+    /// The type of the exception. It is empty for a check that failed, and where the runner names no type.
+    pub(crate) fn kind(&self) -> &str {
+        let first = self.message.split([':', ' ', '\n']).next().unwrap_or_default();
+        let is_thrown = ["Error", "Exception", "panic"].iter().any(|end| first.ends_with(end));
+        if is_thrown && first != "AssertionError" { first.rsplit('.').next().unwrap_or(first) } else { "" }
+    }
+
+    pub(crate) fn ends_where(&self, other: &Self) -> bool {
+        let place = |failure: &Self| failure.frames.last().map(|frame| (frame.file.clone(), frame.line));
+        place(self) == place(other)
+    }
+
+    /// Whether it shows the error that confined code gets for a connection.
+    pub(crate) fn lacks_a_connection(&self) -> bool {
+        [&self.message, &self.detail].iter().any(|text| text.contains("etwork is down") || text.contains("ENETDOWN"))
+    }
+
     /// A message can hold an address or a time, and an edit can move a line, so it is enough that one is the same.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        let place = |failure: &Self| failure.frames.last().map(|frame| (frame.file.clone(), frame.line));
         let kind = |failure: &Self| failure.message.split([':', ' ']).next().map(str::to_owned);
-        self.message == other.message || (place(self) == place(other) && kind(self) == kind(other))
+        self.message == other.message || (self.ends_where(other) && kind(self) == kind(other))
     }
 }
 

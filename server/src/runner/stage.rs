@@ -11,7 +11,8 @@ use tempfile::TempDir;
 use super::clock::Counter;
 use crate::config::{Dirs, Settings};
 use crate::model;
-use crate::process::{Command, Layer, Sandbox};
+use crate::permission::{Secrets, is_local_file, is_secret_file};
+use crate::process::{Command, Layer, Sandbox, can_filter, sandbox_available};
 use crate::workspace::{Buffers, RelPath, Shadow, expand_home, follow_links};
 
 /// Git sets these for its hooks. They would lead it from the shadow to the user's repository.
@@ -22,12 +23,16 @@ pub struct Stage {
     pub shadow: Arc<Shadow>,
     pub settings: Settings,
     pub tests_ended: Counter,
+    pub secrets: Secrets,
     place: Place,
     /// What no setting and no answer makes writable: the project, and testmend's own files.
     protected: Vec<PathBuf>,
     /// What tests may write to besides the shadow.
     shared: Mutex<Vec<PathBuf>>,
+    /// The credential stores that tests cannot read.
+    hidden: Mutex<Vec<PathBuf>>,
     reach: Mutex<Reach>,
+    reach_of_wrong_code: Mutex<Option<Reach>>,
     private_tmp: OnceLock<Option<TempDir>>,
 }
 
@@ -37,15 +42,17 @@ enum Place {
     Project(Option<Layer>),
 }
 
-/// How far outside the shadow a process may write.
+/// How far outside the shadow a process may reach.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
-    /// For a search's candidates, which are wrong on purpose: a temporary folder of their own.
-    Private,
-    /// The same, and no TCP connection where the system can forbid that.
+    /// For code that is wrong on purpose: a temporary folder of its own, and no connection.
     Offline,
+    /// The same, with connections.
+    Private,
     /// The temporary folders, the user's cache and `writable`.
     Usual,
+    /// The same, with the credential stores readable. Only for the user's own saved code.
+    WithSecrets,
     /// All but the project. Only for the user's own saved code.
     Anywhere,
 }
@@ -85,8 +92,22 @@ impl Stage {
 
     fn at(place: Place, shadow: Arc<Shadow>, settings: Settings, protected: Vec<PathBuf>) -> Self {
         let reach = Mutex::new(if matches!(place, Place::Shadow) { Reach::Usual } else { Reach::Anywhere });
-        let (tests_ended, shared, private_tmp) = Default::default();
-        Self { shadow, settings, tests_ended, place, protected, shared, reach, private_tmp }
+        let can_confine = settings.sandbox && sandbox_available() && can_filter();
+        let reach_of_wrong_code = Mutex::new(can_confine.then_some(Reach::Offline));
+        let (tests_ended, secrets, shared, hidden, private_tmp) = Default::default();
+        Self {
+            shadow,
+            settings,
+            tests_ended,
+            secrets,
+            place,
+            protected,
+            shared,
+            hidden,
+            reach,
+            reach_of_wrong_code,
+            private_tmp,
+        }
     }
 
     pub fn is_control(&self) -> bool {
@@ -127,7 +148,39 @@ impl Stage {
 
     /// Whether it is the sandbox that keeps tests from writing to an existing file or folder.
     pub fn forbids(&self, path: &Path) -> bool {
-        self.settings.sandbox && !self.sandbox(Reach::Usual).allows(path)
+        let is_hidden = self.hidden().iter().any(|store| follow_links(path).starts_with(store));
+        self.settings.sandbox && !is_hidden && !self.sandbox(Reach::Usual).allows(path)
+    }
+
+    /// A store that holds the project or the shadow, as a folder of dotfiles may, stays readable.
+    pub fn hide(&self, store: &Path) {
+        if ![self.shadow.root(), self.shadow.tree()].iter().any(|folder| folder.starts_with(store)) {
+            locked(&self.hidden).push(store.to_owned());
+        }
+    }
+
+    pub fn hidden(&self) -> Vec<PathBuf> {
+        locked(&self.hidden).clone()
+    }
+
+    /// Lets tests read the store that holds `path` from now on.
+    pub fn reveal(&self, path: &Path) {
+        locked(&self.hidden).retain(|store| !path.starts_with(store));
+    }
+
+    /// Whether a model needs permission to see a file of the project.
+    pub fn withholds(&self, file: &RelPath) -> bool {
+        let is_local = || is_local_file(file.as_str(), || self.shadow.text(file).unwrap_or_default());
+        is_secret_file(file.as_str()) || (self.shadow.is_untracked(file) && is_local())
+    }
+
+    /// None where it cannot be confined, until the user allows it to run all the same.
+    pub fn reach_of_wrong_code(&self) -> Option<Reach> {
+        *locked(&self.reach_of_wrong_code)
+    }
+
+    pub fn let_wrong_code_reach(&self, reach: Reach) {
+        *locked(&self.reach_of_wrong_code) = Some(reach);
     }
 
     pub fn reach(&self) -> Reach {
@@ -168,7 +221,7 @@ impl Stage {
         let (mut writable, mut read_only) = (self.shadow.writable(), self.protected.clone());
         match reach {
             Reach::Private | Reach::Offline => {}
-            Reach::Usual => {
+            Reach::Usual | Reach::WithSecrets => {
                 writable.extend(locked(&self.shared).iter().cloned());
                 // A home folder may itself lie in a temporary one.
                 read_only.extend(std::env::home_dir());
@@ -183,7 +236,9 @@ impl Stage {
             _ = std::fs::create_dir_all(folder);
         }
         let layers = if let Place::Project(layer) = &self.place { Vec::from_iter(layer.clone()) } else { Vec::new() };
-        Sandbox { writable, read_only, layers, is_offline: reach == Reach::Offline }
+        let hidden = if matches!(reach, Reach::WithSecrets | Reach::Anywhere) { Vec::new() } else { self.hidden() };
+        let is_strict = matches!(reach, Reach::Offline | Reach::Private) && sandbox_available() && can_filter();
+        Sandbox { writable, read_only, layers, hidden, is_strict, is_offline: is_strict && reach == Reach::Offline }
     }
 
     fn prepare(&self, command: Command, folder: &RelPath) -> Command {

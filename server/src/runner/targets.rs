@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Discovered, FRAMEWORKS, Framework, Role, TestId};
 use crate::config::Settings;
 use crate::display::{list, nearest};
+use crate::permission::is_masked;
 use crate::syntax;
 use crate::workspace::{RelPath, Shadow, follow_links};
 
@@ -145,6 +146,8 @@ pub fn resolve(
             Target::Spelled(spelling) => read_spelling(shadow, folder, spelling, settings)?,
         };
         for id in ids {
+            // A case whose id held a secret is known only with the mask, so its whole function is run.
+            let id = if is_masked(&id.name) { id.parent() } else { id };
             let path = id.file.under(shadow.tree());
             ensure!(path.exists(), "there is no test {id}: {} does not exist; check the path", id.file);
             let mut suites = match path.is_dir() {

@@ -27,7 +27,7 @@ pub fn read_current(root: &Path, buffers: &Buffers, path: &RelPath) -> Option<Co
     Some(saved.with_text(text).unwrap_or_else(|_| Content { executable: saved.executable, ..Content::new(text) }))
 }
 
-/// Every new file is complete on disk before the first takes its place, so no file is ever half written.
+/// Every new file is complete on disk before the first takes its place, so no file is left half written.
 pub fn apply(root: &Path, patch: &Patch) -> Result<()> {
     let mut staged = Vec::new();
     for (path, change) in patch.iter() {
@@ -66,6 +66,7 @@ fn stage(file: &Path, content: &Option<Content>) -> Result<Option<TempPath>> {
     let folder = file.ancestors().skip(1).find(|folder| folder.is_dir()).context("it has no folder")?;
     let mut new = tempfile::Builder::new().prefix(".testmend-").tempfile_in(folder)?;
     new.write_all(&content.bytes)?;
+    files::copy_attributes(file, new.path());
     files::dress(new.as_file(), file.metadata().ok().as_ref(), content.executable)?;
     new.as_file().sync_all()?;
     Ok(Some(new.into_temp_path()))
@@ -74,7 +75,19 @@ fn stage(file: &Path, content: &Option<Content>) -> Result<Option<TempPath>> {
 fn commit(file: &Path, new: Option<TempPath>) -> Result<()> {
     let Some(new) = new else { return Ok(fs::remove_file(file)?) };
     fs::create_dir_all(file.parent().context("it has no folder")?)?;
-    new.persist(file)?;
+    if files::has_other_names(file) {
+        // A new file in its place would leave the other names with the old text. Removing the copy makes room.
+        let (bytes, permissions) = (fs::read(&new)?, new.metadata()?.permissions());
+        new.close()?;
+        let mut old = fs::File::options().write(true).open(file)?;
+        old.write_all(&bytes)?;
+        old.set_len(bytes.len() as u64)?;
+        if old.metadata()?.permissions() != permissions {
+            old.set_permissions(permissions)?;
+        }
+    } else {
+        new.persist(file)?;
+    }
     files::forget_bytecode(file);
     Ok(())
 }

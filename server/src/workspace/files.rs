@@ -133,6 +133,26 @@ pub fn walk<E>(folder: &Path, mut visit: impl FnMut(&Path, &Metadata) -> Result<
     Ok(())
 }
 
+pub fn is_disk_full(folder: &Path) -> bool {
+    const LEAST_BYTES: u64 = 1 << 20;
+    rustix::fs::statvfs(folder).is_ok_and(|disk| {
+        let free = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
+        (disk.f_blocks > 0 && free.saturating_mul(disk.f_frsize) < LEAST_BYTES)
+            || (disk.f_files > 0 && disk.f_ffree == 0)
+    })
+}
+
+pub fn has_other_names(file: &Path) -> bool {
+    file.metadata().is_ok_and(|metadata| metadata.nlink() > 1)
+}
+
+/// Access lists are among them. Those that only root may set are passed over.
+pub fn copy_attributes(from: &Path, to: &Path) {
+    for name in xattr::list(from).into_iter().flatten() {
+        _ = xattr::get(from, &name).and_then(|value| xattr::set(to, &name, &value.unwrap_or_default()));
+    }
+}
+
 pub fn make_private(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o700))
 }

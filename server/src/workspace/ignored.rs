@@ -31,7 +31,7 @@ impl Ignored {
         let unread: Vec<RelPath> =
             file.ancestors().skip(1).take_while(|folder| !folders.contains_key(folder)).collect();
         for folder in unread.into_iter().rev() {
-            let rules = (self.rules(&folder), self.decide(&folders, &folder, true));
+            let rules = (self.rules(&folder), self.decide(&folders, &folder, true) || self.is_other_checkout(&folder));
             folders.insert(folder, rules);
         }
         self.decide(&folders, file, is_folder)
@@ -39,11 +39,28 @@ impl Ignored {
 
     /// A file that git tracks is not ignored, whatever the rules say.
     pub async fn ignores(&self, file: &RelPath) -> bool {
+        self.matches(file) && !self.tracked().await.contains(file)
+    }
+
+    /// The same, once `tracked` has been asked. Until then, the rules alone decide.
+    pub fn is_untracked(&self, file: &RelPath) -> bool {
+        self.matches(file) && self.tracked.get().is_none_or(|tracked| !tracked.contains(file))
+    }
+
+    /// The files that git tracks although the rules match them.
+    pub async fn tracked(&self) -> &BTreeSet<RelPath> {
         let list = async {
             let listed = git(&self.root, &["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).await;
             listed.unwrap_or_default().split('\0').filter_map(RelPath::new).collect()
         };
-        self.matches(file) && !self.tracked.get_or_init(|| list).await.contains(file)
+        self.tracked.get_or_init(|| list).await
+    }
+
+    /// Git does not ignore a work tree that lies inside the project, but its files are those of another branch.
+    fn is_other_checkout(&self, folder: &RelPath) -> bool {
+        let pointer = || std::fs::read_to_string(folder.under(&self.root).join(".git")).unwrap_or_default();
+        let is_linked = || Path::new(pointer().trim()).parent().is_some_and(|all| all.ends_with("worktrees"));
+        !folder.is_root() && self.root.join(".git").exists() && is_linked()
     }
 
     fn rules(&self, folder: &RelPath) -> Gitignore {

@@ -49,7 +49,8 @@ impl Shadow {
         let own = [&dirs.shadows, &dirs.data].map(|folder| follow_links(folder));
         let limits = Limits { own: &own, bytes: limit, links_are_safe: settings.sandbox && sandbox_available() };
         let ignored = Arc::new(Ignored::new(root));
-        let mirror = Mirror::sync(root, &tree, &slot.folder, ignored.clone(), &limits)?;
+        let mirror = Mirror::sync(root, &tree, &slot.folder, ignored.clone(), &limits);
+        let mirror = mirror.or_else(|error| slot.check(&slot.folder).and(Err(error)))?;
         let repositories = Repositories::open(root, &tree, &mirror.repositories, &slot.folder.join("repositories"));
         link_surroundings(root, &tree);
         let (folder, size) = (slot.folder.clone(), 2 * mirror.size);
@@ -179,6 +180,24 @@ impl Shadow {
         let is_left_out =
             file.ancestors().any(is_outside) || self.left_out().iter().any(|folder| file.is_within(folder));
         is_left_out || self.ignored.ignores(file).await
+    }
+
+    /// Must come before `is_untracked`.
+    pub async fn ask_what_is_tracked(&self) {
+        if !self.ignored_files().is_empty() {
+            self.ignored.tracked().await;
+        }
+    }
+
+    /// Whether git ignores a file that is no part of an installed package or a cache.
+    pub fn is_untracked(&self, file: &RelPath) -> bool {
+        let is_left_out = || self.state().mirror.left_out.iter().any(|it| Path::new(file.as_str()).starts_with(it));
+        self.ignored.is_untracked(file) && !is_left_out()
+    }
+
+    /// Fails if the shadow has been deleted or its disk is full. Nothing that was seen in it can then be trusted.
+    pub fn check(&self) -> Result<()> {
+        self.slot.check(&self.tree)
     }
 
     /// A file of the snapshot, whatever is laid over it just now.

@@ -5,7 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::files;
@@ -41,6 +41,18 @@ impl Slot {
         bail!("{RUNS_AT_ONCE} runs are already working on this project; wait for one to end")
     }
 
+    /// `needed` is a folder in the slot.
+    pub fn check(&self, needed: &Path) -> Result<()> {
+        let shadows = self.folder.parent().unwrap_or(&self.folder).display();
+        let is_there = needed.is_dir() && self.folder.join("lock").exists();
+        ensure!(is_there, "the shadow in {shadows} was deleted during the run; start it again to make a new one");
+        ensure!(
+            !files::is_disk_full(&self.folder),
+            "the disk that holds the shadow in {shadows} is full; free some space, or set TESTMEND_HOME to another disk"
+        );
+        Ok(())
+    }
+
     fn lock(folder: PathBuf) -> std::io::Result<Option<Self>> {
         fs::create_dir_all(&folder)?;
         let lock = match File::create(folder.join("lock")) {
@@ -49,9 +61,18 @@ impl Slot {
         };
         match lock.try_lock() {
             // Another process may have removed the slot between the two steps.
-            Ok(()) => Ok(folder.join("lock").exists().then_some(Self { folder, _lock: lock })),
+            Ok(()) => Ok(folder.join("lock").exists().then(|| Self { folder, _lock: lock })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}
+
+impl Drop for Slot {
+    /// What was written to a full disk may be cut short, and would spoil every later run.
+    fn drop(&mut self) {
+        if files::is_disk_full(&self.folder) {
+            _ = files::remove(&self.folder);
         }
     }
 }

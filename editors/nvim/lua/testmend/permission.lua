@@ -11,6 +11,8 @@ local ASKS = {
   edit_tests = "change this test file?",
   secrets = "read this secret file?",
   writable = "let the tests write to this path?",
+  network = "let the search's trial edits open connections?",
+  unconfined = "let the search's trial edits run with the rights of your tests?",
 }
 
 local questions = {}

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::Context;
 use crate::display::{clip, list};
-use crate::permission::Request;
+use crate::permission::{Kind, Request};
 use crate::workspace::RelPath;
 
 pub const DESCRIPTION: &str =
@@ -23,8 +23,16 @@ pub struct Args {
 pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     ensure!(!args.command.trim().is_empty() && !args.command.contains('\0'), "`command` is empty or is not text");
     let (stage, shadow, root) = (&context.lab.stage, context.shadow(), RelPath::default());
-    for request in Request::bash(&args.command, shadow.root()) {
+    let mut requests = Request::bash(&args.command, shadow.root());
+    let withheld = Request::files_named_in(&args.command, shadow.root()).into_iter().filter(|it| stage.withholds(it));
+    for request in withheld.map(|file| Request::secrets(file.as_str())) {
+        requests.extend((!requests.contains(&request)).then_some(request));
+    }
+    for request in requests {
         context.gate.permit(&request).await?;
+        if request.kind == Kind::Secrets {
+            stage.reveal(request.subject.as_ref());
+        }
     }
 
     let before = context.patch();

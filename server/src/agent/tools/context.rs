@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
@@ -41,6 +42,10 @@ pub struct Work {
     /// Started for the first search, which nothing else may come before.
     pub forks: Option<Forks>,
     pub searches: usize,
+    /// The patches that the oracle has refused.
+    pub refused: Vec<Patch>,
+    /// The patch that the last search began with, and when its time was up.
+    pub last_search: Option<(Patch, Instant)>,
     /// What `remember` kept in this run.
     pub notes: Vec<String>,
     pub finish: Option<Finish>,
@@ -52,6 +57,7 @@ pub struct Found {
     /// On top of the patch at the time of the search.
     pub edit: Patch,
     pub warnings: Vec<String>,
+    pub takes_back: Option<String>,
 }
 
 pub enum Place {
@@ -109,7 +115,11 @@ impl Context<'_> {
                 real.display().to_string()
             }
         };
-        if is_secret_file(&shown) || is_secret_file(path) {
+        let is_withheld = match &place {
+            Place::Inside(file) => self.lab.stage.withholds(file) && file.under(root).is_file(),
+            Place::Outside(real) => self.lab.stage.hidden().iter().any(|store| real.starts_with(store)),
+        };
+        if is_withheld || is_secret_file(&shown) || is_secret_file(path) {
             self.gate.permit(&Request::secrets(&shown)).await?;
         }
         Ok(place)

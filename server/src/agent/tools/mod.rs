@@ -2,6 +2,7 @@
 //! back to the model as the call's result.
 
 mod bash;
+mod confinement;
 mod context;
 mod edit;
 pub mod finish;

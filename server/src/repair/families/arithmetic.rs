@@ -3,11 +3,11 @@
 use tree_sitter::Node;
 
 use super::Site;
-use crate::repair::edit::Family::{Constant, OffByOne, Operator, Rounding};
+use crate::repair::edit::Family::{OffByOne, Operator, Rounding};
 use crate::repair::shapes::{
-    Binary, binary, binding, call, index, is_integer, is_tight, last_name, member, parts, unary, unwrapped,
+    Binary, binary, binding, call, index, is_integer, is_tight, last_name, member, unary, unwrapped,
 };
-use crate::syntax::{Language, children, is_literal};
+use crate::syntax::{Language, is_literal};
 
 pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
     if is_integer(node) {
@@ -18,9 +18,6 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
         rounding(site, node, &operation);
         brackets(site, node, &operation);
     }
-    if node.kind() == "slice" {
-        open_ends(site, node);
-    }
     missing_one(site, node);
 }
 
@@ -29,17 +26,9 @@ fn constant<'a>(site: &mut Site<'a>, node: Node<'a>) {
     let negated = node.parent().filter(|parent| matches!(unary(*parent), Some(("-", _))));
     let (whole, value) = negated.map_or((node, size), |parent| (parent, -size));
     let is_step = whole.parent().and_then(binary).is_some_and(|it| matches!(it.operator.kind(), "+" | "-" | "*"));
-    // A large number is a quantity that somebody chose, and seldom one off.
-    let odds = if size <= 3 { 0.55 } else { 0.25 };
-    for other in [value + 1, value - 1] {
-        // `x + 0` is no way to write `x`.
-        if !(is_step && other == 0) {
-            site.replace(whole, other.to_string(), OffByOne, if other < 0 && value == 0 { 0.25 } else { odds });
-        }
-    }
-    if size >= 10 && size % 10 == 0 {
-        site.replace(node, (size * 10).to_string(), Constant, 0.15);
-        site.replace(node, (size / 10).to_string(), Constant, 0.15);
+    // `x + 0` is no way to write `x`.
+    for other in [value + 1, value - 1].into_iter().filter(|other| !(is_step && *other == 0)) {
+        site.replace(whole, other.to_string(), OffByOne, "next number");
     }
 }
 
@@ -47,7 +36,7 @@ fn stray_one<'a>(site: &mut Site<'a>, node: Node<'a>, operation: &Binary<'a>) {
     if matches!(operation.operator.kind(), "+" | "-") && site.text(operation.right) == "1" {
         let brackets = node.parent().filter(|it| it.kind() == "parenthesized_expression" && is_tight(operation.left));
         let is_operand = |brackets: &Node<'a>| brackets.parent().and_then(binary).is_some();
-        site.replace(brackets.filter(is_operand).unwrap_or(node), site.text(operation.left), OffByOne, 0.9);
+        site.replace(brackets.filter(is_operand).unwrap_or(node), site.text(operation.left), OffByOne, "stray one");
     }
 }
 
@@ -66,47 +55,23 @@ fn missing_one<'a>(site: &mut Site<'a>, node: Node<'a>) {
     let is_value = matches!(parent.kind(), "argument_list" | "arguments" | "return_statement" | "expression_list")
         || parent.child_by_field_name("value") == Some(node) && parent.kind() == "keyword_argument"
         || binding(parent).is_some_and(|(_, value)| value.map(unwrapped) == Some(node));
-    let odds: f64 = match parent.kind() {
-        "slice" | "range_expression" => 0.35,
-        "slice_expression" if parent.child_by_field_name("operand") != Some(node) => 0.35,
-        _ if index(parent).is_some_and(|(_, position)| position == node) => 0.3,
-        _ if matches!(parent.parent().and_then(called), Some("range" | "slice" | "substring")) => 0.4,
-        _ if matches!(around, Some("<" | "<=" | ">" | ">=")) => 0.06,
-        _ if matches!(around, Some("==" | "!=" | "===" | "*" | "%")) => 0.08,
-        _ if is_value && operation.is_some() => 0.2,
-        _ if is_value && (is_length || looks_counted(site, node)) => 0.15,
-        _ if is_value && node.kind() == "identifier" && !site.is_typed() => 0.02,
+    let kind = match parent.kind() {
+        "slice" | "range_expression" => "one more or less at a bound",
+        "slice_expression" if parent.child_by_field_name("operand") != Some(node) => "one more or less at a bound",
+        _ if index(parent).is_some_and(|(_, position)| position == node) => "one more or less at a bound",
+        _ if matches!(parent.parent().and_then(called), Some("range" | "slice" | "substring")) => {
+            "one more or less at a bound"
+        }
+        _ if matches!(around, Some("<" | "<=" | ">" | ">=" | "==" | "!=" | "===" | "*" | "%")) => {
+            "one more or less beside an operator"
+        }
+        _ if is_value && (operation.is_some() || is_length) => "one more or less elsewhere",
         _ => return,
     };
     for step in [" + 1", " - 1"] {
         let text = format!("{}{step}", site.text(node));
         let text = if matches!(around, Some("*" | "%")) { format!("({text})") } else { text };
-        site.replace(node, text, OffByOne, if is_length && around.is_none() { odds.max(0.3) } else { odds });
-    }
-}
-
-fn looks_counted<'a>(site: &Site<'a>, node: Node<'a>) -> bool {
-    const COUNTS: [&str; 16] = [
-        "idx", "index", "pos", "len", "count", "num", "size", "start", "end", "offset", "depth", "level", "line",
-        "page", "width", "total",
-    ];
-    let name = site.text(last_name(node)).to_lowercase();
-    call(node).is_none() && (matches!(&*name, "i" | "j" | "n") || COUNTS.iter().any(|word| name.contains(word)))
-}
-
-/// `[:n]` for `[1:n]`, and `[n:]` for `[n:-1]`.
-fn open_ends<'a>(site: &mut Site<'a>, slice: Node<'a>) {
-    let all = parts(slice);
-    if all.first().is_some_and(|first| !first.is_named()) {
-        site.replace(slice, format!("1{}", site.text(slice)), OffByOne, 0.1);
-    }
-    if all.last().is_some_and(|last| !last.is_named()) {
-        site.replace(slice, format!("{}-1", site.text(slice)), OffByOne, 0.1);
-    }
-    for bound in children(slice) {
-        if matches!(site.text(bound), "1" | "-1") {
-            site.replace(bound, "", OffByOne, 0.2);
-        }
+        site.replace(node, text, OffByOne, kind);
     }
 }
 
@@ -116,35 +81,15 @@ fn rounding<'a>(site: &mut Site<'a>, node: Node<'a>, operation: &Binary<'a>) {
         ("//", _) | ("/", Language::Go | Language::Rust) => {
             let rest = unit.parse::<i64>().map_or_else(|_| format!("{unit} - 1"), |unit| (unit - 1).to_string());
             let amount = site.text(unwrapped(operation.left));
-            let wants_fraction = site.is_python() && wants_fraction(site, node, operation);
-            site.replace(
-                operation.left,
-                format!("({amount} + {rest})"),
-                Rounding,
-                if wants_fraction { 0.1 } else { 0.6 },
-            );
-            if wants_fraction {
-                site.replace(operation.operator, "/", Rounding, 4.0);
-            }
-            if site.is_python() {
-                site.replace(node, format!("round({} / {unit})", site.text(operation.left)), Rounding, 0.08);
-            }
+            site.replace(operation.left, format!("({amount} + {rest})"), Rounding, "rounding");
         }
         ("/", _) if site.is_script() => {
-            for (name, odds) in [("floor", 0.4), ("ceil", 0.3), ("round", 0.15)] {
-                site.replace(node, format!("Math.{name}({amount} / {unit})"), Rounding, odds);
+            for name in ["floor", "ceil"] {
+                site.replace(node, format!("Math.{name}({amount} / {unit})"), Rounding, "rounding");
             }
         }
         _ => {}
     }
-}
-
-/// Whether a quotient is rounded afterwards, or made from a number that was meant to keep its fraction.
-fn wants_fraction<'a>(site: &Site<'a>, node: Node<'a>, division: &Binary<'a>) -> bool {
-    let called = |node| call(node).map(|(callee, _)| site.text(last_name(callee)));
-    let around = node.parent().filter(|list| children(*list).first() == Some(&node)).and_then(|list| list.parent());
-    matches!(around.and_then(called), Some("round" | "ceil" | "floor" | "float"))
-        || [division.left, division.right].into_iter().any(|it| it.kind() == "float" || called(it) == Some("float"))
 }
 
 /// `a + b / c` for `(a + b) / c`, and `a or b and c` for `(a or b) and c`.
@@ -155,7 +100,7 @@ fn brackets<'a>(site: &mut Site<'a>, node: Node<'a>, outer: &Binary<'a>) {
         _ => false,
     };
     let mut enclose = |start: usize, end: usize| {
-        site.offer(start..end, format!("({})", &site.source[start..end]), Operator, 0.3);
+        site.offer(start..end, format!("({})", &site.source[start..end]), Operator, "brackets");
     };
     if let Some(inner) = binary(outer.right).filter(binds_tighter) {
         enclose(node.start_byte(), inner.left.end_byte());

@@ -1,4 +1,4 @@
-//! A statement in the wrong block, or on the wrong side of its neighbour.
+//! A statement in the wrong block.
 
 use std::ops::Range;
 
@@ -8,13 +8,9 @@ use super::Site;
 use crate::repair::edit::Family::Block;
 use crate::repair::edit::{line_end, line_start};
 use crate::repair::shapes::{
-    binding, is_block, is_exit, is_loop, is_place, is_read, is_statement, is_string, statement_of, statements,
-    unwrapped,
+    binding, is_block, is_exit, is_loop, is_read, is_statement, is_string, statement_of, statements, unwrapped,
 };
-use crate::syntax::{children, descendants, is_function, lines};
-
-/// The most lines that an edit moves.
-const LONGEST: usize = 8;
+use crate::syntax::{children, descendants, is_function};
 
 pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
     if site.function.is_none() || !is_statement(node) || is_string(unwrapped(node)) || !has_own_lines(site, node) {
@@ -31,18 +27,8 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
     if let Some(&previous) =
         place.checked_sub(1).and_then(|place| all.get(place)).filter(|it| has_own_lines(site, **it))
     {
-        let mut inner = previous;
-        let mut odds = 0.5;
-        while let Some(last) = last_inside(inner).filter(|last| has_own_lines(site, *last)) {
-            let at = rows(site, last).end;
-            shift(site, node, at, site.indentation(last), odds);
-            (inner, odds) = (last, odds / 2.0);
-        }
-        if lines(previous).count() <= LONGEST && !is_string(unwrapped(previous)) {
-            // A value that is read just before it is set.
-            let set = binding(unwrapped(node)).map(|(target, _)| site.text(target));
-            let is_early = descendants(previous).any(|it| is_place(it) && Some(site.text(it)) == set);
-            shift(site, node, rows(site, previous).start, site.indentation(node), if is_early { 0.15 } else { 0.02 });
+        if let Some(last) = last_inside(previous).filter(|last| has_own_lines(site, *last)) {
+            shift(site, node, rows(site, last).end, site.indentation(last), "into the block above", false);
         }
     }
     // A statement that is one level too deep may not run at all; the line that opens its block does.
@@ -55,7 +41,14 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
     let next_loop = all.get(place + 1).filter(|next| is_loop(unwrapped(**next)));
     let body = next_loop.and_then(|next| unwrapped(*next).child_by_field_name("body"));
     if let Some(&first) = body.map(statements).unwrap_or_default().first().filter(|it| has_own_lines(site, **it)) {
-        shift(site, node, rows(site, first).start, site.indentation(first), 0.3);
+        shift(
+            site,
+            node,
+            rows(site, first).start,
+            site.indentation(first),
+            "to the other side of a loop's head",
+            false,
+        );
     }
 }
 
@@ -65,12 +58,18 @@ fn out_of<'a>(site: &mut Site<'a>, node: Node<'a>, owner: Node<'a>, is_first: bo
             owner.next_named_sibling().is_none() && owner.parent().and_then(|it| it.parent()) == site.function;
         let is_early_return = node.kind() == "return_statement" && (is_loop(unwrapped(owner)) || ends_function);
         let is_unreachable = node.prev_named_sibling().is_some_and(is_exit);
-        let odds = if is_early_return || is_unreachable || may_leave_unset(site, node, owner) { 6.0 } else { 0.5 };
-        shift(site, node, rows(site, owner).end, site.indentation(owner), odds);
+        let is_glaring = is_early_return || is_unreachable || may_leave_unset(site, node, owner);
+        shift(site, node, rows(site, owner).end, site.indentation(owner), "out of its block", is_glaring);
     }
-    if is_first {
-        let odds = if is_loop(unwrapped(owner)) { 0.3 } else { 0.08 };
-        shift(site, node, rows(site, owner).start, site.indentation(owner), odds);
+    if is_first && is_loop(unwrapped(owner)) {
+        shift(
+            site,
+            node,
+            rows(site, owner).start,
+            site.indentation(owner),
+            "to the other side of a loop's head",
+            false,
+        );
     }
 }
 
@@ -109,20 +108,22 @@ fn rows<'a>(site: &Site<'a>, node: Node<'a>) -> Range<usize> {
 }
 
 /// Moves a statement to the start of the line at `to`.
-fn shift<'a>(site: &mut Site<'a>, node: Node<'a>, to: usize, indentation: &str, odds: f64) {
+fn shift<'a>(site: &mut Site<'a>, node: Node<'a>, to: usize, indentation: &str, kind: &'static str, is_glaring: bool) {
     let (from, source, old) = (rows(site, node), site.source, site.indentation(node));
-    if lines(node).count() > LONGEST && !(to == from.start || to == from.end) {
+    // It is easy to misplace a line, and hard to misplace a block.
+    if descendants(node).any(is_block) {
         return;
     }
-    // It is easy to misplace a line, and hard to misplace a block.
-    let odds = if descendants(node).any(is_block) { odds * 0.35 } else { odds };
     let reindent = |line: &str| line.strip_prefix(old).map_or(line.to_owned(), |rest| format!("{indentation}{rest}"));
     let moved: String = source[from.clone()].split_inclusive('\n').map(reindent).collect();
-    if to <= from.start && source[to..from.start].trim().is_empty() {
-        site.offer(from, moved, Block, odds);
+    let (range, text) = if to <= from.start && source[to..from.start].trim().is_empty() {
+        (from, moved)
     } else if to <= from.start {
-        site.offer(to..from.end, moved + &source[to..from.start], Block, odds);
+        (to..from.end, moved + &source[to..from.start])
     } else if to >= from.end {
-        site.offer(from.start..to, source[from.end..to].to_owned() + &moved, Block, odds);
-    }
+        (from.start..to, source[from.end..to].to_owned() + &moved)
+    } else {
+        return;
+    };
+    site.offer(range, text, Block, kind).with("statement cannot be right there", is_glaring);
 }

@@ -1,4 +1,4 @@
-//! A forgotten `return`, `await`, `raise`, `break`, call or assignment.
+//! A forgotten `return`, `await`, `raise`, call or assignment.
 
 use tree_sitter::Node;
 
@@ -8,10 +8,9 @@ use super::steering::unknown_name;
 use crate::repair::edit::Family::Forgotten;
 use crate::repair::edit::line_end;
 use crate::repair::shapes::{
-    binary, binding, call, function_of, index, is_block, is_callee, is_exit, is_loop, is_place, is_read, is_statement,
+    binary, binding, call, function_of, index, is_block, is_callee, is_exit, is_place, is_read, is_statement,
     is_string, last_name, member, statements, unwrapped,
 };
-use crate::repair::words::Variable;
 use crate::syntax::{Language, ancestors, children, descendants, field_text};
 
 const GIVES_NOTHING: [&str; 9] =
@@ -31,17 +30,14 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
             ["lower", "upper", "strip", "keys", "values", "items", "copy", "trim", "toLowerCase", "toUpperCase"];
         let name = site.text(name);
         if site.words.called.contains(name) || METHODS.contains(&name) {
-            site.replace(node, format!("{}()", site.text(node)), Forgotten, 0.4);
+            site.replace(node, format!("{}()", site.text(node)), Forgotten, "call");
         }
     }
     if node.kind() == "return_statement" && children(node).is_empty() && !site.is_typed() {
-        for (name, odds) in results(site, node) {
-            site.offer(
-                node.start_byte()..node.start_byte() + "return".len(),
-                format!("return {name}"),
-                Forgotten,
-                odds,
-            );
+        let at = node.start_byte() + "return".len();
+        for (name, is_unread) in results(site, node) {
+            site.offer(at..at, format!(" {name}"), Forgotten, "return of a variable")
+                .with("name is never read", is_unread);
         }
     }
 }
@@ -58,28 +54,25 @@ fn discarded<'a>(site: &mut Site<'a>, statement: Node<'a>, value: Node<'a>) {
     }
     if site.language == Language::Rust {
         if is_last && site.text(statement).ends_with(';') {
-            site.replace(statement, said, Forgotten, 0.3);
-            site.offer(start..start, "return ", Forgotten, 0.2);
+            site.replace(statement, said, Forgotten, "return");
         }
     } else if is_last && site.function.is_some() {
-        // An expression that is no call has no other purpose.
-        let odds = if call(value).is_none() || owes_a_value(site, statement) { 5.0 } else { 0.5 };
-        site.offer(start..start, "return ", Forgotten, odds);
-        if site.is_python() && site.function.is_some_and(|it| descendants(it).any(|inner| inner.kind() == "yield")) {
-            site.offer(start..start, "yield ", Forgotten, odds / 2.0);
-        }
+        let owes = owes_a_value(site, statement);
+        let edit = site.offer(start..start, "return ", Forgotten, "return");
+        edit.with("function owes a value", owes).with("statement has no effect", call(value).is_none());
     }
     if let Some(operation) = binary(value).filter(|it| is_place(it.left)) {
         let operator = operation.operator.kind();
         let assigns = if matches!(operator, "==" | "===") { "=".to_owned() } else { format!("{operator}=") };
-        site.replace(operation.operator, assigns, Forgotten, 4.0);
+        site.replace(operation.operator, assigns, Forgotten, "assignment").with("statement has no effect", true);
     }
     let inner = if value.kind().starts_with("await") { children(value).first().copied() } else { None };
     let called = call(inner.unwrap_or(value));
     if let Some((callee, _)) = called {
         let name = site.text(last_name(callee));
         if name.ends_with("Error") || name.ends_with("Exception") {
-            site.offer(start..start, if site.is_python() { "raise " } else { "throw " }, Forgotten, 4.0);
+            let keyword = if site.is_python() { "raise " } else { "throw " };
+            site.offer(start..start, keyword, Forgotten, "return").with("statement has no effect", true);
         }
     }
     let is_read_later = |name: &&str| {
@@ -88,7 +81,7 @@ fn discarded<'a>(site: &mut Site<'a>, statement: Node<'a>, value: Node<'a>) {
         later.filter(|it| site.text(*it) == *name).any(is_read)
     };
     if let Some(name) = unknown_name(&site.clue.message).filter(|name| site.is_python() && is_read_later(name)) {
-        site.offer(start..start, format!("{name} = "), Forgotten, 3.0);
+        site.offer(start..start, format!("{name} = "), Forgotten, "the failure asks for it");
     }
     if called.is_some_and(|(callee, _)| site.is_python() && GIVES_NOTHING.contains(&site.text(last_name(callee)))) {
         return;
@@ -99,26 +92,14 @@ fn discarded<'a>(site: &mut Site<'a>, statement: Node<'a>, value: Node<'a>) {
         Some(_) => true,
         None => site.variable(site.text(*part)).is_some() && !matches!(site.text(*part), "self" | "cls"),
     });
-    for (place, target) in sources.take(4).collect::<Vec<_>>().into_iter().enumerate() {
-        let odds = if called.is_some() { 0.45 } else { 4.0 } / (place + 1) as f64;
-        site.offer(start..start, format!("{} = ", site.text(target)), Forgotten, odds);
+    for target in sources.take(3).collect::<Vec<_>>() {
+        let edit = site.offer(start..start, format!("{} = ", site.text(target)), Forgotten, "assignment");
+        edit.with("statement has no effect", called.is_none());
     }
 }
 
 /// Whether the function ends with `statement`, although its signature or its other paths promise a result.
 fn owes_a_value<'a>(site: &Site<'a>, statement: Node<'a>) -> bool {
-    const ANSWERING: [&str; 10] = [
-        "__len__",
-        "__str__",
-        "__repr__",
-        "__bool__",
-        "__hash__",
-        "__eq__",
-        "__getitem__",
-        "__getattr__",
-        "__contains__",
-        "__iter__",
-    ];
     let is_closing = |letter: char| letter.is_whitespace() || letter == '}';
     let ends_here = |it: &Node<'a>| {
         site.source.get(statement.end_byte()..it.end_byte()).is_some_and(|rest| rest.chars().all(is_closing))
@@ -129,8 +110,7 @@ fn owes_a_value<'a>(site: &Site<'a>, statement: Node<'a>) -> bool {
     let is_promised =
         !declared.is_empty() && !["none", "void", "noreturn", "any", "optional"].iter().any(|it| declared.contains(it));
     let gives_one = || returned_by(function).iter().any(|value| !matches!(value.kind(), "none" | "null"));
-    (is_promised || ANSWERING.contains(&field("name")) || gives_one())
-        && descendants(function).all(|it| it.kind() != "yield")
+    (is_promised || gives_one()) && descendants(function).all(|it| it.kind() != "yield")
 }
 
 fn is_last(statement: Node<'_>) -> bool {
@@ -148,39 +128,24 @@ fn awaited<'a>(site: &mut Site<'a>, node: Node<'a>) {
         _ if is_owner => format!("(await {})", site.text(node)),
         _ => format!("await {}", site.text(node)),
     };
-    site.replace(node, text, Forgotten, if expected { 4.0 } else { 0.7 });
+    site.replace(node, text, Forgotten, if expected { "the failure asks for it" } else { "await" });
 }
 
-/// What is missing after the last statement of a function, or of a branch in a loop.
+/// A result that is worked out and never returned.
 fn ending<'a>(site: &mut Site<'a>, statement: Node<'a>) {
-    if is_exit(statement) || !is_last(statement) {
+    let owner = ancestors(statement).find(|it| !is_block(*it));
+    if is_exit(statement) || !is_last(statement) || owner != site.function || site.is_typed() {
         return;
     }
-    let Some(owner) = ancestors(statement).find(|it| !is_block(*it)) else { return };
-    let mut endings = Vec::new();
-    if Some(owner) == site.function {
-        if !site.is_typed() {
-            endings.extend(results(site, statement).into_iter().map(|(name, odds)| (format!("return {name}"), odds)));
-        }
-    } else if owner.kind().starts_with("if_") || owner.kind().starts_with("el") || owner.kind().starts_with("except") {
-        if ancestors(owner).take_while(|it| Some(*it) != site.function).any(is_loop) {
-            endings.extend([("break".to_owned(), 0.15), ("continue".to_owned(), 0.15)]);
-        }
-        endings.push(("return".to_owned(), 0.1));
-    }
     let at = line_end(site.source, statement.end_byte());
-    for (ending, odds) in endings {
-        site.offer(at..at, format!("\n{}{ending}{}", site.indentation(statement), site.semicolon()), Forgotten, odds);
+    for (name, is_unread) in results(site, statement) {
+        let line = format!("\n{}return {name}{}", site.indentation(statement), site.semicolon());
+        site.offer(at..at, line, Forgotten, "return of a variable").with("name is never read", is_unread);
     }
 }
 
-/// The variables that a function may have been meant to return, latest first.
-fn results<'a>(site: &Site<'a>, last: Node<'a>) -> Vec<(&'a str, f64)> {
+/// The variables that a function may have been meant to return, latest first, and whether nothing reads them.
+fn results<'a>(site: &Site<'a>, last: Node<'a>) -> Vec<(&'a str, bool)> {
     let known = site.variables.iter().rev().filter(|variable| variable.since <= last.end_byte());
-    let odds = |variable: &Variable<'a>| match variable.reads {
-        0 if !variable.is_parameter => 3.0,
-        _ if variable.is_parameter => 0.15,
-        _ => 0.5,
-    };
-    known.map(|variable| (variable.name, odds(variable))).take(12).collect()
+    known.map(|it| (it.name, it.reads == 0 && !it.is_parameter)).take(3).collect()
 }

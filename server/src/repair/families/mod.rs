@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use guards::MAY_HIDE_THE_FAULT;
 pub use recent::take_back;
 pub use steering::suggestions;
 use tree_sitter::Node;
@@ -122,22 +123,22 @@ impl<'a> Site<'a> {
         if is_tight(node) { self.text(node).to_owned() } else { format!("({})", self.text(node)) }
     }
 
-    fn offer(&mut self, range: Range<usize>, text: impl Into<String>, family: Family, odds: f64) {
+    fn offer(&mut self, range: Range<usize>, text: impl Into<String>, family: Family, kind: &'static str) -> &mut Edit {
         let mut text = text.into();
         if text.contains('\n') && self.source.contains("\r\n") {
             text = text.replace("\r\n", "\n").replace('\n', "\r\n");
         }
-        self.edits.push(Edit { range, text, line: self.line, family, odds });
+        self.edits.push_mut(Edit::new(range, text, self.line, family, kind))
     }
 
-    fn replace(&mut self, node: Node<'a>, text: impl Into<String>, family: Family, odds: f64) {
-        self.offer(node.byte_range(), text, family, odds);
+    fn replace(&mut self, node: Node<'a>, text: impl Into<String>, family: Family, kind: &'static str) -> &mut Edit {
+        self.offer(node.byte_range(), text, family, kind)
     }
 
-    fn exchange(&mut self, first: Node<'a>, second: Node<'a>, family: Family, odds: f64) {
+    fn exchange(&mut self, first: Node<'a>, second: Node<'a>, kind: &'static str) -> &mut Edit {
         let between = &self.source[first.end_byte()..second.start_byte()];
         let text = format!("{}{between}{}", self.text(second), self.text(first));
-        self.offer(first.start_byte()..second.end_byte(), text, family, odds);
+        self.offer(first.start_byte()..second.end_byte(), text, Family::Order, kind)
     }
 
     fn is_python(&self) -> bool {

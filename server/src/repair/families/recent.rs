@@ -19,9 +19,9 @@ pub fn take_back(source: &str, committed: &str) -> Vec<Edit> {
     let now: Vec<_> = source.split_inclusive('\n').take(MOST_LINES).collect();
     let then: Vec<_> = committed.split_inclusive('\n').take(MOST_LINES).collect();
     let mut edits = Vec::new();
-    let mut offer = |range: Range<usize>, text: String, odds| {
+    let mut offer = |range: Range<usize>, text: String, kind| {
         let line = source[..range.start].matches('\n').count() as u32 + 1;
-        edits.push(Edit { range, text, line, family: Family::Recent, odds });
+        edits.push(Edit::new(range, text, line, Family::Recent, kind));
     };
     for (ours, theirs) in changed_ranges(&now, &then) {
         let (range, earlier) = (bytes(&now, ours.clone()), then[theirs.clone()].concat());
@@ -32,11 +32,11 @@ pub fn take_back(source: &str, committed: &str) -> Vec<Edit> {
                 changed_ranges(&now, &then).into_iter().filter(|(ours, theirs)| ours.len().max(theirs.len()) <= 8)
             {
                 let inner = bytes(&now, ours);
-                offer(range.start + inner.start..range.start + inner.end, then[theirs].concat(), 4.0);
+                offer(range.start + inner.start..range.start + inner.end, then[theirs].concat(), "takes back a token");
             }
         }
         if ours.len().max(theirs.len()) <= LONGEST {
-            offer(range, earlier, 2.0 / ours.len().max(1) as f64);
+            offer(range, earlier, "takes back lines");
         }
     }
     edits

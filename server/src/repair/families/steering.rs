@@ -25,6 +25,9 @@ static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+const OTHER_NAME: &str = "other name for the unknown one";
+const ALIKE: &str = "spelt like the unknown name";
+
 const PYTHON_BUILTINS: &str = "abs all any bool dict divmod enumerate filter float getattr hasattr int isinstance iter \
     len list map max min next print range repr reversed round set sorted str sum tuple zip None True False";
 
@@ -59,13 +62,13 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
         for other in site.words.strings.iter().map(|it| it.trim_matches(['"', '\''])).collect::<Vec<_>>() {
             let closeness = strsim::normalized_damerau_levenshtein(unknown, other);
             if closeness > 0.6 {
-                site.replace(key, format!("{quote}{other}{quote}"), Key, 12.0 * closeness.powi(4));
+                site.replace(key, format!("{quote}{other}{quote}"), Key, OTHER_NAME).with(ALIKE, closeness.powi(2));
             }
         }
         for other in site.clue.keys.iter().chain(&site.clue.names).filter(|other| *other != unknown) {
             let quoted = format!("{quote}{other}{quote}");
-            site.replace(key, &quoted, Key, 0.5 + 12.0 * likeness(unknown, other).powi(3));
-            site.replace(owner, format!("{}[{quoted}]", site.text(owner)), Key, 0.8);
+            site.replace(key, &quoted, Key, OTHER_NAME).with(ALIKE, likeness(unknown, other).powi(2));
+            site.replace(owner, format!("{}[{quoted}]", site.text(owner)), Key, OTHER_NAME);
         }
     }
 }
@@ -80,13 +83,16 @@ fn respell<'a>(site: &mut Site<'a>, node: Node<'a>, unknown: &str) {
     let mut ranked: Vec<_> = known.filter(|it| *it != unknown).map(|it| (closeness(it), it.to_owned())).collect();
     ranked.sort_by(|left, right| right.0.total_cmp(&left.0).then_with(|| left.1.cmp(&right.1)));
     ranked.dedup();
-    for (closeness, name) in ranked.into_iter().take(6).filter(|(closeness, _)| *closeness > 0.4) {
-        site.replace(node, name, Spelling, 40.0 * closeness.powi(6));
+    // A variable that is only set later is not misspelt.
+    let is_misspelt = !is_read(node) || site.variable(unknown).is_none();
+    for (closeness, name) in ranked.into_iter().take(6).filter(|(closeness, _)| *closeness > 0.4 && is_misspelt) {
+        let family = if closeness > 0.6 && strsim::osa_distance(unknown, &name) <= 2 { Spelling } else { Variable };
+        site.replace(node, name, family, OTHER_NAME).with(ALIKE, closeness.powi(3));
     }
     // A variable that was renamed everywhere else.
     if is_read(node) {
         for (name, reads) in site.in_scope(node).map(|it| (it.name, it.reads)).collect::<Vec<_>>() {
-            site.replace(node, name, Spelling, if reads == 0 { 5.0 } else { 0.7 });
+            site.replace(node, name, Variable, OTHER_NAME).with("name is never read", reads == 0);
         }
     }
 }
@@ -97,10 +103,9 @@ fn other_owner<'a>(site: &mut Site<'a>, field: Node<'a>, name: &str) {
     else {
         return;
     };
-    let odds = |other| site.words.members.get(other).map_or(0.2, |it| if it.contains_key(name) { 4.0 } else { 1.5 });
-    let others: Vec<_> = site.in_scope(owner).map(|it| (it.name, odds(it.name))).collect();
-    for (other, odds) in others {
-        site.replace(owner, other, Variable, odds);
+    let others: Vec<_> = site.in_scope(owner).map(|it| (it.name, site.words.has_member(it.name, name))).collect();
+    for (other, has_it) in others {
+        site.replace(owner, other, Variable, OTHER_NAME).with("name has that field", has_it);
     }
 }
 
@@ -132,12 +137,12 @@ fn import<'a>(site: &mut Site<'a>, node: Node<'a>, name: &str) {
         }
         _ => {}
     }
-    for (place, statement) in statements.into_iter().take(4).enumerate() {
-        add_import(site, &statement, 12.0 / (1 + 3 * place) as f64);
-    }
+    // `import name` is only a guess at a module, and comes last.
+    let known = statements.len().saturating_sub(usize::from(is_qualifier && site.is_python())).max(1);
+    statements.iter().take(known.min(4)).for_each(|statement| add_import(site, statement));
 }
 
-fn add_import(site: &mut Site<'_>, statement: &str, odds: f64) {
+fn add_import(site: &mut Site<'_>, statement: &str) {
     let top = children(site.root);
     let is_preamble = |it: &&Node<'_>| {
         matches!(it.kind(), "package_clause" | "future_import_statement") || is_string(unwrapped(**it))
@@ -149,7 +154,8 @@ fn add_import(site: &mut Site<'_>, statement: &str, odds: f64) {
         let next = group.iter().find(|it| site.text(**it) > path);
         let at = next.map_or_else(|| first.end_byte() - 1, Node::start_byte);
         let at = line_start(site.source, at);
-        return site.offer(at..at, format!("\t{path}\n"), Import, odds);
+        site.offer(at..at, format!("\t{path}\n"), Import, "import of the unknown name");
+        return;
     }
     let has_imports = first.kind().starts_with("import");
     // A comment that touches the first definition belongs to it.
@@ -168,7 +174,7 @@ fn add_import(site: &mut Site<'_>, statement: &str, odds: f64) {
         () if site.is_python() && first.kind().ends_with("definition") => "\n\n",
         () => "\n",
     };
-    site.offer(at..at, format!("{statement}\n{gap}"), Import, odds);
+    site.offer(at..at, format!("{statement}\n{gap}"), Import, "import of the unknown name");
 }
 
 /// The edits that rustc prints under `help:`, for the file whose path ends as `name` does.
@@ -197,7 +203,7 @@ pub fn suggestions(source: &str, name: &str, output: &str) -> Vec<Edit> {
                 _ => (range, text.to_owned()),
             };
             if !text.trim().is_empty() {
-                edits.push(Edit { range, text, line: at_fault, family: Suggestion, odds: 15.0 });
+                edits.push(Edit::new(range, text, at_fault, Suggestion, "the compiler suggests it"));
             }
         }
     }

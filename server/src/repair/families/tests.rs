@@ -46,8 +46,6 @@ fn python_slips() {
         "for c in a:\n        b += c\n    «    ¦»return b",
         "for c in a:\n        g(c)\n    «¦    »b.append(c)\n    return b",
         "for c in a:\n        b «=¦+=» c",
-        "for c in a:\n«¦        if not c:\n            continue\n»        b.append(c)",
-        "«g(b)\n    b = a¦b = a\n    g(b)»\n    return b",
         "return {'width': 1}, a.get(«'widht'¦'width'»)",
     ] {
         check("a.py", &format!("async def f(a, b):\n    {body}\n"), "");
@@ -116,15 +114,14 @@ fn the_failure_steers() {
         "package p\n\nfunc f(a []int) (int, error) {\n«¦\tif len(a) == 0 {\n\t\treturn 0, nil\n\t}\n»\treturn 1 / len(a), nil\n}\n",
         "integer divide by zero",
     );
-    check("a.js", "function f(a) {\n  return a«¦?».b;\n}\n", "Cannot read properties of undefined");
+    let guard = "«¦  if (a == null) {\n    return null;\n  }\n»";
+    check("a.js", &format!("function f(a) {{\n{guard}  return a.b;\n}}\n"), "Cannot read properties of undefined");
 }
 
 #[test]
 fn a_guard_goes_where_the_value_arrives() {
     let guard = "«¦    if c is None:\n        return\n»";
     check("a.py", &format!("def f(a):\n    c = g(a)\n{guard}    h()\n    with a:\n        c.x()\n"), "NoneType");
-    let borrowed = "    d, e = g(a)\n«¦    if d is None:\n        return str(a)\n»    return e.days\n";
-    check("a.py", &format!("def f(a):\n{borrowed}def h(a, d):\n    if d is None:\n        return str(a)\n"), "");
 }
 
 /// The text after the likeliest edit of the last line.

@@ -18,7 +18,9 @@ impl Search<'_> {
     /// Takes the next angle that there is something to try from. False if none is left.
     pub(super) async fn turn(&mut self) -> Result<bool> {
         self.spent.patience = self.spent.effort + EFFORT_PER_ANGLE / 2.0;
-        while let Some(angle) = self.angles.pop() {
+        while !self.is_impatient()
+            && let Some(angle) = self.angles.pop()
+        {
             let has_turned = match angle {
                 Angle::OtherTest => self.follow_other_test().await?,
                 Angle::Imports => self.queue_imports().await,

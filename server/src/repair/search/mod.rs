@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tokio::time::timeout;
+use tokio::time::timeout_at;
 
 use self::angles::Angle;
 use super::candidate::Change;
-use super::findings::{Findings, has_only_near_rivals, is_clear};
+use super::findings::Findings;
 use super::forks::Forks;
 use super::outcome::Outcome;
 use super::plan::Planner;
@@ -22,13 +22,19 @@ use super::suspicion::Suspicion;
 use super::trial::Trials;
 use super::vet::{Survivor, Vet};
 use super::warm_up::warm_up;
-use super::{Problem, TIME_LIMIT, compare};
+use super::{Problem, compare, doubts, unfinished};
 use crate::display::count;
 use crate::runner::{End, Failure, Lines, RunReport, Selection, TestId};
 use crate::workspace::RelPath;
 
 /// Of the time limit, this much is kept for comparing the survivors.
 const COMPARING: Duration = Duration::from_secs(8);
+/// After this long, or this many runs of the targets, the search goes on only with what is promising.
+const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE_IN_RUNS: u32 = 4;
+const PROMISING: f64 = 0.15;
+/// From this score, a longer look at the suite would hardly change the answer.
+const CLEAR: f64 = 0.3;
 const MOST_TRACING: Duration = Duration::from_secs(12);
 /// Tracing in a fresh process costs many trials, so it waits until they have had this long.
 const COLD_HEAD_START: Duration = Duration::from_secs(6);
@@ -55,6 +61,7 @@ struct Search<'a> {
     steps: BTreeMap<usize, usize>,
     survivors: Vec<Survivor>,
     has_compared_early: bool,
+    patient_until: Instant,
     spent: Spent,
 }
 
@@ -82,6 +89,7 @@ struct Spent {
     /// The `effort` and `trying` that it took to find the best survivor.
     until_best: (f64, Duration),
     ran_out: bool,
+    lacked_a_connection: bool,
 }
 
 /// Also returns what was learned of the suite. `progress` gets a line now and then. Dropping the future ends every
@@ -94,7 +102,7 @@ pub async fn search(
     let started = Instant::now();
     let known = problem.evidence.survey.as_ref();
     if forks.is_none() {
-        forks = warm_up(problem, known).await.map(|(forks, _)| forks);
+        forks = timeout_at(problem.deadline.into(), warm_up(problem, known)).await.ok().flatten().map(|(it, _)| it);
     }
     let mut survey = Survey { report: known.unwrap_or(problem.report).clone(), is_partial: false };
     survey.is_partial = match &forks {
@@ -113,12 +121,16 @@ pub async fn search(
         steps: BTreeMap::new(),
         survivors: Vec::new(),
         has_compared_early: false,
+        patient_until: Instant::now() + PATIENCE.max(problem.report.elapsed * PATIENCE_IN_RUNS),
         spent: Spent { patience: EFFORT_PER_ANGLE, ..Spent::default() },
     };
     let whole = async {
+        if search.finish_what_was_begun().await? {
+            return Ok(());
+        }
         search.begin().await?;
         loop {
-            search.run(started + TIME_LIMIT - COMPARING, progress).await?;
+            search.run(problem.deadline - COMPARING, progress).await?;
             // What seemed clear may not be so after a closer look.
             let has_sunk = search.compare().await?;
             if search.spent.ran_out || search.spent.effort >= MOST_EFFORT || !(has_sunk || search.trace_more().await?) {
@@ -126,10 +138,11 @@ pub async fn search(
             }
         }
     };
-    let is_cut = timeout(TIME_LIMIT.saturating_sub(started.elapsed()), whole).await.ok().transpose()?.is_none();
+    let is_cut = timeout_at(problem.deadline.into(), whole).await.ok().transpose()?.is_none();
     search.rank();
     let Search { survivors, spent, survey, .. } = search;
     let mut findings = Findings::new(problem, &survivors, spent.tried, started.elapsed(), spent.ran_out || is_cut);
+    findings.lacks_connection |= spent.lacked_a_connection;
     findings.is_early = survey.is_partial && spent.tracing <= MOST_TRACING;
     Ok((findings, survey.report))
 }
@@ -162,6 +175,28 @@ impl Search<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether carrying the user's rename or move through mends every target.
+    async fn finish_what_was_begun(&mut self) -> Result<bool> {
+        let problem = self.problem;
+        let Some(candidate) = unfinished::finish(problem, &mut self.planner) else { return Ok(false) };
+        // To undo a rename is no way to finish it.
+        self.planner.takes_back = false;
+        self.spent.tried += 1;
+        let outcome = self.trials.run_fresh(&candidate, &Vec::from_iter(problem.failing)).await?;
+        let is_allowed = candidate.patch(problem.lab.shadow(), problem.base).is_some_and(|it| (problem.allows)(&it));
+        if is_allowed && problem.failing.iter().all(|test| outcome.passed(test)) {
+            self.survivors.push(Survivor::new(candidate, 0));
+            self.survey.is_partial = false;
+        }
+        Ok(!self.survivors.is_empty())
+    }
+
+    /// Whether the time for looking everywhere is over, with no edit in sight that could become a fix.
+    fn is_impatient(&self) -> bool {
+        let could_be_a_fix = |best: &Survivor| best.leaves.is_empty() && best.score() >= best.bar(self.problem) / 2.0;
+        Instant::now() > self.patient_until && !self.survivors.first().is_some_and(could_be_a_fix)
     }
 
     /// Leads with the target that runs the least code.
@@ -234,15 +269,20 @@ impl Search<'_> {
 
     /// More of the suite narrows the suspect lines, and rules out more accidents. False if there is no call for it.
     async fn trace_more(&mut self) -> Result<bool> {
-        if self.survey.is_partial
-            && has_only_near_rivals(&self.survivors)
-            && !std::mem::replace(&mut self.has_compared_early, true)
-        {
+        let has_only_near_rivals = self.survivors.first().is_some_and(|best| {
+            let mut rivals = doubts::rivals(best, &self.survivors).peekable();
+            rivals.peek().is_some() && rivals.all(|it| it.candidate.places() == best.candidate.places())
+        });
+        if self.survey.is_partial && has_only_near_rivals && !std::mem::replace(&mut self.has_compared_early, true) {
             // They often prove to be one edit in two spellings, which no further test would tell apart.
             self.compare().await?;
         }
-        let is_settled = !self.problem.is_thorough && is_clear(&self.survivors);
-        if is_settled || !self.survey.is_partial || self.spent.tracing > MOST_TRACING {
+        let is_clear = |best: &Survivor| {
+            let bar = if best.mends.len() < 2 { CLEAR } else { CLEAR / 3.0 };
+            best.score() >= bar && doubts::about(best, &self.survivors, self.problem).is_empty()
+        };
+        let is_settled = !self.problem.is_thorough && self.survivors.first().is_some_and(is_clear);
+        if is_settled || self.is_impatient() || !self.survey.is_partial || self.spent.tracing > MOST_TRACING {
             return Ok(false);
         }
         let started = Instant::now();

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{EFFORT_PER_ANGLE, LEAST_ODDS, LINES_AT_ONCE, MOST_TRACING, Search, by_file};
+use super::{EFFORT_PER_ANGLE, LEAST_ODDS, LINES_AT_ONCE, MOST_TRACING, PROMISING, Search, by_file};
 use crate::repair::candidate::{Candidate, Change};
-use crate::repair::findings::Bars;
+use crate::repair::doubts;
 use crate::repair::queue::{cost, worth};
-use crate::repair::sense::{freshening, is_sensible};
+use crate::repair::sense::is_sensible;
 use crate::repair::suspicion::Suspicion;
 use crate::repair::vet::{Survivor, Vetted};
-use crate::runner::TestId;
+use crate::runner::{Failure, TestId};
 use crate::workspace::blocking;
 
 /// How long to go on for rivals once there is a survivor: in trials, in trials if it mends only one test, and at most.
@@ -23,20 +23,22 @@ impl Search<'_> {
     /// Screens one batch, and vets what passes. False if nothing is worth trying.
     pub(super) async fn try_more(&mut self) -> Result<bool> {
         let (mut is_exhausted, least) = (false, self.least_credible());
+        let least_worth = if self.is_impatient() { PROMISING } else { 0.0 };
         let batch = loop {
             let has_made = self.make_edits(is_exhausted).await?;
             let (best, trials) = (self.survivors.first(), &self.trials);
             let is_late = best.is_some_and(|best| self.is_late_for_rivals(best));
             let batch = self.queue.next(trials, |it| match best {
+                _ if worth(it, trials) < least_worth => false,
                 Some(best) => best.is_worth_a_try_beside(it, worth(it, trials), is_late, trials.is_warm()),
                 None => it.plausibility() >= least,
             });
             if !batch.is_empty() {
                 break batch;
-            } else if !has_made && (is_exhausted || best.is_some()) {
+            } else if !has_made && (is_exhausted || best.is_some() || least_worth > 0.0) {
                 return Ok(false);
             }
-            is_exhausted = best.is_none();
+            is_exhausted = best.is_none() && least_worth == 0.0;
         };
         let outcomes = self.trials.screen(&batch).await?;
         let mut passing = Vec::new();
@@ -47,10 +49,13 @@ impl Search<'_> {
             };
             self.spent.tried += usize::from(!outcome.needs_import && !candidate.is_solitary);
             self.spent.effort += cost(&candidate, &self.trials);
+            self.spent.lacked_a_connection |= outcome.failure(&candidate.test).is_some_and(Failure::lacks_a_connection);
             if outcome.needs_import {
                 self.queue.push(Candidate { needs_import: true, ..candidate });
             } else if outcome.passed(&candidate.test) {
-                passing.extend(self.is_worth_vetting(&candidate).then(|| Survivor::new(weighed(candidate))));
+                passing.extend(
+                    self.is_worth_vetting(&candidate).then(|| Survivor::new(candidate, self.lead.suspicion.lines())),
+                );
             } else if outcome.is_doubtful && !candidate.is_solitary {
                 self.queue.push(Candidate { is_solitary: true, ..candidate });
             } else if outcome.failure(&candidate.test).is_some_and(|it| self.moves_the_crash(&candidate, it)) {
@@ -65,11 +70,11 @@ impl Search<'_> {
         Ok(true)
     }
 
-    /// An edit that would not be believed if it mended every failing test is not worth a trial.
+    /// An edit that would be far from a fix even if it mended every failing test is not worth a trial.
     fn least_credible(&self) -> f64 {
         let failing = self.survey.report.failures().count().max(self.problem.failing.len());
         let is_known = self.trials.is_warm() && (!self.survey.is_partial || self.spent.tracing > MOST_TRACING);
-        Bars::of(if is_known { failing } else { usize::MAX }, self.spent.tried).credible
+        doubts::bar(if is_known { failing } else { usize::MAX }, self.lead.suspicion.lines()) / 3.0
     }
 
     fn is_late_for_rivals(&self, best: &Survivor) -> bool {
@@ -87,6 +92,7 @@ impl Search<'_> {
     async fn make_edits(&mut self, is_needed: bool) -> Result<bool> {
         let mut lines = self.lead.suspicion.ranked(&self.lead.done);
         let bar = self.survivors.first().map_or(0.0, |best| best.least_rival_worth());
+        let bar = if self.is_impatient() { bar.max(PROMISING) } else { bar };
         let bar = if is_needed { bar } else { self.queue.best(&self.trials).max(bar) };
         // The likeliest slip of a line has odds of about 2.
         if lines.first().is_none_or(|(weight, _)| 2.0 * weight < bar) {
@@ -159,17 +165,11 @@ impl Search<'_> {
     }
 
     fn could_rival(&self, candidate: &Candidate) -> bool {
-        self.survivors.first().is_none_or(|best| best.is_rivalled_by(candidate, candidate.plausibility()))
+        self.survivors.first().is_none_or(|best| best.is_rivalled_by(candidate.plausibility()))
     }
 
     fn is_worth_vetting(&self, candidate: &Candidate) -> bool {
         let patch = candidate.patch(self.problem.lab.shadow(), self.problem.base);
         patch.is_some_and(|patch| (self.problem.allows)(&patch)) && is_sensible(candidate)
     }
-}
-
-/// Puts what its changes really do to the smells in the place of what was hoped.
-fn weighed(mut candidate: Candidate) -> Candidate {
-    candidate.odds *= candidate.changes.iter().map(|change| freshening(change) / change.hope).product::<f64>();
-    candidate
 }

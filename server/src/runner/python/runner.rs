@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use tempfile::TempDir;
 
@@ -18,7 +18,7 @@ use super::twin::Twin;
 use crate::display::{clip, count, list, one_line};
 use crate::process::{Command, Finished};
 use crate::runner::{
-    End, Failure, OwnCommand, OwnRun, Reach, Request, RunReport, Runner, Selection, Stage, TestId, Verdict, Warm,
+    End, Failure, OwnCommand, OwnRun, Request, RunReport, Runner, Selection, Stage, TestId, Verdict, Warm,
 };
 use crate::workspace::RelPath;
 
@@ -302,7 +302,8 @@ impl Runner for PythonRunner {
         let request = Request { selection: tests, budget: None, coverage: false };
         let order = Order { plugins: vec!["_testmend.warm".to_owned()], ..self.order(&request) };
         let (command, folder) = self.command(&order)?;
-        Ok(Warm { command: self.stage.confine(command, Reach::Private), _folder: folder })
+        let reach = self.stage.reach_of_wrong_code().context("there is no sandbox for the search")?;
+        Ok(Warm { command: self.stage.confine(command, reach), _folder: folder })
     }
 
     fn describe(&self) -> Option<String> {

@@ -45,11 +45,43 @@ def test_a_bug_that_is_no_slip_gets_the_suspects_and_the_way_to_a_model(shop):
         assert part in result.json["summary"]
 
 
-def test_edits_that_the_tests_cannot_tell_apart_give_a_warning_with_the_runner_up(new_project):
-    source = "def gap(a, b):\n    return a - b\n"
-    result = new_project({"lib.py": source, "test_lib.py": checks("gap(0, 2) == 2")}).fix()
-    assert added(result) == ["return a + b"]
-    assert "`return b - a` (lib.py:2)" in " ".join(result.json["warnings"])
+def lead_of(result):
+    assert (result.json["ending"], result.json["diff"]) == ("gave_up", "")
+    return result.json["summary"]
+
+
+def test_an_edit_with_a_rival_is_only_a_lead(new_project):
+    source = "def gap(a, b):\n    return min(a, b) - max(a, b)\n"
+    told = lead_of(new_project({"lib.py": source, "test_lib.py": checks("gap(0, 2) == 2")}).fix())
+    assert "min(a, b) + max(a, b)" in told and "cannot tell it from" in told
+
+
+def test_an_edit_of_concurrent_code_is_only_a_lead(new_project):
+    source = """
+        import asyncio
+
+        state = {"visits": 0}
+
+        async def visit():
+            seen = state["visits"]
+            await asyncio.sleep(0)
+            state["visits"] = seen + 1
+
+        def crowd(n):
+            async def everyone():
+                await asyncio.gather(*(visit() for _ in range(n)))
+            state["visits"] = 0
+            asyncio.run(everyone())
+            return state["visits"]
+    """
+    project = new_project({"lib.py": source, "test_lib.py": checks("crowd(2) == 2", "crowd(5) == 5", "crowd(9) == 9")})
+    assert "concurrent code" in lead_of(project.fix())
+
+
+def test_a_test_that_cannot_be_mended_does_not_hold_up_one_that_can(new_project):
+    tests = checks("is_adult(18)", "not is_adult(17)", "is_adult(30).reason")
+    result = new_project({"lib.py": "def is_adult(age):\n    return age > 18\n", "test_lib.py": tests}).fix()
+    assert (added(result), result.json["tests"]["unfixed"]) == (["return age >= 18"], ["test_lib.py::test_2"])
 
 
 def test_equally_likely_edits_in_different_places_are_shown_and_none_is_chosen(new_project):
@@ -57,17 +89,6 @@ def test_equally_likely_edits_in_different_places_are_shown_and_none_is_chosen(n
     result = new_project({"lib.py": source, "test_lib.py": checks("start() + end() == 14")}).fix()
     assert (result.json["ending"], result.json["diff"]) == ("gave_up", "")
     assert "`return 6`" in result.json["summary"] and "`return 9`" in result.json["summary"]
-
-
-def test_a_check_that_contradicts_its_branch_is_mended_before_a_guard_is_added(new_project):
-    source = """
-        def total(prices, extra=None):
-            if extra is not None:
-                extra = []
-            return sum(prices) + len(extra)
-    """
-    result = new_project({"lib.py": source, "test_lib.py": checks("total([]) == 0")}).fix()
-    assert (added(result), result.json["warnings"]) == (["if extra is None:"], [])
 
 
 def test_a_suite_that_only_one_process_can_import_is_fixed_all_the_same(new_project, tmp_path):
@@ -140,13 +161,14 @@ def test_slips(new_project, source, assertions, line):
 def test_a_part_of_an_uncommitted_edit_is_taken_back(new_project):
     project = new_project({"lib.py": "def gross(n):\n    return n * 119\n", "test_lib.py": checks("gross(2) == 238")})
     project.write({"lib.py": "def gross(net):\n    return net * 191\n"})
-    assert added(project.fix()) == ["return net * 119"]
+    result = project.fix()
+    assert added(result) == ["return net * 119"]
+    assert "undoes your own" in result.json["warnings"][0] and "--update-test" in result.stderr
 
 
-def test_an_edit_that_the_oracle_refuses_is_taken_back_for_the_next(new_project):
-    project = new_project({"lib.py": "def gap(a, b):\n    return a - b\n", "test_lib.py": checks("gap(0, 2) == 2")})
-    project.configure("one_tool_per_turn = true\ncheck = ['! grep -F + lib.py']")
-    assert added(project.fix()) == ["return b - a"]
+def test_an_edit_that_the_oracle_refuses_is_not_offered(calc):
+    calc.configure("one_tool_per_turn = true\ncheck = ['! grep -F + calc.py']")
+    assert "refused by the full check" in lead_of(calc.fix())
 
 
 def test_a_model_can_search_after_an_edit_of_its_own(calc):
@@ -174,7 +196,7 @@ def test_an_interrupt_ends_the_search_and_its_forks(new_project, tmp_path):
     """
     project = new_project({"lib.py": "def add(a, b):\n    return a - b\n", "test_lib.py": test})
     project.configure("sandbox = false")
-    process = project.start("fix", "--json")
+    process = project.start("fix", "--json", "--allow", "unconfined")
     pid = int(wait_until(lambda: mark.exists() and mark.read_text(), "a candidate to run"))
     process.send_signal(signal.SIGINT)
     assert project.wait(process).status == 130
@@ -183,7 +205,7 @@ def test_an_interrupt_ends_the_search_and_its_forks(new_project, tmp_path):
 
 def test_a_statement_that_moves_is_not_left_behind_too(new_project):
     source = "def total(ns):\n    for n in ns:\n        s = 0\n        s += n\n    return s\n"
-    project = new_project({"lib.py": source, "test_lib.py": checks("total([1, 2]) == 3", "total([4]) == 4")})
+    project = new_project({"lib.py": source, "test_lib.py": checks("total([1, 2]) == 3", "total([4, 4]) == 8")})
     assert project.fix("--apply").status == 0
     assert project.read("lib.py") == "def total(ns):\n    s = 0\n    for n in ns:\n        s += n\n    return s\n"
 
@@ -245,11 +267,10 @@ def test_a_test_that_is_expected_to_fail_is_not_held_against_a_fix(new_project):
     assert (added(result), result.json["warnings"]) == (["return age >= 18"], [])
 
 
-def test_an_edit_that_leads_the_only_failing_test_past_a_check_gets_a_warning(new_project):
+def test_an_edit_that_leads_the_only_failing_test_past_a_check_is_only_a_lead(new_project):
     source = "def half(n):\n    if n >= 100:\n        raise ValueError\n    return n / 2\n"
     result = new_project({"lib.py": source, "test_lib.py": checks("half(100) == 50", "half(1) == 0.5")}).fix()
-    assert added(result) == ["if n > 100:"]
-    assert "no test reaches line 3" in " ".join(result.json["warnings"])
+    assert "`if n > 100:`" in lead_of(result) and "no test reach line 3" in lead_of(result)
 
 
 def test_a_hasty_edit_that_the_oracle_refuses_is_followed_by_a_thorough_search(new_project):
@@ -266,7 +287,7 @@ def test_a_hasty_edit_that_the_oracle_refuses_is_followed_by_a_thorough_search(n
     """
     tests = checks("holds(3, 3) and not holds(4, 3)", "holds(8, 8) and holds(1, 8) and not holds(9, 8)")
     result = new_project({"lib.py": source, "test_lib.py": tests, "test_slow.py": slow}).fix("test_lib.py")
-    assert added(result) in (["return fits(n, width + 1)"], ["return fits(n - 1, width)"])
+    assert "n <= room" not in lead_of(result)
     searches = [call for turn in result.json["turns"] for call in turn["calls"] if call["tool"] == "mutate"]
     # With many cores the first search sees all of the suite at once.
     assert len(searches) == 2 or (os.cpu_count() or 1) > 4

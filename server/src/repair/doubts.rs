@@ -1,0 +1,107 @@
+//! Decides whether an edit that passes is a fix or only a lead. It is a fix if the failure determines it, or if the tests
+//! pin it down; any doubt makes it a lead.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Problem;
+use super::candidate::{Candidate, Change};
+use super::edit::{Family, apply, line_end, line_start};
+use super::families::MAY_HIDE_THE_FAULT;
+use super::vet::Survivor;
+use crate::display::{count, list, one_line, pattern};
+use crate::runner::TestId;
+use crate::syntax::{self, text};
+
+const MANY_TESTS: usize = 20;
+
+/// The score that an edit needs. Of many edits some pass by chance, so it rises with the lines that a target runs, and
+/// falls with the number of failing tests that the edit mends.
+pub fn bar(mended: usize, lines_run: usize) -> f64 {
+    const MANY_LINES: f64 = 100.0;
+    let in_much_code = match mended {
+        0 | 1 => 0.4,
+        2 => 0.15,
+        _ => 0.06,
+    };
+    in_much_code * (lines_run as f64 / MANY_LINES).clamp(0.1, 1.0)
+}
+
+/// Each completes a sentence that starts with the edit. `all` are the survivors that differ in what they do.
+pub fn about(survivor: &Survivor, all: &[Survivor], problem: &Problem<'_>) -> Vec<String> {
+    let (candidate, mut doubts) = (&survivor.candidate, Vec::new());
+    let others = list(rivals(survivor, all).map(|rival| brief(&rival.candidate)), 3);
+    doubts.extend(
+        (!others.is_empty()).then(|| format!("is one of several that pass: the tests cannot tell it from {others}")),
+    );
+    doubts
+        .extend(survivor.lacks_connection.then(|| "could not be tried with a test that needs a connection".to_owned()));
+    let is_all = |families: &[Family]| candidate.changes.iter().all(|change| families.contains(&change.edit.family));
+    if is_all(&[Family::Spelling, Family::Import, Family::Suggestion, Family::Rename, Family::Recent]) {
+        return doubts;
+    }
+    if !survivor.leaves.is_empty() {
+        doubts.push(format!("leaves {} failing that run the same code", count(survivor.leaves.len(), "other test")));
+    }
+    if survivor.deadens {
+        doubts.push("leaves code that the tests ran without effect".to_owned());
+    }
+    // To tell empty from missing is by its nature to leave a branch to fewer values.
+    if let Some(line) = survivor.skirts.filter(|_| survivor.is_alone && !is_all(&[Family::Falsy])) {
+        doubts.push(format!("lets no test reach line {line} any more, so it may only step around the fault"));
+    }
+    // A slip that every run of its line meets would have failed more than one of many tests.
+    if survivor.is_alone
+        && survivor.passing_on_line >= MANY_TESTS
+        && !is_all(&[Family::Boundary, Family::Falsy, Family::Guard])
+    {
+        doubts.push(format!("changes a line that {} pass with either way", count(survivor.passing_on_line, "test")));
+    }
+    if candidate.changes.iter().any(|change| change.edit.signs.contains(&(MAY_HIDE_THE_FAULT, 1.0))) {
+        doubts.push("guards against a value that other code may be to blame for".to_owned());
+    }
+    if touches_concurrency(candidate, problem) {
+        doubts.push("is in concurrent code, where the tests show only one order of events".to_owned());
+    }
+    if doubts.is_empty() && survivor.score() < survivor.bar(problem) {
+        doubts.push("is an unusual slip in this place, and may pass by accident".to_owned());
+    }
+    doubts
+}
+
+pub fn rivals<'a>(one: &'a Survivor, all: &'a [Survivor]) -> impl Iterator<Item = &'a Survivor> {
+    all.iter().filter(move |other| !std::ptr::eq(*other, one) && one.is_rivalled_by(other.score()))
+}
+
+/// Whether the edited function, or a target, starts or orders concurrent work. Awaiting one thing after another is not that.
+fn touches_concurrency(candidate: &Candidate, problem: &Problem<'_>) -> bool {
+    static CONCURRENT: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?x) \b(gather|create_task|ensure_future|TaskGroup|Thread|Process|\w*Executor|Pool|Worker|spawn\w*|Semaphore
+            |WaitGroup|\w*Mutex|R?w?Lock|RLock|Unlock|acquire|Atomic\w*|Barrier|Condition)(\(|::|<) | \b(sync|atomic|thread)(\.[A-Z]|::)
+            | \.(lock|Wait|Done)\( | with\ [\w.]*(lock|mutex)\b | Promise\.(all|race|any) | (?m:^\s*go\ \w) | <-\ ?\w | \b(join|select)! | sleep\(0",
+        )
+    });
+    let in_source =
+        |change: &Change| change.function().is_some_and(|it| CONCURRENT.is_match(text(it, &change.file.text)));
+    let in_test = |test: &TestId| {
+        let source = problem.lab.shadow().text_with(problem.base, &test.file).unwrap_or_default();
+        let Some(tree) = syntax::parse(test.file.as_str(), &source) else { return false };
+        let found = problem.suite.framework.discover(&test.file, &source, &tree);
+        let own = found.iter().rfind(|it| TestId::new(test.file.clone(), &it.name).covers(test));
+        own.is_some_and(|own| {
+            source.lines().zip(1..).any(|(line, at)| own.lines.contains(&at) && CONCURRENT.is_match(line))
+        })
+    };
+    candidate.changes.iter().any(in_source) || problem.failing.iter().take(10).any(in_test)
+}
+
+/// The new line of each change, with its place.
+pub fn brief(candidate: &Candidate) -> String {
+    let one = |Change { file, edit, .. }: &Change| {
+        let span = line_start(&file.text, edit.range.start)..line_end(&file.text, edit.range.end);
+        format!("`{}` ({}:{})", one_line(&apply(&file.text, span, [edit]), 80), file.path, edit.line)
+    };
+    candidate.changes.iter().take(4).map(one).collect::<Vec<_>>().join(" with ")
+}
