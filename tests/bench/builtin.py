@@ -3,7 +3,7 @@
 
     builtin.py slips SEED COUNT [NUMBER...]   planted slips, or only some of them
     builtin.py bugs [ID...]                   the real bugs
-    builtin.py others SEED                    slips planted in the Go, Rust and TypeScript projects of `parity`
+    builtin.py others SEED [NAME...]          slips planted in the Go, Rust and TypeScript projects of `parity`
 
 Each run is `testmend fix` on one failing test, in a project whose only commit holds the bug, so that no history gives
 it away. A patch is right if the file's syntax tree is then the original's, or if `builtin_labels.json` says that it
@@ -144,8 +144,8 @@ def real(scratch: Path, only: list[str]) -> Iterator[Run]:
             yield attempt(case.id, case.copy(scratch / case.id), case.target, case.file, case.good_source())
 
 
-def others(seed: int) -> Iterator[Run]:
-    for name, count in OTHERS.items():
+def others(seed: int, only: list[str]) -> Iterator[Run]:
+    for name, count in ((name, OTHERS[name]) for name in only or OTHERS):
         checkout = parity_projects.Checkout(parity_projects.load()[name], Path.home() / "testmend-parity")
         checkout.install()
         green = run_own(checkout)
@@ -184,8 +184,8 @@ def main() -> None:
                 summarise(list(planted(Path(scratch), int(seed), int(count), [int(number) for number in only])))
             case ["bugs", *only]:
                 summarise(list(real(Path(scratch), only)))
-            case ["others", seed]:
-                summarise(list(others(int(seed))))
+            case ["others", seed, *only]:
+                summarise(list(others(int(seed), only)))
             case _:
                 sys.exit(__doc__)
 

@@ -29,9 +29,7 @@ def main() -> None:
     known = cases.load() | cases.load(cases.BUGS.with_name("more_bugs.json"))
     with ThreadPoolExecutor(2) as pool:
         lines, masked, in_requests = map(sum, zip(*pool.map(masked_lines, known.values()), strict=True))
-    print(
-        f"{len(known)} bugs: {masked} of {lines} lines of fault sites are masked; {in_requests} masks in requests"
-    )
+    print(f"{len(known)} bugs: {masked} of {lines} lines of fault sites are masked; {in_requests} masks in requests")
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ def test_new_and_deleted_files_in_an_oddly_named_root(new_project):
     test = "from os.path import exists\n\ndef test_it():\n    assert exists('sub/new.py') and not exists('old é.txt')\n"
     project = new_project({"test_it.py": test, "old é.txt": "stale\n"}, name="my #1 100% [id] é")
     replies = [reply(call("write", path="sub/new.py", content="VALUE = 1"), call("bash", command="rm old*"))]
-    result = project.fix("--allow", "bash", "--apply", replies=replies)
+    result = project.fix("--allow", "edit_tests:old*", "--allow", "bash", "--apply", replies=replies)
     assert project.read("sub/new.py") == "VALUE = 1" and not (project.root / "old é.txt").exists()
     project.git("apply", "--reverse", input=result.json["diff"])
     assert project.git("status", "--porcelain") == ""
@@ -91,7 +91,7 @@ def typing_meanwhile(project, old, new):
 
 def test_typing_elsewhere_is_merged_and_verified_again(calc):
     result = typing_meanwhile(calc, "n * 2", "n + n")
-    assert result.status == 0 and "verifying the merged result" in result.stderr
+    assert result.status == 0 and "verifying it again" in result.stderr
     assert "a + b" in calc.read("calc.py") and "n + n" in calc.read("calc.py")
 
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::journal::Journal;
 use super::{Fix, Frontend, Phase, Task, first_run, open_lab};
@@ -53,7 +53,8 @@ pub async fn prove_again(task: &Task, fix: &Fix, frontend: Arc<dyn Frontend>) ->
     for (suite, targets) in resolve(lab.shadow(), &task.folder, &targets, &task.config.settings)? {
         let mut oracle =
             Oracle::new(runs.clone(), suite, Rules { goal: fix.goal, targets, ..Rules::default() }, None).await?;
-        match oracle.judge_as_it_is(&patch, &fix.allowed, &[]).await? {
+        let judgement = oracle.judge_as_it_is(&patch, &fix.allowed, &[]).await;
+        match judgement.context("the fix cannot be verified on the project as it is now, so nothing was written")? {
             Judgement::Fixed(verified) => proof = verified.proof().sentence(fix.tests.len()),
             Judgement::NotFixed(objection) => bail!(
                 "merged with your changes since, the fix no longer holds: {}. Nothing was written; run the fix again",

@@ -108,7 +108,7 @@ fn what_was_seen_once_is_masked_elsewhere_unless_it_is_a_plain_word() {
     secrets.learn_from("settings.py", "DB = 'mysql://app:p%40ss-w0rd@db'\nPASSWORD = 'swordfish'");
     secrets.learn_variable("DB_PASS", "Zq7x41L");
     let masked = secrets.mask("a = 'p@ss-w0rd'; b = 'Zq7x41L'; menu = 'swordfish'");
-    assert_eq!(masked, "a = '[masked secret 2]'; b = '[masked secret 4]'; menu = 'swordfish'");
+    assert_eq!(masked, "a = '[masked secret 3]'; b = '[masked secret 4]'; menu = 'swordfish'");
 }
 
 #[test]

@@ -24,12 +24,9 @@ pub fn propose<'a>(site: &mut Site<'a>, node: Node<'a>) {
     if let Some(owner) = owner.filter(|_| all.len() > 1) {
         out_of(site, node, owner, place == 0, place + 1 == all.len());
     }
-    if let Some(&previous) =
-        place.checked_sub(1).and_then(|place| all.get(place)).filter(|it| has_own_lines(site, **it))
-    {
-        if let Some(last) = last_inside(previous).filter(|last| has_own_lines(site, *last)) {
-            shift(site, node, rows(site, last).end, site.indentation(last), "into the block above", false);
-        }
+    let previous = all[..place].last().filter(|it| has_own_lines(site, **it));
+    if let Some(last) = previous.and_then(|it| last_inside(*it)).filter(|last| has_own_lines(site, *last)) {
+        shift(site, node, rows(site, last).end, site.indentation(last), "into the block above", false);
     }
     // A statement that is one level too deep may not run at all; the line that opens its block does.
     if let Some(last) = last_inside(node).filter(|last| has_own_lines(site, *last))

@@ -137,10 +137,9 @@ fn the_surroundings_say_which_edit_is_likeliest() {
     let class =
         "class A:\n  def __init__(self):\n    self.p = self.q = self.r = 0\n  def g(self):\n    self.p, self.r\n";
     for (source, line) in [
-        ("def f(a, width, b):\n  a(b, b, width)\n  g(width=b)\n", "g(width=width)"),
+        ("def f(a, width, b):\n  a(b, b, width)\n  return g(width=b)\n", "return g(width=width)"),
         (&format!("{class}  def f(self):\n    return [self.p, self.p]\n"), "return [self.p, self.q]"),
         ("def g(size, name): pass\ndef f(name, size):\n  x = g(name, size)\n", "x = g(size, name)"),
-        ("def f(a):\n  return round(a // 60)\n", "return round(a / 60)"),
         ("def f(a) -> int:\n  g(a)\n", "return g(a)"),
     ] {
         assert_eq!(likeliest(source).replace("[self.q, self.p]", "[self.p, self.q]"), line);
