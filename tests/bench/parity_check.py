@@ -134,7 +134,7 @@ def check_patch(
     edits += [edit(name, good[name], text) for name, text in extra.items()]
     with changed(checkout, good | slipped):
         result = fix(checkout, row, step, target, edits=edits)
-        # testmend drops hunks that a fix does not need, so what it offers may be better than what it was given.
+        # testmend formats a patch, so what it offers may differ from what it was given.
         if result["diff"]:
             checkout.git("apply", input=result["diff"])
             offered = re.findall(r"(?m)^\+\+\+ b/(.*)$", result["diff"])
@@ -146,7 +146,7 @@ def check_patch(
     said = f"{result['ending']}: {result['summary']}"
     if result["ending"] == "fixed":
         if why_not is None:
-            return "fixed, without the slip" if extra else "fixed"
+            return "fixed"
         row.problems.append(f"{step}: {said}\n      but under the own command {why_not}")
         return FALSE_FIXED
     if why_not is None:

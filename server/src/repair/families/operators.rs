@@ -102,10 +102,23 @@ fn has_earlier_value<'a>(site: &Site<'a>, target: Node<'a>) -> bool {
 fn negations<'a>(site: &mut Site<'a>, node: Node<'a>) {
     if let Some(("not" | "!", operand)) = unary(node) {
         site.replace(node, site.text(operand), Negation, "not removed");
-    } else if (is_place(node) || call(node).is_some()) && is_condition(node) && node.parent().and_then(unary).is_none()
+    } else if (is_place(node) || call(node).is_some())
+        && is_truth_value(node)
+        && node.parent().and_then(unary).is_none()
     {
         site.replace(node, format!("{}{}", site.not(), site.text(node)), Negation, "not added");
     }
+}
+
+/// Outside a condition, `a or b` mostly picks a value, unless one side is a comparison.
+fn is_truth_value(node: Node<'_>) -> bool {
+    let compares = |side: Node<'_>| binary(side).is_some_and(|it| is_comparison(it.operator.kind()));
+    is_condition(node)
+        || node.parent().and_then(binary).is_some_and(|it| match it.operator.kind() {
+            "and" | "&&" => true,
+            "or" | "||" => compares(it.left) || compares(it.right),
+            _ => false,
+        })
 }
 
 fn order<'a>(site: &mut Site<'a>, node: Node<'a>) {

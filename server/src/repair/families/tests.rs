@@ -27,6 +27,7 @@ fn python_slips() {
         "return a «is¦is not» None",
         "return a «in¦not in» b",
         "return «not a¦a» and b",
+        "return a is None and «b¦not b»",
         "return a[:«b¦b + 1»]",
         "return a[«0¦-1»]",
         "return «a¦(a + b - 1)» // b",
