@@ -82,6 +82,8 @@ def attempt(
     done = subprocess.run(command, cwd=project, env=environment, capture_output=True)
     seconds = time.monotonic() - started
     report = json.loads(done.stdout)
+    if report["ending"] == "error":
+        sys.exit(f"{name}: {report['summary']}")
     shown = subprocess.check_output([BINARY, "show", "last"], cwd=project, env=environment, text=True)
     proofs = re.findall(r"(?m)^ +oracle +([\d,.]+) (m?s)", shown)
     oracle_seconds = sum(float(took.replace(",", "")) / (1000 if unit == "ms" else 1) for took, unit in proofs)
@@ -91,7 +93,7 @@ def attempt(
 
     verdict, changed = "silent", ""
     if report["diff"]:
-        changed = "\n".join(line for line in report["diff"].splitlines() if re.match(r"[-+](?![-+]{2} )", line))
+        changed = report["diff"][report["diff"].index("@@") :].rstrip()
         subprocess.run(["git", "apply"], cwd=project, input=report["diff"].encode(), check=True)
         label = hashlib.sha256(f"{name.split()[-1]}\n{changed}".encode()).hexdigest()[:12]
         same = is_same(project / file, good)
@@ -155,7 +157,9 @@ def others(seed: int, only: list[str]) -> Iterator[Run]:
                 checkout.write(slip.planted(checkout))
                 checkout.git("commit", "--quiet", "--all", "--amend", "--no-edit")
                 label = f"{name} {slip.text.strip()} {slip.file}:{slip.line}"
-                yield attempt(label, checkout.root, min(failing), slip.file, good, env=checkout.env)
+                # Go names a test's package and not its file, and testmend takes the bare name.
+                target = min(failing).removeprefix(".::")
+                yield attempt(label, checkout.root, target, slip.file, good, env=checkout.env)
             finally:
                 checkout.git("reset", "--quiet", "--hard", released)
 

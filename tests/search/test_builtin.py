@@ -56,6 +56,22 @@ def test_an_edit_with_a_rival_is_only_a_lead(new_project):
     assert "min(a, b) + max(a, b)" in told and "cannot tell it from" in told
 
 
+def test_a_misspelling_where_a_field_is_set_is_not_copied_to_where_it_is_read(new_project):
+    source = """
+        class Box:
+            def __init__(self, width):
+                self.widht = width
+
+            def area(self):
+                return self.width**2
+
+
+        UNIT = Box(1)
+    """
+    told = lead_of(new_project({"lib.py": source, "test_lib.py": checks("UNIT.area() == 1")}).fix())
+    assert "may itself be the misspelling" in told
+
+
 def test_an_edit_of_concurrent_code_is_only_a_lead(new_project):
     source = """
         import asyncio

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::Problem;
 use super::candidate::{Candidate, Change};
 use super::edit::{Family, apply, line_end, line_start};
-use super::families::MAY_HIDE_THE_FAULT;
+use super::families::{ALIKE, MAY_HIDE_THE_FAULT};
 use super::vet::Survivor;
 use crate::display::{count, list, one_line, pattern};
 use crate::runner::TestId;
@@ -37,6 +37,9 @@ pub fn about(survivor: &Survivor, all: &[Survivor], problem: &Problem<'_>) -> Ve
     );
     doubts
         .extend(survivor.lacks_connection.then(|| "could not be tried with a test that needs a connection".to_owned()));
+    if let Some(word) = candidate.changes.iter().find_map(|change| copied_misspelling(change, candidate)) {
+        doubts.push(format!("uses `{word}`, which is written only once and may itself be the misspelling"));
+    }
     let is_all = |families: &[Family]| candidate.changes.iter().all(|change| families.contains(&change.edit.family));
     if is_all(&[Family::Spelling, Family::Import, Family::Suggestion, Family::Rename, Family::Recent]) {
         return doubts;
@@ -72,6 +75,17 @@ pub fn about(survivor: &Survivor, all: &[Survivor], problem: &Problem<'_>) -> Ve
 
 pub fn rivals<'a>(one: &'a Survivor, all: &'a [Survivor]) -> impl Iterator<Item = &'a Survivor> {
     all.iter().filter(move |other| !std::ptr::eq(*other, one) && one.is_rivalled_by(other.score()))
+}
+
+/// The word that `change` puts for an unknown one, if the file has it once and goes on using the unknown one.
+fn copied_misspelling(Change { file, edit, .. }: &Change, whole: &Candidate) -> Option<String> {
+    edit.signs.iter().find(|(sign, amount)| *sign == ALIKE && *amount > 0.3)?;
+    let (source, is_letter) = (&*file.text, |it: char| it.is_alphanumeric() || it == '_');
+    let start = source[..edit.range.start].trim_end_matches(is_letter).len();
+    let end = source.len() - source[edit.range.end..].trim_start_matches(is_letter).len();
+    let (old, new) = (&source[start..end], apply(source, start..end, [edit]));
+    let uses = |word: &str| source.split(|it| !is_letter(it)).filter(|it| *it == word).count();
+    (uses(&new) == 1 && uses(old) > whole.changes.len()).then_some(new)
 }
 
 /// Whether the edited function, or a target, starts or orders concurrent work. Awaiting one thing after another is not that.

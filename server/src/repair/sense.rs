@@ -4,8 +4,8 @@ use tree_sitter::Node;
 
 use super::candidate::Candidate;
 use super::shapes::{
-    binary, binding, call, is_block, is_comparison, is_condition, is_exit, is_logical, last_name, member, statements,
-    unwrapped,
+    binary, binding, call, is_block, is_comparison, is_condition, is_exit, is_logical, is_loop, last_name, member,
+    statements, unwrapped,
 };
 use crate::syntax::{children, descendants, is_literal, text};
 
@@ -45,7 +45,7 @@ fn is_nonsense(node: Node<'_>, source: &str) -> bool {
         return callee.kind() == "identifier" && inner.is_some_and(|(inner, _)| said(inner) == said(callee));
     }
     if is_block(node) {
-        if has_idle_branch(node, source) {
+        if has_idle_branch(node, source) || runs_only_once(node) {
             return true;
         }
         return statements(node).into_iter().rev().skip(1).any(is_exit);
@@ -77,6 +77,13 @@ fn has_idle_branch(block: Node<'_>, source: &str) -> bool {
     })
 }
 
+/// Whether `block` is the body of a loop that never gets to a second round.
+fn runs_only_once(block: Node<'_>) -> bool {
+    block.parent().is_some_and(|it| is_loop(it) && it.child_by_field_name("body") == Some(block))
+        && statements(block).last().is_some_and(|last| is_exit(unwrapped(*last)))
+        && !descendants(block).any(|it| it.kind().starts_with("continue"))
+}
+
 fn is_length(node: Node<'_>, source: &str) -> bool {
     let name = call(node).map(|(callee, _)| last_name(callee)).or_else(|| member(node).map(|(_, name)| name));
     name.is_some_and(|name| matches!(text(name, source), "len" | "length"))
@@ -96,6 +103,8 @@ mod tests {
         for body in ["return 1 * g(a)", "return a + 1 - 1", "return a < a", "return len(a) >= 0", idle[0], idle[1]] {
             assert!(has_some(body), "{body}");
         }
+        assert!(has_some("for c in a:\n  return g(c)"));
+        assert!(!has_some("for c in a:\n  if c:\n   continue\n  return g(c)"));
         for body in ["return 1 - a", "return 1 / a", "if a:\n  return b\n return a", "if a:\n  g(b)\n g(b)"] {
             assert!(!has_some(body), "{body}");
         }

@@ -102,10 +102,12 @@ fn checks<'a>(site: &Site<'a>, subject: Node<'a>, hazard: Hazard) -> Option<(Str
 /// A guard is not `is_direct` if other code may be to blame for the value, and skipping the work would only hide that.
 fn guard<'a>(site: &mut Site<'a>, subject: Node<'a>, hazard: Hazard, is_direct: bool) {
     let (Some((bad, good)), Some(statement)) = (checks(site, subject, hazard), statement_of(subject)) else { return };
-    let (origin, first) = (origin(site, subject, statement), site.edits.len());
+    let ([last, earlier], first) = ([false, true].map(|it| origin(site, subject, statement, it)), site.edits.len());
     for (value, fits) in fallbacks(site) {
-        if let Some(edit) = leave(site, origin, &bad, format!("return {value}").trim_end()) {
-            edit.with("guard returns an unlikely value", !fits);
+        for origin in [last, earlier] {
+            if let Some(edit) = leave(site, origin, &bad, format!("return {value}").trim_end()) {
+                edit.with("guard returns an unlikely value", !fits).with("guard covers more uses", origin != last);
+            }
         }
     }
     if ancestors(statement).take_while(|it| Some(*it) != site.function).any(is_loop) {
@@ -123,9 +125,13 @@ fn guard<'a>(site: &mut Site<'a>, subject: Node<'a>, hazard: Hazard, is_direct: 
 }
 
 /// The first statement that has the value which `subject` has in `statement`: people check a value where they get it.
-fn origin<'a>(site: &Site<'a>, subject: Node<'a>, statement: Node<'a>) -> Node<'a> {
+/// With `through_updates`, `x = wrap(x)` counts as a use of the value, and not as a new one.
+fn origin<'a>(site: &Site<'a>, subject: Node<'a>, statement: Node<'a>, through_updates: bool) -> Node<'a> {
     let name = site.text(subject);
-    let sets_it = |part| bound_by(part).into_iter().any(|target| site.text(target) == name);
+    let is_update = |part| descendants(part).any(|it| is_read(it) && site.text(it) == name);
+    let sets_it = |part| {
+        bound_by(part).into_iter().any(|target| site.text(target) == name) && !(through_updates && is_update(part))
+    };
     let mut earliest = statement;
     while site.variable(name).is_some()
         && let Some(block) = earliest.parent()

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub use guards::MAY_HIDE_THE_FAULT;
 pub use recent::take_back;
-pub use steering::suggestions;
+pub use steering::{ALIKE, suggestions};
 use tree_sitter::Node;
 
 use super::candidate::File;

@@ -107,14 +107,19 @@ fn field<'a>(site: &mut Site<'a>, node: Node<'a>, owner: Node<'a>, name: Node<'a
     let surroundings = class.unwrap_or(site.root).byte_range();
     let reads = |name: &str| words.field_reads.get(name).copied().filter(|_| !words.called.contains(name));
     let declared = words.fields.iter().map(|field| (field, &[][..]));
+    let is_not_callable = called && site.clue.lines.contains(&site.line) && site.clue.message.contains("not callable");
     for (other, ends) in of_owner.into_iter().flatten().map(|(other, ends)| (other, &ends[..])).chain(declared) {
         let end = ends.iter().find(|end| surroundings.contains(end));
-        if words.called.contains(other) == called
+        // A field that nothing reads may hold a function.
+        let is_unread = end.is_some() && reads(other) == Some(0);
+        if is_unread
+            || words.called.contains(other) == called
             || end.is_some_and(|end| site.source[*end..].starts_with('(') == called)
         {
             let reading =
                 [("name is never read", reads(other) == Some(0)), ("leaves a name unread", reads(said) == Some(1))];
             choices.add(other, [reading[0], reading[1], ("field of the same class", end.is_some())]);
+            choices.add(other, [("the failure asks for it", is_not_callable)]);
         }
     }
     for other in siblings(said).into_iter().filter(|other| called || words.uses.contains_key(&**other)) {

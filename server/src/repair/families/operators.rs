@@ -1,14 +1,19 @@
 //! Operators, boundaries, negations, the order of values, and empty against missing.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use tree_sitter::Node;
 
 use super::Site;
 use super::fit::gain_by_exchange;
+use crate::display::pattern;
 use crate::repair::edit::Family::{self, Boundary, Constant, Falsy, Negation, Operator, Rounding};
 use crate::repair::shapes::{
-    Binary, binary, binding, call, is_comparison, is_condition, is_place, is_string, parts, unary, unwrapped,
+    Binary, binary, binding, call, is_comparison, is_condition, is_place, is_string, parameters, parts, statement_of,
+    unary, unwrapped,
 };
-use crate::syntax::{Language, children};
+use crate::syntax::{Language, children, field_text};
 
 /// Operators that are written for each other.
 const BOUNDARIES: &str = "< <=, > >=, .. ..=";
@@ -100,25 +105,38 @@ fn has_earlier_value<'a>(site: &Site<'a>, target: Node<'a>) -> bool {
 }
 
 fn negations<'a>(site: &mut Site<'a>, node: Node<'a>) {
+    // The brackets of JavaScript's `if` belong to the statement.
+    let is_group =
+        node.kind() == "parenthesized_expression" && (!site.is_script() || node.parent().and_then(binary).is_some());
+    let is_operand = is_place(node) || call(node).is_some() || is_group;
     if let Some(("not" | "!", operand)) = unary(node) {
         site.replace(node, site.text(operand), Negation, "not removed");
-    } else if (is_place(node) || call(node).is_some())
-        && is_truth_value(node)
-        && node.parent().and_then(unary).is_none()
-    {
+    } else if is_operand && is_truth_value(site, node) && node.parent().and_then(unary).is_none() {
         site.replace(node, format!("{}{}", site.not(), site.text(node)), Negation, "not added");
     }
 }
 
 /// Outside a condition, `a or b` mostly picks a value, unless one side is a comparison.
-fn is_truth_value(node: Node<'_>) -> bool {
+fn is_truth_value<'a>(site: &Site<'a>, node: Node<'a>) -> bool {
     let compares = |side: Node<'_>| binary(side).is_some_and(|it| is_comparison(it.operator.kind()));
     is_condition(node)
+        || is_yes_or_no_answer(site, node)
         || node.parent().and_then(binary).is_some_and(|it| match it.operator.kind() {
             "and" | "&&" => true,
             "or" | "||" => compares(it.left) || compares(it.right),
             _ => false,
         })
+}
+
+/// Whether `node` is returned by a function whose name or type promises a truth value.
+fn is_yes_or_no_answer<'a>(site: &Site<'a>, node: Node<'a>) -> bool {
+    static QUESTION: LazyLock<Regex> = LazyLock::new(|| pattern("^_*([Ii]s|[Hh]as|[Cc]an)[_A-Z]"));
+    let field = |name| site.function.and_then(|it| field_text(it, name, site.source)).unwrap_or_default();
+    let is_declared = |name| matches!(field(name).trim_start_matches([':', ' ']), "bool" | "boolean");
+    let is_returned = statement_of(node).is_some_and(|statement| {
+        statement.kind() == "return_statement" && children(statement).into_iter().map(unwrapped).eq([node])
+    });
+    is_returned && (QUESTION.is_match(field("name")) || is_declared("return_type") || is_declared("result"))
 }
 
 fn order<'a>(site: &mut Site<'a>, node: Node<'a>) {
@@ -144,7 +162,10 @@ fn order<'a>(site: &mut Site<'a>, node: Node<'a>) {
     items.retain(|it| !it.kind().contains("splat") && !matches!(it.kind(), "spread_element" | "keyword_argument"));
     for pair in items.windows(2).take(6) {
         let gain = gain_by_exchange(site, node, [pair[0], pair[1]]);
-        site.exchange(pair[0], pair[1], kind).with("arguments suit their parameters", gain);
+        let place = |item| site.function.map(parameters)?.iter().position(|it| site.text(*it) == site.text(item));
+        let order = place(pair[0]).zip(place(pair[1])).map_or(0, |(first, second)| first.cmp(&second) as i8);
+        let edit = site.exchange(pair[0], pair[1], kind);
+        edit.with("arguments suit their parameters", gain).with("parameters keep their order", order);
     }
 }
 
@@ -153,7 +174,10 @@ fn falsy<'a>(site: &mut Site<'a>, node: Node<'a>) {
         if site.language == Language::Python { ("is None", "is not None") } else { ("== null", "!= null") };
     if let Some(("not" | "!", operand)) = unary(node).filter(|(_, operand)| is_place(*operand)) {
         site.replace(node, format!("{} {missing}", site.text(operand)), Falsy, "missing for empty");
-    } else if is_place(node) && node.parent().and_then(unary).is_none() && is_condition(node) {
+    } else if is_place(node)
+        && node.parent().and_then(unary).is_none()
+        && (is_condition(node) || is_yes_or_no_answer(site, node))
+    {
         site.replace(node, format!("{} {present}", site.text(node)), Falsy, "missing for empty");
     } else if let Some(Binary { left, operator, right }) = binary(node) {
         let (subject, operator) = (site.tight(left), operator.kind());

@@ -26,7 +26,7 @@ static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 const OTHER_NAME: &str = "other name for the unknown one";
-const ALIKE: &str = "spelt like the unknown name";
+pub const ALIKE: &str = "spelt like the unknown name";
 
 const PYTHON_BUILTINS: &str = "abs all any bool dict divmod enumerate filter float getattr hasattr int isinstance iter \
     len list map max min next print range repr reversed round set sorted str sum tuple zip None True False";

@@ -28,6 +28,7 @@ fn python_slips() {
         "return a «in¦not in» b",
         "return «not a¦a» and b",
         "return a is None and «b¦not b»",
+        "if a and «¦not »(a.x or b):\n        return b",
         "return a[:«b¦b + 1»]",
         "return a[«0¦-1»]",
         "return «a¦(a + b - 1)» // b",
@@ -51,6 +52,13 @@ fn python_slips() {
     ] {
         check("a.py", &format!("async def f(a, b):\n    {body}\n"), "");
     }
+}
+
+#[test]
+fn the_answer_of_a_function_that_says_yes_or_no() {
+    check("a.py", "def is_set(a):\n    return a«¦ is not None»\n", "");
+    check("a.go", "package p\n\nfunc f(a bool) bool {\n\treturn «¦!»a\n}\n", "");
+    assert!(!results("a.py", "def size(a):\n    return a\n", "").iter().any(|text| text.contains("not")));
 }
 
 #[test]
@@ -104,6 +112,8 @@ fn the_failure_steers() {
         "def f(a, b):\n«¦    if a is None:\n        return None\n»    if b:\n        return a.x\n    return a.y\n",
         "NoneType",
     );
+    let class = "class A:\n  def __init__(self, p, q):\n    self.p, self.r = p, 0\n    self.q = q\n  def f(self):\n";
+    check("a.py", &format!("{class}    self.«p¦q»(self.p)\n"), "TypeError: 'list' object is not callable");
     check("a.py", "def f(total):\n    return «totla¦total»\n", "NameError: name 'totla' is not defined");
     check("a.py", "'Doc.'\n«¦import math\n»import os\nx = math.pi\n", "NameError: name 'math' is not defined");
     check("a.py", "def f(a):\n    return a[«'color'¦'colour'»]\n", "KeyError: 'color'");
@@ -123,6 +133,7 @@ fn the_failure_steers() {
 fn a_guard_goes_where_the_value_arrives() {
     let guard = "«¦    if c is None:\n        return\n»";
     check("a.py", &format!("def f(a):\n    c = g(a)\n{guard}    h()\n    with a:\n        c.x()\n"), "NoneType");
+    check("a.py", &format!("def f(a):\n    c = g(a)\n{guard}    if a:\n        c = h(c)\n    c.x()\n"), "NoneType");
 }
 
 /// The text after the likeliest edit of the last line.
@@ -141,6 +152,7 @@ fn the_surroundings_say_which_edit_is_likeliest() {
         ("def f(a, width, b):\n  a(b, b, width)\n  return g(width=b)\n", "return g(width=width)"),
         (&format!("{class}  def f(self):\n    return [self.p, self.p]\n"), "return [self.p, self.q]"),
         ("def g(size, name): pass\ndef f(name, size):\n  x = g(name, size)\n", "x = g(size, name)"),
+        ("def f(size, name):\n  x = g(name, size)\n", "x = g(size, name)"),
         ("def f(a) -> int:\n  g(a)\n", "return g(a)"),
     ] {
         assert_eq!(likeliest(source).replace("[self.q, self.p]", "[self.p, self.q]"), line);

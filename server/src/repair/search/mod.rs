@@ -61,7 +61,7 @@ struct Search<'a> {
     steps: BTreeMap<usize, usize>,
     survivors: Vec<Survivor>,
     has_compared_early: bool,
-    patient_until: Instant,
+    started: Instant,
     spent: Spent,
 }
 
@@ -121,7 +121,7 @@ pub async fn search(
         steps: BTreeMap::new(),
         survivors: Vec::new(),
         has_compared_early: false,
-        patient_until: Instant::now() + PATIENCE.max(problem.report.elapsed * PATIENCE_IN_RUNS),
+        started: Instant::now(),
         spent: Spent { patience: EFFORT_PER_ANGLE, ..Spent::default() },
     };
     let whole = async {
@@ -196,7 +196,16 @@ impl Search<'_> {
     /// Whether the time for looking everywhere is over, with no edit in sight that could become a fix.
     fn is_impatient(&self) -> bool {
         let could_be_a_fix = |best: &Survivor| best.leaves.is_empty() && best.score() >= best.bar(self.problem) / 2.0;
-        Instant::now() > self.patient_until && !self.survivors.first().is_some_and(could_be_a_fix)
+        self.patience_used() > 1.0 && !self.survivors.first().is_some_and(could_be_a_fix)
+    }
+
+    fn patience_used(&self) -> f64 {
+        self.started.elapsed().div_duration_f64(PATIENCE.max(self.problem.report.elapsed * PATIENCE_IN_RUNS))
+    }
+
+    /// What an edit must be worth to be tried. It rises, since each promising edit that fails speaks against the rest.
+    fn least_worth(&self) -> f64 {
+        if self.is_impatient() { PROMISING * self.patience_used().powi(2) } else { 0.0 }
     }
 
     /// Leads with the target that runs the least code.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{EFFORT_PER_ANGLE, LEAST_ODDS, LINES_AT_ONCE, MOST_TRACING, PROMISING, Search, by_file};
+use super::{EFFORT_PER_ANGLE, LEAST_ODDS, LINES_AT_ONCE, MOST_TRACING, Search, by_file};
 use crate::repair::candidate::{Candidate, Change};
 use crate::repair::doubts;
 use crate::repair::queue::{cost, worth};
@@ -23,7 +23,7 @@ impl Search<'_> {
     /// Screens one batch, and vets what passes. False if nothing is worth trying.
     pub(super) async fn try_more(&mut self) -> Result<bool> {
         let (mut is_exhausted, least) = (false, self.least_credible());
-        let least_worth = if self.is_impatient() { PROMISING } else { 0.0 };
+        let least_worth = self.least_worth();
         let batch = loop {
             let has_made = self.make_edits(is_exhausted).await?;
             let (best, trials) = (self.survivors.first(), &self.trials);
@@ -92,7 +92,7 @@ impl Search<'_> {
     async fn make_edits(&mut self, is_needed: bool) -> Result<bool> {
         let mut lines = self.lead.suspicion.ranked(&self.lead.done);
         let bar = self.survivors.first().map_or(0.0, |best| best.least_rival_worth());
-        let bar = if self.is_impatient() { bar.max(PROMISING) } else { bar };
+        let bar = bar.max(self.least_worth());
         let bar = if is_needed { bar } else { self.queue.best(&self.trials).max(bar) };
         // The likeliest slip of a line has odds of about 2.
         if lines.first().is_none_or(|(weight, _)| 2.0 * weight < bar) {
