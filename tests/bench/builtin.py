@@ -159,6 +159,9 @@ def others(seed: int, only: list[str]) -> Iterator[Run]:
                 label = f"{name} {slip.text.strip()} {slip.file}:{slip.line}"
                 # Go names a test's package and not its file, and testmend takes the bare name.
                 target = min(failing).removeprefix(".::")
+                if checkout.spec.registry == "npm":
+                    # The report has lost the borders between a test's titles.
+                    target = target.split("::")[0]
                 yield attempt(label, checkout.root, target, slip.file, good, env=checkout.env)
             finally:
                 checkout.git("reset", "--quiet", "--hard", released)

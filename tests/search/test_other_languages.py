@@ -24,6 +24,25 @@ def test_javascript(new_project):
     assert "a + b" in open_sample(new_project, NODE_TEST).fix(NODE_TEST.target).json["diff"]
 
 
+def test_an_unlikelier_edit_of_the_same_line_that_passes_too_makes_a_lead(new_project):
+    source = 'package p\n\nfunc Escaped(mark, next string) bool {\n\treturn mark == "!" && next == "("\n}\n'
+    test = """
+        package p
+
+        import "testing"
+
+        func TestEscaped(t *testing.T) {
+            if !Escaped("!", "a") || Escaped("", "a") {
+                t.Fatal("wrong")
+            }
+        }
+    """
+    project = new_project({"go.mod": "module p\n\ngo 1.21\n", "p.go": source, "p_test.go": test})
+    result = equip(project, "go").fix("TestEscaped").json
+    assert (result["ending"], result["diff"]) == ("gave_up", "")
+    assert "cannot tell it from" in result["summary"]
+
+
 def test_rust_takes_the_compilers_suggestion(new_project):
     project = open_sample(new_project, CARGO)
     change(project, CARGO.source, "a - b", "let sum = a;\n    sum += b;\n    sum")

@@ -33,7 +33,7 @@ pub async fn rank(
         let Some(best) = survivors.first() else { return Ok(()) };
         let is_close = |it: &usize| {
             let Survivor { candidate, .. } = &survivors[*it];
-            best.is_rivalled_by(survivors[*it].score()) && trials.is_quick(candidate)
+            best.is_rivalled_by(candidate, survivors[*it].score()) && trials.is_quick(candidate)
         };
         let close: Vec<_> = (0..survivors.len()).filter(is_close).take(MOST_COMPARED).collect();
         if close.iter().all(|it| survivors[*it].is_watched) {

@@ -44,6 +44,9 @@ pub fn about(survivor: &Survivor, all: &[Survivor], problem: &Problem<'_>) -> Ve
     if is_all(&[Family::Spelling, Family::Import, Family::Suggestion, Family::Rename, Family::Recent]) {
         return doubts;
     }
+    if survivor.has_untried_rivals {
+        doubts.push("may have rivals on its line that there was no time to try".to_owned());
+    }
     if !survivor.leaves.is_empty() {
         doubts.push(format!("leaves {} failing that run the same code", count(survivor.leaves.len(), "other test")));
     }
@@ -74,7 +77,7 @@ pub fn about(survivor: &Survivor, all: &[Survivor], problem: &Problem<'_>) -> Ve
 }
 
 pub fn rivals<'a>(one: &'a Survivor, all: &'a [Survivor]) -> impl Iterator<Item = &'a Survivor> {
-    all.iter().filter(move |other| !std::ptr::eq(*other, one) && one.is_rivalled_by(other.score()))
+    all.iter().filter(move |other| !std::ptr::eq(*other, one) && one.is_rivalled_by(&other.candidate, other.score()))
 }
 
 /// The word that `change` puts for an unknown one, if the file has it once and goes on using the unknown one.

@@ -46,6 +46,10 @@ impl Queue {
         self.is_sorted = false;
     }
 
+    pub fn waiting(&self) -> &[Candidate] {
+        &self.waiting
+    }
+
     pub fn reweigh(&mut self, suspicion: &Suspicion) {
         for candidate in &mut self.waiting {
             if let [only] = &candidate.changes[..] {

@@ -31,6 +31,7 @@ fn is_nonsense(node: Node<'_>, source: &str) -> bool {
         return (cancels && said(left) == said(right))
             || (is_comparison(operator) && is_literal(left) && is_literal(right))
             || (is_length(left, source) && matches!((operator, said(right)), (">=" | "<", "0") | (_, "-1")))
+            || (is_position(left, source) && matches!((operator, said(right)), (">=" | "<", "-1")))
             || (is_logical(operator) && is_literal(left))
             || matches!((operator, said(right)), ("*" | "/" | "//" | "%" | "**", "0" | "1") | ("+" | "-", "0"))
             || matches!((said(left), operator), ("0" | "1", "*" | "**") | ("0", "+" | "-" | "/" | "//"))
@@ -84,6 +85,12 @@ fn runs_only_once(block: Node<'_>) -> bool {
         && !descendants(block).any(|it| it.kind().starts_with("continue"))
 }
 
+/// The result of a search that gives -1 for nothing.
+fn is_position(node: Node<'_>, source: &str) -> bool {
+    let name = call(node).map_or("", |(callee, _)| text(last_name(callee), source));
+    name.to_lowercase().contains("index") || name.ends_with("find")
+}
+
 fn is_length(node: Node<'_>, source: &str) -> bool {
     let name = call(node).map(|(callee, _)| last_name(callee)).or_else(|| member(node).map(|(_, name)| name));
     name.is_some_and(|name| matches!(text(name, source), "len" | "length"))
@@ -103,6 +110,7 @@ mod tests {
         for body in ["return 1 * g(a)", "return a + 1 - 1", "return a < a", "return len(a) >= 0", idle[0], idle[1]] {
             assert!(has_some(body), "{body}");
         }
+        assert!(has_some("return a.find(b) < -1") && !has_some("return a.find(b) > -1"));
         assert!(has_some("for c in a:\n  return g(c)"));
         assert!(!has_some("for c in a:\n  if c:\n   continue\n  return g(c)"));
         for body in ["return 1 - a", "return 1 / a", "if a:\n  return b\n return a", "if a:\n  g(b)\n g(b)"] {

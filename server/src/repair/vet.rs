@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::candidate::{Candidate, Change};
+use super::edit::Family;
 use super::outcome::{Job, Outcome};
 use super::survey::{Survey, has_line};
 use super::trial::Trials;
@@ -22,6 +23,8 @@ const OTHER_FAILURES: usize = 12;
 const RIVAL: f64 = 0.2;
 /// Where one test is all the evidence for an edit of middling odds, any other that passes shows how little it proves.
 const RIVAL_FOR_ONE_TEST: f64 = 0.05;
+/// Where values cannot be watched, another edit of the same line that passes is the only sign that the tests are loose.
+const RIVAL_ON_ITS_LINE: f64 = 0.02;
 /// From this score, an edit is an everyday slip on a suspect line, or the code looks wrong even without a failing test.
 const GLARING: f64 = 1.0;
 
@@ -47,6 +50,10 @@ pub struct Survivor {
     lines_run: usize,
     /// How many passing tests run its line.
     pub passing_on_line: usize,
+    /// The runner has no forks, so what it does to values and paths is not seen.
+    pub is_opaque: bool,
+    /// The search ended before it had tried every rival on its line.
+    pub has_untried_rivals: bool,
     /// It has been compared with its rivals, on the tests that it has met.
     pub is_watched: bool,
     met: BTreeSet<TestId>,
@@ -67,6 +74,8 @@ impl Survivor {
             lacks_connection: false,
             lines_run,
             passing_on_line: 0,
+            is_opaque: false,
+            has_untried_rivals: false,
             is_watched: false,
             met,
         }
@@ -81,10 +90,19 @@ impl Survivor {
         !self.met.is_empty()
     }
 
-    /// Whether an edit with this score, or these odds, could be the fix in this one's place.
-    pub fn is_rivalled_by(&self, score: f64) -> bool {
+    /// Whether `other`, with this score or these odds, could be the fix in this one's place.
+    pub fn is_rivalled_by(&self, other: &Candidate, score: f64) -> bool {
         let is_weak = self.is_alone && self.score() < GLARING;
-        score >= self.score() * if is_weak { RIVAL_FOR_ONE_TEST } else { RIVAL }
+        score >= self.score() * if is_weak { RIVAL_FOR_ONE_TEST } else { RIVAL } || self.must_rule_out(other)
+    }
+
+    /// Whether this one is no fix until `other` has failed.
+    pub fn must_rule_out(&self, other: &Candidate) -> bool {
+        let ([one], [other]) = (&self.candidate.changes[..], &other.changes[..]) else { return false };
+        // Other names are too many to try, and one that passes is mostly another way to the same value.
+        let is_name = matches!(other.edit.family, Family::Variable | Family::Member | Family::Key);
+        let is_same_line = (&one.file.path, one.edit.line) == (&other.file.path, other.edit.line);
+        self.is_opaque && is_same_line && !is_name && other.edit.odds >= one.edit.odds * RIVAL_ON_ITS_LINE
     }
 
     /// Whether this one mends what the other does, and a test that the other leaves failing or does not even reach.
@@ -105,7 +123,7 @@ impl Survivor {
         let places = || [&self.candidate, other].map(|it| it.changes.first().map(Change::place));
         let is_near = || is_warm && !other.needs_import && !other.is_solitary && places()[0] == places()[1];
         let bar = if is_late && self.leaves.is_empty() { self.score() } else { self.least_rival_worth() };
-        self.is_rivalled_by(other.plausibility()) && (worth >= bar || is_near())
+        self.is_rivalled_by(other, other.plausibility()) && (worth >= bar || is_near() || self.must_rule_out(other))
     }
 
     pub fn score(&self) -> f64 {

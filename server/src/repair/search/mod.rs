@@ -140,7 +140,10 @@ pub async fn search(
     };
     let is_cut = timeout_at(problem.deadline.into(), whole).await.ok().transpose()?.is_none();
     search.rank();
-    let Search { survivors, spent, survey, .. } = search;
+    let Search { mut survivors, spent, survey, queue, .. } = search;
+    for survivor in survivors.iter_mut().filter(|_| spent.ran_out || is_cut) {
+        survivor.has_untried_rivals = queue.waiting().iter().any(|other| survivor.must_rule_out(other));
+    }
     let mut findings = Findings::new(problem, &survivors, spent.tried, started.elapsed(), spent.ran_out || is_cut);
     findings.lacks_connection |= spent.lacked_a_connection;
     findings.is_early = survey.is_partial && spent.tracing <= MOST_TRACING;

@@ -53,9 +53,11 @@ impl Search<'_> {
             if outcome.needs_import {
                 self.queue.push(Candidate { needs_import: true, ..candidate });
             } else if outcome.passed(&candidate.test) {
-                passing.extend(
-                    self.is_worth_vetting(&candidate).then(|| Survivor::new(candidate, self.lead.suspicion.lines())),
-                );
+                if self.is_worth_vetting(&candidate) {
+                    let mut survivor = Survivor::new(candidate, self.lead.suspicion.lines());
+                    survivor.is_opaque = !self.trials.is_warm();
+                    passing.push(survivor);
+                }
             } else if outcome.is_doubtful && !candidate.is_solitary {
                 self.queue.push(Candidate { is_solitary: true, ..candidate });
             } else if outcome.failure(&candidate.test).is_some_and(|it| self.moves_the_crash(&candidate, it)) {
@@ -165,7 +167,7 @@ impl Search<'_> {
     }
 
     fn could_rival(&self, candidate: &Candidate) -> bool {
-        self.survivors.first().is_none_or(|best| best.is_rivalled_by(candidate.plausibility()))
+        self.survivors.first().is_none_or(|best| best.is_rivalled_by(candidate, candidate.plausibility()))
     }
 
     fn is_worth_vetting(&self, candidate: &Candidate) -> bool {
