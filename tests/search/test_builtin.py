@@ -56,6 +56,18 @@ def test_an_edit_with_a_rival_is_only_a_lead(new_project):
     assert "min(a, b) + max(a, b)" in told and "cannot tell it from" in told
 
 
+def test_a_misspelt_name_is_respelt_although_another_name_passes_too(new_project):
+    source = """
+        def title(headers):
+            padded_headers = [f" {it} " for it in headers]
+            if padded_headres:
+                return "|".join(padded_headers)
+            return "-" if headers else "none"
+    """
+    result = new_project({"lib.py": source, "test_lib.py": checks("title('a') == ' a '", "title('') == 'none'")}).fix()
+    assert added(result) == ["if padded_headers:"]
+
+
 def test_a_misspelling_where_a_field_is_set_is_not_copied_to_where_it_is_read(new_project):
     source = """
         class Box:

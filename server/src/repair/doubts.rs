@@ -22,8 +22,8 @@ pub fn bar(mended: usize, lines_run: usize) -> f64 {
     const MANY_LINES: f64 = 100.0;
     let in_much_code = match mended {
         0 | 1 => 0.4,
-        2 => 0.15,
-        _ => 0.06,
+        2 => 0.25,
+        _ => 0.08,
     };
     in_much_code * (lines_run as f64 / MANY_LINES).clamp(0.1, 1.0)
 }

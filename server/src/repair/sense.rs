@@ -7,7 +7,7 @@ use super::shapes::{
     binary, binding, call, is_block, is_comparison, is_condition, is_exit, is_logical, is_loop, last_name, member,
     statements, unwrapped,
 };
-use crate::syntax::{children, descendants, is_literal, text};
+use crate::syntax::{ancestors, children, descendants, is_function, is_literal, text};
 
 /// Whether the edited files parse, and have no more constant conditions or dead code than before.
 pub fn is_sensible(candidate: &Candidate) -> bool {
@@ -51,7 +51,10 @@ fn is_nonsense(node: Node<'_>, source: &str) -> bool {
         }
         return statements(node).into_iter().rev().skip(1).any(is_exit);
     }
-    node.is_error()
+    // It would swallow every exception.
+    let is_in_finally = || ancestors(node).take_while(|it| !is_function(*it)).any(|it| it.kind() == "finally_clause");
+    (node.kind() == "return_statement" && is_in_finally())
+        || node.is_error()
         || node.is_missing()
         || (matches!(said(node), "False" | "false") && node.is_named() && is_condition(node))
 }
@@ -111,6 +114,7 @@ mod tests {
             assert!(has_some(body), "{body}");
         }
         assert!(has_some("return a.find(b) < -1") && !has_some("return a.find(b) > -1"));
+        assert!(has_some("try:\n  g(a)\n finally:\n  return g(b)"));
         assert!(has_some("for c in a:\n  return g(c)"));
         assert!(!has_some("for c in a:\n  if c:\n   continue\n  return g(c)"));
         for body in ["return 1 - a", "return 1 / a", "if a:\n  return b\n return a", "if a:\n  g(b)\n g(b)"] {

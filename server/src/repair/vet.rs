@@ -23,7 +23,7 @@ const OTHER_FAILURES: usize = 12;
 const RIVAL: f64 = 0.2;
 /// Where one test is all the evidence for an edit of middling odds, any other that passes shows how little it proves.
 const RIVAL_FOR_ONE_TEST: f64 = 0.05;
-/// Where values cannot be watched, another edit of the same line that passes is the only sign that the tests are loose.
+/// Even an unlikely edit of the same line shows, by passing, that the tests are loose there.
 const RIVAL_ON_ITS_LINE: f64 = 0.02;
 /// From this score, an edit is an everyday slip on a suspect line, or the code looks wrong even without a failing test.
 const GLARING: f64 = 1.0;
@@ -99,19 +99,24 @@ impl Survivor {
     /// Whether this one is no fix until `other` has failed.
     pub fn must_rule_out(&self, other: &Candidate) -> bool {
         let ([one], [other]) = (&self.candidate.changes[..], &other.changes[..]) else { return false };
-        // Other names are too many to try, and one that passes is mostly another way to the same value.
+        // Without forks, other names are too many to try, and one that passes is mostly another way to the same value.
         let is_name = matches!(other.edit.family, Family::Variable | Family::Member | Family::Key);
+        // To tell empty from missing often makes a condition always true, which loose tests accept.
+        let needs_care =
+            if self.is_opaque { !is_name } else { self.score() < GLARING || one.edit.family == Family::Falsy };
         let is_same_line = (&one.file.path, one.edit.line) == (&other.file.path, other.edit.line);
-        self.is_opaque && is_same_line && !is_name && other.edit.odds >= one.edit.odds * RIVAL_ON_ITS_LINE
+        needs_care && is_same_line && other.edit.odds >= one.edit.odds * RIVAL_ON_ITS_LINE
     }
 
     /// Whether this one mends what the other does, and a test that the other leaves failing or does not even reach.
+    /// Of two that mend the same, one that corrects a misspelt name wins, since the failure determines it.
     pub fn outdoes(&self, other: &Self) -> bool {
         let mends_more = |one: &Self, other: &Self| {
             let is_complete = other.mends.len() + other.leaves.len() < FEWEST_OTHERS;
             one.mends.iter().any(|test| other.leaves.contains(test) || (is_complete && !other.mends.contains(test)))
         };
-        mends_more(self, other) && !mends_more(other, self)
+        let respells = |it: &Self| it.candidate.changes.iter().all(|it| it.edit.family == Family::Spelling);
+        (mends_more(self, other) || (respells(self) && !respells(other))) && !mends_more(other, self)
     }
 
     pub fn least_rival_worth(&self) -> f64 {
