@@ -97,6 +97,7 @@ async fn watch(
         let is_same = |(other, seen): &(&Candidate, &Outcome)| {
             let is_aligned = candidate.changes.iter().chain(&other.changes).all(|change| change.growth() == 0);
             candidate.places() == other.places()
+                && !(negates(candidate) && negates(other))
                 && (names(candidate) == names(other) || candidate.plausibility() < NEAR_TIE * other.plausibility())
                 && (!is_aligned || seen.steps == outcome.steps)
                 && steady.keys().any(|key| outcome.values.contains_key(key))
@@ -113,6 +114,11 @@ async fn watch(
         survivors[place].skirts = skirted(candidate, &watch, survey, &outcome.steps).filter(|_| has_all_failing);
     }
     Ok(dropped)
+}
+
+/// `not a and b` and `not (a and b)` agree for as long as no test makes `b` false.
+fn negates(candidate: &Candidate) -> bool {
+    candidate.changes.iter().all(|it| it.edit.family == Family::Negation)
 }
 
 /// The names that a candidate brings in.
