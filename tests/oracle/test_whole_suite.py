@@ -161,3 +161,20 @@ def test_a_command_that_goes_on_printing_outlasts_the_test_timeout(new_project):
     project.write({"testmend.toml": f'test_timeout = 2\ntest_command = "{ticks}; sh tests/harness.sh {{junit}}"\n'})
     result = project.fix(replies=[reply(COMMAND.edit())])
     assert (result.json["ending"], result.json["tests"]["fixed"]) == ("fixed", [COMMAND.target])
+
+
+def test_a_target_that_builds_on_an_earlier_test_is_judged_after_it(new_project):
+    tests = """
+        import { test } from "node:test";
+        import assert from "node:assert";
+        import { add } from "./calc.mjs";
+
+        const seen = [];
+        // In a quick suite, no target is tried alone.
+        test("first", () => new Promise((done) => setTimeout(done, 3100)).then(() => seen.push(1)));
+        test("adds", () => assert.equal(add(seen.length, 3), 4));
+    """
+    files = {"calc.mjs": "export const add = (a, b) => a - b;\n", "calc.test.mjs": tests}
+    project = equip(new_project(files | {"package.json": '{"scripts": {"test": "node --test"}}'}), "node")
+    result = project.fix("calc.test.mjs::adds", replies=[reply(edit("a - b", "a + b", "calc.mjs")), GIVE_UP])
+    assert result.json["ending"] == "fixed"

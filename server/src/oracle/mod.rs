@@ -97,8 +97,8 @@ pub struct Oracle {
     luck: Luck,
     /// Targets that have turned out to pass without any patch, and are targets no more.
     flaky: Vec<TestId>,
-    /// Whether the targets build on the tests before them, once that has mattered.
-    needs_company: Option<bool>,
+    /// None until it has mattered.
+    company: Option<prove::Company>,
     checks_before: HashMap<String, Finished>,
     checking: watch::Sender<Option<Checking>>,
     /// The targets have been seen to pass with the next patch, so a run of their own would seldom spare the suite's.
@@ -118,7 +118,7 @@ impl Oracle {
         let baselines = vec![Baseline::new(runs.clone(), suite.clone(), abilities.command, rules.base.clone(), survey)];
         let (failed, cost) = rules.before.as_ref().map(|before| (before.runs, before.cost)).unwrap_or_default();
         let luck = Luck::new(testbed, suite.clone(), rules.base.clone(), &rules.targets, failed, cost);
-        let (flaky, needs_company, checks_before, checking, is_hopeful) = Default::default();
+        let (flaky, company, checks_before, checking, is_hopeful) = Default::default();
         Ok(Self {
             runs,
             rules,
@@ -127,7 +127,7 @@ impl Oracle {
             baselines,
             luck,
             flaky,
-            needs_company,
+            company,
             checks_before,
             checking,
             is_hopeful,

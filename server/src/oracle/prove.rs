@@ -16,6 +16,15 @@ use crate::workspace::{Patch, RelPath};
 const WEAKER: &str = "The proof is weaker than usual: `test_command` gave only an exit status, so a test that was \
                       skipped or has gone would not show. Have it write a JUnit XML report.";
 
+/// Whether the targets build on the tests before them, by how they fail alone and among those.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Company {
+    Needless,
+    /// They fail at the same check with other values, which may also be times or addresses.
+    Unclear,
+    Needed,
+}
+
 /// A patch's own objection ends the proof as an error would.
 macro_rules! stop_at {
     ($objection:expr) => {
@@ -32,10 +41,10 @@ impl Oracle {
         let names_tests = testbed.abilities(&self.suite).await?.names_tests;
         // A trial of the targets spares most wrong patches the whole suite.
         let mut trial = None;
-        if names_tests && !self.is_hopeful && self.needs_company != Some(true) && !self.baselines[0].is_quick() {
+        if names_tests && !self.is_hopeful && self.company != Some(Company::Needed) && !self.baselines[0].is_quick() {
             let report = self.run_targets(patch).await?;
             match self.target_objection(&report, patch) {
-                Some(objection) if !self.targets_need_company().await? => return Ok(Err(objection)),
+                Some(objection) if !self.targets_need_company(patch).await? => return Ok(Err(objection)),
                 Some(_) => {}
                 None => trial = Some(report),
             }
@@ -85,22 +94,26 @@ impl Oracle {
     }
 
     /// A target that builds on earlier tests fails in another way without them, and would do so with any patch.
-    async fn targets_need_company(&mut self) -> Result<bool> {
+    async fn targets_need_company(&mut self, patch: &Patch) -> Result<bool> {
         let Some(before) = &self.rules.before else { return Ok(true) };
-        if self.needs_company.is_none() && self.rules.targets.iter().any(|id| !id.is_scope()) {
+        let (files, budget) = (files_of(&self.rules.targets), Some(self.testbed().settings().trial_budget()));
+        if self.company.is_none() && self.rules.targets.iter().any(|id| !id.is_scope()) {
             let in_company = match self.baselines[0].known() {
                 Some(run) => run.report.clone(),
-                None => {
-                    let (files, budget) = (files_of(&self.rules.targets), self.testbed().settings().trial_budget());
-                    run_all(self.testbed(), &self.suite, &self.rules.base, &files, Some(budget)).await?
-                }
+                None => run_all(self.testbed(), &self.suite, &self.rules.base, &files, budget).await?,
             };
-            let differs = |(id, alone): &(TestId, Failure)| {
-                in_company.answers_for(id) && in_company.outcome(id).failure().is_some_and(|it| !it.is_like(alone))
+            let compare = |(id, alone): &(TestId, Failure)| match in_company.outcome(id).failure() {
+                Some(it) if in_company.answers_for(id) && !it.is_like(alone) => Company::Needed,
+                Some(it) if (&it.message, &it.detail) != (&alone.message, &alone.detail) => Company::Unclear,
+                _ => Company::Needless,
             };
-            self.needs_company = Some(before.failures.iter().any(differs));
+            self.company = before.failures.iter().map(compare).max().or(Some(Company::Needless));
         }
-        Ok(self.needs_company == Some(true))
+        if self.company == Some(Company::Unclear) {
+            let in_company = run_all(self.testbed(), &self.suite, patch, &files, budget).await?;
+            return Ok(self.target_objection(&in_company, patch).is_none());
+        }
+        Ok(self.company == Some(Company::Needed))
     }
 
     async fn run_commands(&mut self, patch: &Patch) -> Result<Vec<(usize, Arc<OwnRun>)>> {
