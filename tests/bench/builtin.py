@@ -146,6 +146,13 @@ def real(scratch: Path, only: list[str]) -> Iterator[Run]:
             yield attempt(case.id, case.copy(scratch / case.id), case.target, case.file, case.good_source())
 
 
+def as_target(reported: str, registry: str, slipped_file: str) -> str:
+    """A test as the own command reports it. Where that has lost a part of its id, the target is its file."""
+    if registry == "npm":
+        return reported.split("::")[0]
+    return slipped_file if reported.endswith("(doctest)") else reported.removeprefix(".::")
+
+
 def others(seed: int, only: list[str]) -> Iterator[Run]:
     for name, count in ((name, OTHERS[name]) for name in only or OTHERS):
         checkout = parity_projects.Checkout(parity_projects.load()[name], Path.home() / "testmend-parity")
@@ -157,11 +164,7 @@ def others(seed: int, only: list[str]) -> Iterator[Run]:
                 checkout.write(slip.planted(checkout))
                 checkout.git("commit", "--quiet", "--all", "--amend", "--no-edit")
                 label = f"{name} {slip.text.strip()} {slip.file}:{slip.line}"
-                # Go names a test's package and not its file, and testmend takes the bare name.
-                target = min(failing).removeprefix(".::")
-                if checkout.spec.registry == "npm":
-                    # The report has lost the borders between a test's titles.
-                    target = target.split("::")[0]
+                target = as_target(min(failing), checkout.spec.registry, slip.file)
                 yield attempt(label, checkout.root, target, slip.file, good, env=checkout.env)
             finally:
                 checkout.git("reset", "--quiet", "--hard", released)
