@@ -69,7 +69,9 @@ def measure(sample: Sample, folder: Path, test_command: str | None = None) -> st
     own, ours, written = [], [], "a - b"
     # Each version of the code is new, so no build cache has seen it. The first round fills the shadow.
     for _ in range(ROUNDS + 1):
-        right, wrong, mended = (f"a {sign} b % {random.randrange(9, 10**9)}" for sign in "+-+")
+        # They differ in length, as Python takes a file with the same size and the same second for unchanged.
+        versions = [("+", 10**6), ("-", 10**7), ("+", 10**8)]
+        right, wrong, mended = (f"a {sign} b % {random.randrange(least, 10 * least)}" for sign, least in versions)
         change(project, sample.source, written, right)
         own.append(timed(run_own))
         change(project, sample.source, right, written := wrong)
