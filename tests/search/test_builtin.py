@@ -301,6 +301,19 @@ def test_an_edit_that_leads_the_only_failing_test_past_a_check_is_only_a_lead(ne
     assert "`if n > 100:`" in lead_of(result) and "no test reach line 3" in lead_of(result)
 
 
+def test_a_condition_that_the_tests_accept_as_constant_is_only_a_lead(new_project):
+    source = """
+        def step(word, depth):
+            if word == "if" and depth > 0:
+                return 1
+            return 0
+    """
+    loose = ["step('if', 0) == 1", "step('if', 2) == 1", "step('end', 2) == 0", "step('end', 0) == 0"]
+    assert "when it is constant" in lead_of(new_project({"lib.py": source, "test_lib.py": checks(*loose)}).fix())
+    strict = checks(*loose, "step('if', -1) == 0")
+    assert added(new_project({"lib.py": source, "test_lib.py": strict}).fix()) == ['if word == "if" and depth >= 0:']
+
+
 def test_a_hasty_edit_that_the_oracle_refuses_is_followed_by_a_thorough_search(new_project):
     source = "def fits(n, room):\n    return n < room\n\n\ndef holds(n, width):\n    return fits(n, width)\n"
     slow = """

@@ -22,8 +22,8 @@ pub fn bar(mended: usize, lines_run: usize) -> f64 {
     const MANY_LINES: f64 = 100.0;
     let in_much_code = match mended {
         0 | 1 => 0.4,
-        2 => 0.25,
-        _ => 0.08,
+        2 => 0.3,
+        _ => 0.18,
     };
     in_much_code * (lines_run as f64 / MANY_LINES).clamp(0.1, 1.0)
 }
@@ -52,6 +52,9 @@ pub fn about(survivor: &Survivor, all: &[Survivor], problem: &Problem<'_>) -> Ve
     }
     if survivor.deadens {
         doubts.push("leaves code that the tests ran without effect".to_owned());
+    }
+    if survivor.constants.as_ref().is_some_and(|passing| !passing.is_empty()) {
+        doubts.push("changes a condition that the tests accept just as well when it is constant".to_owned());
     }
     // To tell empty from missing is by its nature to leave a branch to fewer values.
     if let Some(line) = survivor.skirts.filter(|_| survivor.is_alone && !is_all(&[Family::Falsy])) {

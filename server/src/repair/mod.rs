@@ -5,6 +5,7 @@
 
 mod candidate;
 mod compare;
+mod constant;
 mod doubts;
 mod edit;
 mod families;

@@ -9,13 +9,15 @@ use super::edit::Family;
 use super::outcome::{Job, Outcome};
 use super::survey::{Survey, has_line};
 use super::trial::Trials;
-use super::{Problem, doubts};
+use super::{Problem, constant, doubts};
 use crate::runner::{Failure, Lines, TestId};
 use crate::syntax::lines;
 
 /// The seconds of traced time that a candidate's passing and failing tests may have taken, each time that it is vetted.
 const CHECKING: f64 = 0.3;
 const CHECKING_THOROUGHLY: f64 = 3.0;
+/// Each round is on further tests, and few tests take a condition its rare way.
+const ROUNDS_FOR_CONSTANTS: usize = 12;
 const FEWEST_CHECKS: usize = 8;
 const FEWEST_OTHERS: usize = 2;
 const OTHER_FAILURES: usize = 12;
@@ -56,6 +58,8 @@ pub struct Survivor {
     pub has_untried_rivals: bool,
     /// It has been compared with its rivals, on the tests that it has met.
     pub is_watched: bool,
+    /// The same edit with its condition held true or false, for as long as that passes too. None until it is tried.
+    pub constants: Option<Vec<Survivor>>,
     met: BTreeSet<TestId>,
 }
 
@@ -77,6 +81,7 @@ impl Survivor {
             is_opaque: false,
             has_untried_rivals: false,
             is_watched: false,
+            constants: None,
             met,
         }
     }
@@ -272,6 +277,26 @@ impl<'a> Vet<'a> {
             }
         }
         Ok(vetted)
+    }
+
+    /// Finds out whether the tests would as well accept the survivor's condition always true, or always false. That
+    /// says nothing where only failing tests reach the line: they may all take it one way.
+    pub async fn try_constants(&mut self, trials: &mut Trials<'_>, survey: &Survey, best: &mut Survivor) -> Result<()> {
+        if best.passing_on_line == 0 {
+            return Ok(());
+        }
+        let versions = || constant::versions(&best.candidate).into_iter().map(|it| Survivor::new(it, 0)).collect();
+        let mut left = best.constants.take().unwrap_or_else(versions);
+        for _ in 0..ROUNDS_FOR_CONSTANTS {
+            let mends_as_much = |it: &Survivor| best.mends.intersection(&it.met).all(|id| it.mends.contains(id));
+            let as_good = |vetted| match vetted {
+                Vetted::Survives(it) if it.leaves.is_subset(&best.leaves) && mends_as_much(&it) => Some(it),
+                _ => None,
+            };
+            left = self.vet(trials, survey, left).await?.into_iter().filter_map(as_good).collect();
+        }
+        best.constants = Some(left);
+        Ok(())
     }
 
     async fn mark(

@@ -272,6 +272,9 @@ impl Search<'_> {
         let best = |survivors: &[Survivor]| survivors.first().map_or(0.0, Survivor::score);
         let before = best(&self.survivors);
         compare::rank(&mut self.survivors, &self.survey, &mut self.trials, &mut self.vet).await?;
+        if let Some(best) = self.survivors.first_mut() {
+            self.vet.try_constants(&mut self.trials, &self.survey, best).await?;
+        }
         let has_sunk = best(&self.survivors) < before / 3.0;
         if has_sunk {
             self.spent.until_best = (self.spent.effort, self.spent.trying);
