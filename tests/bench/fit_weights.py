@@ -28,7 +28,7 @@ from sklearn.linear_model import LogisticRegression  # type: ignore[import-not-f
 
 from slips import KINDS, Function, Source, Swaps, body, operators
 
-TABLE = Path(__file__).resolve().parents[2] / "server/src/repair/weights.txt"
+TABLE = Path(__file__).resolve().parents[2] / "server/crates/search/src/weights.txt"
 FITTED = "# The rest is fitted.\n"
 # The kinds of the benchmark are taken to be equally common, and the further ones a quarter as common.
 SLIPS_OF_A_KIND = 120

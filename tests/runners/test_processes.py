@@ -73,7 +73,7 @@ def test_standard_input_ends_at_once_although_ours_is_open(new_project):
 @pytest.mark.parametrize("arguments", ["", "-s"], ids=["captured", "uncaptured"])
 def test_fifty_megabytes_on_one_line_hide_nothing_and_cost_little(new_project, arguments):
     project = with_source(new_project, 'print("x" * 50_000_000)')
-    # A hook runs as a child of testmend's guardian, so testmend is its grandparent.
+    # A hook runs as a child of testmend's supervisor, so testmend is its grandparent.
     peak = project.base / "peak"
     hook = f"grep VmHWM /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/status > {peak}"
     project.configure(f"[hooks]\nagent_end = {json.dumps(hook)}")

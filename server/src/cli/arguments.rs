@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use engine::config::Overrides;
 use serde_json::{Value, json};
-
-use crate::config::Overrides;
 
 /// Fixes failing tests in a private copy of your project, and proves each fix before it shows it.
 #[derive(Parser)]

@@ -7,17 +7,16 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use engine::config::{self, Dirs, Loaded, Overrides, Settings};
+use engine::display::{count, list, number, one_line};
+use engine::trace::Tone;
+use engine::{
+    Job, LocalServer, RelPath, Task, describe_runners, first_step, follow_links, local_servers, open_model,
+    sandbox_available,
+};
 use serde_json::Value;
 
 use super::output::tinted;
-use crate::agent::first_step;
-use crate::config::{self, Dirs, Loaded, Overrides, Settings};
-use crate::display::{count, list, number, one_line};
-use crate::model::{self, LocalServer};
-use crate::process::sandbox_available;
-use crate::runner::{Lab, Stage, resolve};
-use crate::trace::Tone;
-use crate::workspace::{Buffers, Patch, RelPath, blocking, follow_links};
 
 const TRIAL: &str = "This is a check of the connection, not a task. Call `read` with the path `.` now.";
 
@@ -39,7 +38,7 @@ pub async fn run(root: &Path, folder: &Path, overrides: &Overrides) -> Result<Ex
     // Settings that could not be read may have moved these, so the defaults are not tried in their place.
     if config.is_some() {
         heading("Local model servers");
-        model::local_servers(&settings.models).await.iter().for_each(show_server);
+        local_servers(&settings.models).await.iter().for_each(show_server);
         heading("Model");
         if let Err(error) = check_model(&settings).await {
             findings.problem(&error);
@@ -100,20 +99,10 @@ async fn check_runners(
     );
     line(Tone::Good, &format!("project: {}", root.display()));
     let folder = RelPath::of(root, follow_links(folder)).unwrap_or_default();
-    let (root, dirs, own) = (root.to_owned(), dirs.clone(), settings.clone());
-    let lab = Lab::new(blocking(move || Stage::open(&root, &Buffers::default(), &dirs, own)).await??);
-    let mut bench = lab.bench(&Patch::default()).await?;
-    for (suite, _) in resolve(lab.shadow(), &folder, &[], settings)? {
-        match bench.runner(&suite).await {
-            Ok(runner) => {
-                let tools = runner.describe().map(|tools| format!(": {tools}")).unwrap_or_default();
-                line(
-                    Tone::Good,
-                    &lab.shadow().hide(&format!("{suite:?}{tools}; fixes are proved by `{}`", runner.own_command())),
-                );
-            }
-            Err(error) => findings.problem(&anyhow::anyhow!(lab.shadow().hide(&format!("{suite:?}: {error:#}")))),
-        }
+    let config = Loaded { settings: settings.clone(), dirs: dirs.clone(), ..Loaded::default() };
+    let task = Task { job: Job { root: root.to_owned(), folder, ..Job::default() }, config, ..Task::default() };
+    for described in describe_runners(&task).await? {
+        described.map_or_else(|error| findings.problem(&error), |text| line(Tone::Good, &text));
     }
     Ok(())
 }
@@ -146,13 +135,13 @@ fn show_server(LocalServer { provider, address, models }: &LocalServer) {
 
 async fn check_model(settings: &Settings) -> Result<()> {
     let name = settings.model.trim();
-    if name == "builtin" {
+    if settings.is_builtin() {
         line(Tone::Good, "builtin searches for small edits and sends nothing anywhere; set `model` for more");
         return Ok(());
     }
     let mut settings = settings.clone();
     settings.models.max_retries = settings.models.max_retries.min(1);
-    let model = model::open(&settings, Path::new(""), None).await?;
+    let model = open_model(&settings, Path::new(""), None).await?;
     if let Some(route) = model.route() {
         line(Tone::Good, &route);
     }

@@ -1,27 +1,21 @@
-//! `testmend fix`, and the one way in which the command line writes a fix to the user's files.
+//! `testmend fix`.
 
 use std::io::IsTerminal;
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use engine::display::list;
+use engine::trace::Tone;
+use engine::{Ending, Fix, Goal, Job, RelPath, Task};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::arguments;
 use super::output::{print_json, print_patch};
+use super::process::{current_folder, exit_code, interruption};
 use super::terminal::Terminal;
-use super::{arguments, current_folder, exit_code, interruption};
-use crate::agent::{self, Ending, Fix, Goal, Task};
-use crate::config::{self, Overrides};
-use crate::display::list;
-use crate::history::{History, State};
-use crate::session::{self, Job};
-use crate::trace::Tone;
-use crate::workspace::{self, Currency};
-
-const MOST_PROOFS: usize = 4;
 
 pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
     let cancel = interruption()?;
@@ -34,7 +28,7 @@ pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
         ..Job::new(current_folder()?, arguments.targets)
     };
     let terminal = Arc::new(Terminal::new(arguments.verbose));
-    let (outcome, readers) = session::start(job.clone(), terminal.clone(), &cancel).await;
+    let (outcome, readers) = engine::start(job.clone(), terminal.clone(), &cancel).await;
     let (run, ending) = (&job.run, outcome.report.ending);
 
     let printed = match &outcome.fix {
@@ -57,7 +51,7 @@ pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
     };
     let consent = cancel.run_until_cancelled(consent).await;
     if consent == Some(true) {
-        let failure = apply(run, &job.root, &job.overrides, fix, &terminal, &cancel).await;
+        let failure = apply(Job { folder: RelPath::default(), ..job.clone() }, fix, &terminal, &cancel).await;
         return Ok(failure.unwrap_or(exit_code(ending)));
     }
     if !arguments.json {
@@ -80,33 +74,13 @@ async fn wait_for(readers: JoinHandle<()>, terminal: &Terminal, cancel: &Cancell
     }
 }
 
-/// After one more proof, something like a log that is written all the time no longer holds the fix up.
-async fn proved_for_now(task: &Task, mut fix: Fix, terminal: &Arc<Terminal>) -> Result<Fix> {
-    for tries in 0..MOST_PROOFS {
-        match agent::currency(task, &fix).await?.0 {
-            Currency::Current => return Ok(fix),
-            Currency::SurroundingsChanged if tries > 0 => return Ok(fix),
-            _ => fix = agent::prove_again(task, &fix, terminal.clone()).await?,
-        }
-    }
-    bail!("the project changed each time that the fix was verified; apply it when nothing is writing there")
-}
-
 /// Merges a fix onto the files as they are now, writes it, and says what happened. Returns a status if it failed.
-pub async fn apply(
-    run: &str,
-    root: &Path,
-    overrides: &Overrides,
-    fix: &Fix,
-    terminal: &Arc<Terminal>,
-    cancel: &CancellationToken,
-) -> Option<ExitCode> {
+pub async fn apply(job: Job, fix: &Fix, terminal: &Arc<Terminal>, cancel: &CancellationToken) -> Option<ExitCode> {
     let write = async {
-        let task = Task { root: root.to_owned(), config: config::load(root, overrides)?, ..Task::default() };
-        let merged = proved_for_now(&task, fix.clone(), terminal).await?;
-        workspace::apply(root, &merged.patch)?;
-        let files = list(merged.patch.paths(), 5);
-        match History::of(&task.config.dirs, root).find(run).and_then(|mut run| run.keep_fix(&merged, State::Applied)) {
+        let task = Task::load(job)?;
+        let (written, kept) = engine::apply(&task, fix, terminal.clone()).await?;
+        let (files, run) = (list(written.paths(), 5), &task.run);
+        match kept {
             Ok(()) => terminal.say(Tone::Good, &format!("Applied to {files}. To take it back: testmend undo {run}")),
             Err(error) => {
                 terminal.say(Tone::Warning, &format!("Applied to {files}, but `undo` will not work: {error:#}"))

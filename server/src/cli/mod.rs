@@ -4,31 +4,29 @@ mod arguments;
 mod doctor;
 mod fix;
 mod output;
+mod process;
 mod runs;
 mod step;
 mod terminal;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
+use engine::config::{self, Settings};
+use engine::display::plain;
+use engine::{Ending, Report, end_all};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use self::arguments::{Arguments, Command, Schema, flags};
 use self::output::{print, print_error, print_json};
-use crate::agent::{Ending, Report};
-use crate::config::{self, Settings};
-use crate::display::plain;
+use self::process::{current_folder, exit_code, project_root, start_log};
 use crate::lsp;
-use crate::process::end_all;
-use crate::workspace::find_root;
 
 /// The `testmend` program.
 pub fn main() -> ExitCode {
     let command = Arguments::parse().command;
+    start_log();
     let status = tokio::runtime::Runtime::new().context("cannot start any threads").and_then(|runtime| {
         let status = runtime.block_on(dispatch(command));
         end_all();
@@ -71,46 +69,4 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn exit_code(ending: Ending) -> ExitCode {
-    ending.exit_status().into()
-}
-
-fn current_folder() -> Result<PathBuf> {
-    std::env::current_dir().context("the current folder is gone; change to your project's")
-}
-
-fn project_root() -> Result<PathBuf> {
-    current_folder().map(|folder| find_root(&folder, &folder))
-}
-
-/// Cancelled by the first signal to stop. The second ends the process, whatever it is still waiting for.
-fn interruption() -> Result<CancellationToken> {
-    let hangup = (!ignores_hangup()).then(SignalKind::hangup);
-    let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
-    let mut signals = kinds.map(signal).collect::<Result<Vec<_>, _>>()?;
-    let cancel = CancellationToken::new();
-    let interrupted = cancel.clone();
-    tokio::spawn(async move {
-        loop {
-            futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
-            if interrupted.is_cancelled() {
-                end_all();
-                std::process::exit(Ending::Cancelled.exit_status().into());
-            }
-            interrupted.cancel();
-        }
-    });
-    Ok(cancel)
-}
-
-/// `nohup` asks that a closed terminal be ignored.
-fn ignores_hangup() -> bool {
-    // SAFETY: all zeroes are a valid `sigaction`, and with no new action the call only fills it in.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action);
-        action.sa_sigaction == libc::SIG_IGN
-    }
 }

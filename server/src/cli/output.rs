@@ -4,11 +4,10 @@ use std::io::{ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use console::Style;
+use engine::Patch;
+use engine::display::plain;
+use engine::trace::{Line, Tone, diff_tone};
 use serde::Serialize;
-
-use crate::display::plain;
-use crate::trace::{Line, Tone, diff_tone};
-use crate::workspace::Patch;
 
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = std::io::stdout().lock();

@@ -3,19 +3,19 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::Result;
 use console::Style;
+use engine::config::{self, Dirs};
+use engine::display::{self, one_line, plain};
+use engine::history::{Entry, FixStatus, History, Run, Span, spans};
+use engine::trace::{Line, Tone, Trace};
+use engine::{Event, Job, Notes};
 use serde_json::{Map, Value, json};
 
+use super::fix;
 use super::output::{coloured, coloured_diff, print, print_error, print_json};
+use super::process::{interruption, project_root};
 use super::terminal::Terminal;
-use super::{fix, interruption, project_root};
-use crate::agent::Event;
-use crate::config::{self, Dirs, Overrides};
-use crate::display::{self, one_line, plain};
-use crate::history::{Entry, History, Notes, Run, Span, State, spans};
-use crate::trace::{Line, Tone, Trace};
-use crate::workspace::{self, Conflict, RelPath, read_disk};
 
 fn history() -> Result<History> {
     Ok(History::of(&Dirs::locate()?, &project_root()?))
@@ -30,7 +30,7 @@ pub fn list(json: bool) -> Result<()> {
         print_error("This project has no runs yet. Start one with `testmend fix`.\n");
     }
     let row = |run: &Run| {
-        let (fix, subject) = (run.record.fix.map_or("", State::name), one_line(&run.subject(), 200));
+        let (fix, subject) = (run.record.fix.map_or("", FixStatus::name), one_line(&run.subject(), 200));
         format!("{}  {}  {:15}  {fix:9}  {subject}\n", run.record.run, run.local_start(), run.status())
     };
     print(runs.iter().map(row).collect::<String>())
@@ -47,37 +47,24 @@ pub fn show(name: &str, json: bool, html: bool) -> Result<()> {
 
 pub async fn apply(name: &str) -> Result<ExitCode> {
     let run = history()?.find(name)?;
-    let (root, overrides) = (&run.record.root, Overrides::default());
+    let job = Job { run: run.record.run.clone(), root: run.record.root.clone(), ..Job::default() };
     // Bad settings are an error, where a fix that no longer fits is only a failure.
-    config::load(root, &overrides)?;
-    let fix = run.fix(|path| read_disk(&path.under(root)))?;
-    let terminal = Arc::new(Terminal::new(false));
-    let failure = fix::apply(&run.record.run, root, &overrides, &fix, &terminal, &interruption()?).await;
+    config::load(&job.root, &job.overrides)?;
+    let failure = fix::apply(job, &run.fix_on_disk()?, &Arc::new(Terminal::new(false)), &interruption()?).await;
     Ok(failure.unwrap_or(ExitCode::SUCCESS))
 }
 
 pub fn undo(name: &str) -> Result<ExitCode> {
     let mut run = history()?.find(name)?;
-    let root = run.record.root.clone();
-    let now = |path: &RelPath| read_disk(&path.under(&root));
-    // The files decide, not the record: the fix may have been applied by `git apply`.
-    let undone = run.fix(now)?.patch.reversed().rebase(now);
-    let write = || {
-        let patch = undone.map_err(|Conflict { path, line }| {
-            anyhow!("{path}:{line} has been changed since the fix. Nothing was written; take it out by hand")
-        })?;
-        ensure!(!patch.is_empty(), "the files do not hold this fix");
-        workspace::apply(&root, &patch).map(|()| patch)
-    };
     let terminal = Terminal::new(false);
-    match write() {
+    match engine::undo(&run, &run.fix_on_disk()?) {
         Ok(patch) => terminal.say(Tone::Good, &format!("Took the fix out of {}.", display::list(patch.paths(), 5))),
         Err(error) => {
             terminal.say(Tone::Bad, &format!("Not undone: {error:#}"));
             return Ok(ExitCode::FAILURE);
         }
     }
-    run.mark(State::Pending).map(|()| ExitCode::SUCCESS)
+    run.mark(FixStatus::Pending).map(|()| ExitCode::SUCCESS)
 }
 
 pub fn notes() -> Result<()> {

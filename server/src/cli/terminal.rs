@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use console::{Style, style};
+use engine::permission::{Answer, Request};
+use engine::trace::{self, Line, Tone, Trace};
+use engine::{Event, Frontend};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{coloured, print_error};
-use crate::agent::{Event, Frontend};
-use crate::permission::{Answer, Request};
-use crate::trace::{self, Line, Tone, Trace};
 
 pub struct Terminal {
     screen: Mutex<Screen>,

@@ -3,18 +3,12 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
+use engine::{Discovered, RelPath, TestId};
 use serde_json::{Value, json};
 use tower_lsp::lsp_types::{CodeAction, CodeActionKind, CodeLens, Command, Diagnostic, Range};
 
-use super::commands::{APPLY, FIX, RUN, UPDATE_TEST};
-use super::extensions::{ListedTest, Standing};
-use super::failures::{Mark, short_name};
-use super::projects::Place;
-use super::state::State;
-use crate::runner::{Discovered, TestId};
-use crate::workspace::RelPath;
-
-pub const UPDATE_TITLE: &str = "Update test to match the code";
+use super::extensions::{APPLY, FIX, ListedTest, RUN, Standing, UPDATE_TEST, UPDATE_TITLE};
+use super::state::{Mark, Place, State, short_name};
 
 /// A selection can hold thousands of tests, and a menu cannot.
 const MOST_TESTS: usize = 8;
@@ -109,6 +103,6 @@ impl State {
     }
 }
 
-fn command(title: String, name: &str, argument: Value) -> Command {
+pub fn command(title: String, name: &str, argument: Value) -> Command {
     Command::new(title, name.to_owned(), Some(vec![argument]))
 }

@@ -7,16 +7,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use engine::display::list;
+use engine::{Buffers, Change, Patch, RelPath};
 use tokio::time::timeout;
 use tower_lsp::lsp_types::request::ApplyWorkspaceEdit;
 use tower_lsp::lsp_types::*;
 
 use super::edits;
 use super::peer::SILENCE;
-use super::pending::{Pending, Stage};
-use super::state::{Server, State};
-use crate::display::list;
-use crate::workspace::{Buffers, Change, Patch, RelPath};
+use super::state::{FixStage, Pending, Server, State};
 
 /// Editors hold their `didChange` back for a moment.
 const ECHO: Duration = Duration::from_secs(3);
@@ -36,14 +35,14 @@ impl Server {
         let mut state = self.state();
         let Pending { run, root, fix, stage, settled, .. } = state.pending(run)?;
         let (run, settled) = (run.clone(), settled.clone());
-        if *stage == Stage::Offered {
+        if *stage == FixStage::Offered {
             state.merged(root, &fix.patch)?;
-            state.update_pending(&run, |fix| fix.stage = Stage::Verifying);
+            state.update_pending(&run, |fix| fix.stage = FixStage::Verifying);
             let (server, run) = (self.clone(), run.clone());
-            tokio::spawn(async move {
-                if let Some(Err(error)) = settled.run_until_cancelled(server.land(&run)).await {
+            self.peer.spawn(async move {
+                if let Some(Err(error)) = settled.run_until_cancelled(server.send_until_applied(&run)).await {
                     let mut state = server.state();
-                    state.update_pending(&run, |fix| (fix.stage, fix.is_automatic) = (Stage::Offered, false));
+                    state.update_pending(&run, |fix| (fix.stage, fix.is_automatic) = (FixStage::Offered, false));
                     state.peer.show(MessageType::WARNING, &format!("Not applied: {error:#}"));
                     state.changed();
                 }
@@ -52,7 +51,7 @@ impl Server {
         Ok(run)
     }
 
-    async fn land(&self, run: &str) -> Result<()> {
+    async fn send_until_applied(&self, run: &str) -> Result<()> {
         let root = self.state().pending(Some(run))?.root.clone();
         for _ in 0..2 {
             let (claimed, sent) = self.verify_and_send(run).await?;
@@ -60,11 +59,11 @@ impl Server {
             if claimed && timeout(ECHO, self.until(arrived)).await.is_ok() {
                 return self.state().conclude(run);
             }
-            // With no word from the editor, the edit may yet have landed, and a second one would land twice.
+            // With no word from the editor, the edit may yet have landed, and a second one would send_until_applied twice.
             if claimed && self.state().versions(&root, &sent.in_open) == sent.versions {
                 break;
             }
-            self.state().update_pending(run, |fix| fix.stage = Stage::Verifying);
+            self.state().update_pending(run, |fix| fix.stage = FixStage::Verifying);
         }
         bail!(
             "the editor did not take the edit. The fix is still pending: apply it again, or run `testmend apply {run}`"
@@ -105,7 +104,7 @@ impl State {
         let sent = Sent { versions: self.versions(root, &in_open), in_open };
         let params = ApplyWorkspaceEditParams { label: Some(format!("Fix {name}")), edit };
         let answer = self.peer.request::<ApplyWorkspaceEdit>(params);
-        self.update_pending(run, |fix| fix.stage = Stage::Sent);
+        self.update_pending(run, |fix| fix.stage = FixStage::Sent);
         Ok(Some((async { answer.await.is_ok_and(|answer| answer.applied) }, sent)))
     }
 

@@ -2,7 +2,7 @@
 
 use tower_lsp::lsp_types::*;
 
-use super::commands;
+use super::extensions::COMMANDS;
 use super::position::Columns;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,7 +55,7 @@ impl Abilities {
             code_action_provider: Some(actions.into()),
             code_lens_provider: Some(CodeLensOptions { resolve_provider: Some(false) }),
             execute_command_provider: Some(ExecuteCommandOptions {
-                commands: commands::ALL.map(str::to_owned).into(),
+                commands: COMMANDS.map(str::to_owned).into(),
                 ..Default::default()
             }),
             workspace: Some(WorkspaceServerCapabilities { workspace_folders: Some(folders), file_operations: None }),

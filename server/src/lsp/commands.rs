@@ -3,30 +3,16 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use engine::display::one_line;
+use engine::{RelPath, Target, TestId};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tower_lsp::jsonrpc;
 use tower_lsp::lsp_types::Url;
 
-use super::extensions::Purpose;
-use super::failures::Owners;
-use super::projects::Place;
-use super::runs::Order;
-use super::state::{Server, State};
-use crate::display::one_line;
-use crate::runner::{Target, TestId};
-use crate::workspace::RelPath;
-
-pub const FIX: &str = "testmend.fix";
-pub const RUN: &str = "testmend.run";
-pub const UPDATE_TEST: &str = "testmend.updateTest";
-pub const APPLY: &str = "testmend.apply";
-const CANCEL: &str = "testmend.cancel";
-const DISCARD: &str = "testmend.discard";
-const RETRY: &str = "testmend.retry";
-const SHOW_RUN: &str = "testmend.showRun";
-pub const ALL: [&str; 8] = [FIX, RUN, UPDATE_TEST, CANCEL, APPLY, DISCARD, RETRY, SHOW_RUN];
+use super::extensions::{APPLY, CANCEL, COMMANDS, DISCARD, FIX, Purpose, RETRY, RUN, SHOW_RUN, UPDATE_TEST};
+use super::state::{Order, Owners, Place, Server, State};
 
 #[derive(Default, Deserialize)]
 struct OnTests {
@@ -69,7 +55,7 @@ impl Server {
             DISCARD => self.state().discard(on_run()?.run.as_deref()),
             RETRY => on_run().and_then(|OnRun { run, hint }| self.retry(run.as_deref(), hint)),
             SHOW_RUN => self.show_run(on_run()?.run.as_deref()),
-            _ => bail!("`{}` is not a command of testmend; it has {}", one_line(command, 80), ALL.join(", ")),
+            _ => bail!("`{}` is not a command of testmend; it has {}", one_line(command, 80), COMMANDS.join(", ")),
         }
     }
 
@@ -90,9 +76,9 @@ impl Server {
                 (None, Some(line)) => state.on_line(&place, line).into_iter().map(Target::Test).collect(),
                 (None, None) => vec![Target::Test(place.test(""))],
             };
-            runs.push(
-                self.start(&mut state, Order { hint: hint.clone(), ..Order::new(purpose, &place.root, targets) }),
-            );
+            let mut order = Order::new(purpose, &place.root, targets);
+            order.job.hint.clone_from(&hint);
+            runs.push(self.start(&mut state, order));
         }
         runs.into_iter()
             .next()
@@ -103,7 +89,8 @@ impl Server {
         let mut state = self.state();
         let earlier = state.stored_run(run.or(state.pending.last().map(|fix| fix.run.as_str())))?;
         ensure!(!earlier.is_running(), "Run {} has not ended yet; cancel it first", earlier.id);
-        let order = Order { continues: Some(earlier.id.clone()), hint: unless_blank(hint), ..earlier.order.clone() };
+        let mut order = earlier.order.clone();
+        (order.job.continues, order.job.hint) = (Some(earlier.id.clone()), unless_blank(hint));
         // A run that found no fix has none to discard.
         state.discard(order.continues.as_deref()).ok();
         Ok(self.start(&mut state, order))

@@ -4,15 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use engine::{Buffers, Discovered, Language, RelPath, Stamp, Suite, read_disk};
 use ropey::Rope;
 use tower_lsp::lsp_types::TextDocumentContentChangeEvent;
 use tree_sitter::{InputEdit, Point, Tree};
 
 use super::position::Columns;
-use crate::runner::leftovers::Stamp;
-use crate::runner::{Discovered, Suite};
-use crate::syntax::Language;
-use crate::workspace::{Buffers, RelPath, read_disk};
 
 #[derive(Default)]
 pub struct Document {
@@ -148,8 +145,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn any_change_replaces_its_range_and_nothing_else(
             text in AWKWARD_TEXT, typed in AWKWARD_TEXT, columns in any_columns(), at in [0..12u32, 0..12, 0..12, 0..12],

@@ -2,12 +2,12 @@
 
 use std::ops::Range as Span;
 
+use engine::changed_ranges;
 use ropey::Rope;
 use similar::DiffableStr;
 use tower_lsp::lsp_types::{Range, TextEdit};
 
 use super::position::Columns;
-use crate::workspace::changed_ranges;
 
 pub fn whole_lines(before: &str, after: &str, columns: Columns) -> Vec<TextEdit> {
     to_edits(before, changed_lines(before, after), columns)
@@ -89,8 +89,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn edits_turn_one_text_into_the_other(before in AWKWARD_TEXT, after in AWKWARD_TEXT, columns in any_columns()) {
             prop_assert_eq!(&apply(&before, &whole_lines(&before, &after, columns), columns), &after);

@@ -142,3 +142,23 @@ pub struct DiffFile {
     pub before: Option<String>,
     pub after: Option<String>,
 }
+
+pub const FIX: &str = "testmend.fix";
+
+pub const RUN: &str = "testmend.run";
+
+pub const UPDATE_TEST: &str = "testmend.updateTest";
+
+pub const APPLY: &str = "testmend.apply";
+
+pub const CANCEL: &str = "testmend.cancel";
+
+pub const DISCARD: &str = "testmend.discard";
+
+pub const RETRY: &str = "testmend.retry";
+
+pub const SHOW_RUN: &str = "testmend.showRun";
+
+pub const COMMANDS: [&str; 8] = [FIX, RUN, UPDATE_TEST, CANCEL, APPLY, DISCARD, RETRY, SHOW_RUN];
+
+pub const UPDATE_TITLE: &str = "Update test to match the code";

@@ -5,12 +5,11 @@
 
 use std::sync::LazyLock;
 
+use engine::display::pattern;
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 use tokio::io::{self, AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tower_lsp::jsonrpc::{self, ErrorCode, Id, Request, Response};
-
-use crate::display::pattern;
 
 /// The method whose parameters are the JSON-RPC error to answer with.
 pub const MALFORMED: &str = "testmend/malformed";
@@ -199,8 +198,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_message_after_noise_arrives_however_it_is_split(noise: Vec<u8>, framed: bool, chunk in 1..40usize) {
             let mut input = if framed { format!("Content-Length: {}\r\n\r\n", noise.len()).into_bytes() } else { vec![] };

@@ -15,8 +15,7 @@ use super::capabilities::Abilities;
 use super::commands::{OnRun, refusal};
 use super::extensions::{Diff, ListedTest};
 use super::progress;
-use super::runs::Run;
-use super::state::Server;
+use super::state::{Run, Server};
 use super::uri::to_path;
 
 #[async_trait]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use engine::display;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
@@ -9,8 +10,6 @@ use tower_lsp::lsp_types::notification::{Notification, ShowMessage};
 use tower_lsp::lsp_types::request::{Request, ShowMessageRequest};
 use tower_lsp::lsp_types::{MessageActionItem, MessageType, ShowMessageParams, ShowMessageRequestParams};
 use tower_lsp::{Client, jsonrpc};
-
-use crate::display;
 
 /// Some editors never answer a request whose prompt was dismissed.
 pub const SILENCE: Duration = Duration::from_secs(600);
@@ -50,6 +49,14 @@ impl Peer {
         answered.map(|answer| answer.unwrap_or_else(|_| Err(jsonrpc::Error::internal_error())))
     }
 
+    /// Starts a task. If it panics, the user is told, since something that they rely on has then stopped.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let (peer, task) = (self.clone(), tokio::spawn(task));
+        tokio::spawn(
+            async move { task.await.unwrap_or_else(|fault| peer.show(MessageType::ERROR, &own_fault(&fault))) },
+        );
+    }
+
     pub fn show(&self, typ: MessageType, text: &str) {
         self.notify::<ShowMessage>(ShowMessageParams { typ, message: plain(text) });
     }
@@ -71,4 +78,9 @@ impl Peer {
 /// VS Code draws `[a](b)` in messages and progress as a link that hides its target.
 pub fn plain(text: &str) -> String {
     display::plain(text).replace("](", "] (")
+}
+
+pub fn own_fault(fault: &tokio::task::JoinError) -> String {
+    tracing::error!(%fault);
+    format!("Some work stopped on a fault in testmend ({fault}). Please report it, with the log.")
 }

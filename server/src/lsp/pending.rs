@@ -2,76 +2,24 @@
 //!
 //! The fix is held as it was verified. What is shown is merged anew onto what the files hold at that moment.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
+use engine::config::ApplyMode;
+use engine::display::{list, one_line, plain};
+use engine::{Change, Conflict, Content, Fix, Patch, RelPath, Report, TestId, Verdict, history, read_current};
 use tokio_util::sync::CancellationToken;
 use tower_lsp::lsp_types::MessageType;
 
 use super::edits;
 use super::extensions::{ChangeKind, Diff, DiffFile, Preview, PreviewFile};
-use super::failures::short_name;
-use super::reprove::Proving;
-use super::state::{Server, State};
-use crate::agent::{Fix, Report};
-use crate::config::ApplyMode;
-use crate::display::{list, one_line, plain};
-use crate::history;
-use crate::runner::{TestId, Verdict};
-use crate::workspace::{Change, Conflict, Content, Patch, RelPath, read_current};
+use super::state::{FixStage, Pending, Proving, Server, State, short_name};
 
 const SHOW_DIFF: &str = "Show diff";
 const APPLY: &str = "Apply";
 const TRY_ANOTHER: &str = "Try another";
 const DISCARD: &str = "Discard";
-
-pub struct Pending {
-    pub run: String,
-    pub root: PathBuf,
-    /// Its tests, as a title names them.
-    pub name: String,
-    pub fix: Fix,
-    pub stage: Stage,
-    /// Cancelled when the fix stops being pending, which ends whatever waits on it.
-    pub settled: CancellationToken,
-    /// It is to be applied without a question, so it is not drawn.
-    pub is_automatic: bool,
-    pub proving: Proving,
-    /// What the client was last sent, or would have been if it drew previews.
-    preview: Preview,
-    told_of_overlap: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
-    Offered,
-    Verifying,
-    /// The edit is with the client, so the buffers may hold any part of it.
-    Sent,
-}
-
-impl Pending {
-    pub fn changes(&self, file: &RelPath) -> bool {
-        self.fix.patch.get(file).is_some()
-    }
-
-    pub fn mends(&self, test: &TestId) -> bool {
-        self.fix.tests.iter().any(|fixed| test.covers(fixed) || fixed.covers(test))
-    }
-
-    /// VS Code cuts a message at about 1,000 characters, so the warnings come before the model's own words.
-    fn question(&self, advice: &str) -> String {
-        let Preview { summary, proof, warnings, .. } = &self.preview;
-        let warnings: String = warnings.iter().map(|warning| format!(" Warning: {}", sentence(warning))).collect();
-        let cause = if summary.is_empty() { String::new() } else { format!(" Cause: {}", one_line(summary, 300)) };
-        one_line(&format!("{}: {proof}{warnings}{advice}{cause}", self.name), 2000)
-    }
-}
-
-fn sentence(text: &str) -> String {
-    format!("{}.", text.trim_end_matches('.'))
-}
 
 impl State {
     pub fn hold(&mut self, root: &Path, fix: Fix, report: &Report) {
@@ -93,7 +41,7 @@ impl State {
             root: root.to_owned(),
             name: list(fix.tests.iter().map(short_name), 2),
             fix,
-            stage: Stage::Offered,
+            stage: FixStage::Offered,
             settled: CancellationToken::new(),
             proving: Proving::default(),
             preview,
@@ -121,7 +69,7 @@ impl State {
     pub fn discard(&mut self, run: Option<&str>) -> Result<String> {
         let run = self.pending(run)?.run.clone();
         if let Some(discarded) = self.release(&run) {
-            self.mark_in_history(&discarded, history::State::Discarded);
+            self.mark_in_history(&discarded, history::FixStatus::Discarded);
         }
         Ok(run)
     }
@@ -129,7 +77,7 @@ impl State {
     /// A fix that reached the files in another way was not proved for them, so its tests are only no longer known to fail.
     pub fn count_as_applied(&mut self, run: &str, is_proved: bool) {
         let Some(applied) = self.release(run) else { return };
-        self.mark_in_history(&applied, history::State::Applied);
+        self.mark_in_history(&applied, history::FixStatus::Applied);
         self.project(&applied.root).outdated.retain(|test| !applied.mends(test));
         for test in applied.fix.tests.iter().filter(|_| !is_proved) {
             self.project(&applied.root).verdicts.forget(test, SystemTime::now());
@@ -162,7 +110,7 @@ impl State {
 
     /// Moves each preview with the text. While typing overlaps a fix, the fix is hidden; an undo brings it back.
     pub fn follow_pending(&mut self) {
-        let followed = self.pending.iter().filter(|fix| fix.stage != Stage::Sent && !fix.is_automatic);
+        let followed = self.pending.iter().filter(|fix| fix.stage != FixStage::Sent && !fix.is_automatic);
         let merged: Vec<_> = followed.map(|fix| (fix.run.clone(), self.merged(&fix.root, &fix.fix.patch))).collect();
         for (run, merged) in merged {
             let Ok(Pending { root, told_of_overlap, .. }) = self.pending(Some(&run)) else { continue };

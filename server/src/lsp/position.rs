@@ -72,8 +72,6 @@ pub mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn every_offset_survives_the_round_trip(text in AWKWARD_TEXT, columns in any_columns()) {
             let rope = Rope::from_str(&text);

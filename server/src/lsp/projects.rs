@@ -1,58 +1,15 @@
 //! Which project a file belongs to, with that project's settings and the tests in the file.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
+use engine::config::{self, Settings};
+use engine::{Discovered, RelPath, Suite, find_root};
 use serde_json::Value;
 use tower_lsp::lsp_types::{MessageType, Url};
 
-use super::failures::Verdicts;
-use super::state::State;
+use super::state::{Place, Project, State};
 use super::uri;
-use crate::config::{self, Settings};
-use crate::runner::{Discovered, Suite, TestId};
-use crate::workspace::{RelPath, find_root};
-
-#[derive(Default)]
-pub struct Project {
-    pub verdicts: Verdicts,
-    /// Where to look for what runners leave behind.
-    pub watched: BTreeSet<RelPath>,
-    /// When the user last typed in it. A pass from before then says little.
-    pub edited: Option<SystemTime>,
-    /// Tests for which a run has suggested that the test, and not the code, is out of date.
-    pub outdated: BTreeSet<TestId>,
-    settings: Option<Arc<Settings>>,
-}
-
-impl Project {
-    pub fn reload_settings(&mut self) {
-        self.settings = None;
-    }
-}
-
-/// A file or folder of a project.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Place {
-    pub root: PathBuf,
-    pub file: RelPath,
-}
-
-impl Place {
-    pub fn new(root: &Path, file: &RelPath) -> Self {
-        Self { root: root.to_owned(), file: file.clone() }
-    }
-
-    pub fn path(&self) -> PathBuf {
-        self.file.under(&self.root)
-    }
-
-    pub fn test(&self, name: &str) -> TestId {
-        TestId::new(self.file.clone(), name)
-    }
-}
 
 impl State {
     pub fn locate(&self, path: &Path) -> Option<Place> {

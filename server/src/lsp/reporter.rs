@@ -5,6 +5,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use async_trait::async_trait;
+use engine::display::{one_line, plain};
+use engine::permission::{Answer, Request};
+use engine::trace::{self, Trace};
+use engine::{Event, Frontend, Patch, TestId, Verdict};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -13,18 +17,9 @@ use tower_lsp::lsp_types::{LogMessageParams, MessageType};
 
 use super::capabilities::Abilities;
 use super::extensions::{Checking, Permission, Standing, Status, TestResult, TraceText};
-use super::failures::Owners;
 use super::peer::SILENCE;
 use super::progress::Progress;
-use super::projects::Place;
-use super::runs::Order;
-use super::state::{Server, State};
-use crate::agent::{Event, Frontend};
-use crate::display::{one_line, plain};
-use crate::permission::{Answer, Request};
-use crate::runner::{TestId, Verdict};
-use crate::trace::{self, Trace};
-use crate::workspace::Patch;
+use super::state::{Order, Owners, Place, Server, State};
 
 /// Deny is first because some editors choose the first button on a stray key.
 const ANSWERS: [(&str, Answer); 3] =

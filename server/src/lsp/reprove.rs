@@ -5,20 +5,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
+use engine::permission::{Answer, Request};
+use engine::{Buffers, Event, Fix, Freshness, Frontend, Job, ProjectState, Task, blocking, freshness, prove_again};
 use tokio::time::sleep;
 
-use super::pending::Stage;
 use super::progress::Progress;
-use super::state::Server;
-use crate::agent::{Event, Fix, Frontend, Task, currency, prove_again};
-use crate::permission::{Answer, Request};
-use crate::workspace::{Buffers, Currency, ProjectState};
+use super::state::{FixStage, Pending, Server};
 
 /// The project must have been left alone for this long.
 const PAUSE: Duration = Duration::from_secs(2);
-
-/// Held while a fix is proved again. It knows the last state in which the fix did not hold, and why.
-pub type Proving = Arc<tokio::sync::Mutex<Option<(ProjectState, String)>>>;
 
 impl Server {
     /// Runs until the fix is no longer pending.
@@ -28,7 +23,7 @@ impl Server {
             let mut last = None;
             loop {
                 let (now, is_stale) = self.look_after_a_pause(&run).await?;
-                let is_offered = self.state().pending(Some(&run))?.stage == Stage::Offered;
+                let is_offered = self.state().pending(Some(&run))?.stage == FixStage::Offered;
                 if is_stale && is_offered && last.as_ref() == Some(&now) {
                     let changes_again =
                         async { while self.look_after_a_pause(&run).await.is_ok_and(|(later, _)| later == now) {} };
@@ -47,22 +42,22 @@ impl Server {
     /// The state of the project, and whether its files have changed since the proof.
     async fn look_after_a_pause(&self, run: &str) -> Result<(ProjectState, bool)> {
         let started = Instant::now();
-        let (task, fix, _) = self.pending_task(run)?;
-        let (currency, now) = currency(&task, &fix).await?;
+        let (task, fix) = self.pending_task(run).await?;
+        let (freshness, now) = freshness(&task, &fix).await?;
         // Looking at a large project takes a while, and should keep the disk busy for only a part of the time.
         sleep(PAUSE.max(started.elapsed() * 10)).await;
-        Ok((now, currency == Currency::FilesChanged))
+        Ok((now, freshness == Freshness::FilesChanged))
     }
 
     /// The buffers for which the proof holds, if it did. Otherwise the fix is proved again, and the caller looks anew.
     /// Once it has been, `is_lenient` keeps something like a log that is written all the time from holding it up.
     pub async fn bring_up_to_date(&self, run: &str, is_lenient: bool, is_awaited: bool) -> Result<Option<Buffers>> {
-        let proving = self.pending_task(run)?.2;
+        let proving = self.state().pending(Some(run))?.proving.clone();
         let mut refuted = proving.lock().await;
-        let (task, fix, _) = self.pending_task(run)?;
-        let (currency, now) = currency(&task, &fix).await?;
-        if currency == Currency::Current || (is_lenient && currency == Currency::SurroundingsChanged) {
-            return Ok(Some(task.buffers));
+        let (task, fix) = self.pending_task(run).await?;
+        let (freshness, now) = freshness(&task, &fix).await?;
+        if freshness == Freshness::Current || (is_lenient && freshness == Freshness::SurroundingsChanged) {
+            return Ok(Some(task.job.buffers));
         }
         if let Some((_, why)) = refuted.as_ref().filter(|(state, _)| *state == now) {
             let why = anyhow!("{why}");
@@ -80,10 +75,13 @@ impl Server {
         Ok(None)
     }
 
-    fn pending_task(&self, run: &str) -> Result<(Task, Fix, Proving)> {
-        let state = self.state();
-        let pending = state.pending(Some(run))?;
-        Ok((state.task(run, &pending.root, Vec::new())?, pending.fix.clone(), pending.proving.clone()))
+    async fn pending_task(&self, run: &str) -> Result<(Task, Fix)> {
+        let (job, fix) = {
+            let state = self.state();
+            let Pending { root, fix, .. } = state.pending(Some(run))?;
+            (state.job(run, &Job { root: root.clone(), ..Job::default() }), fix.clone())
+        };
+        Ok((blocking(|| Task::load(job)).await??, fix))
     }
 }
 

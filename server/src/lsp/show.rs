@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use engine::config::Dirs;
+use engine::history::{self, History, Run};
 use tower_lsp::lsp_types::request::ShowDocument;
 use tower_lsp::lsp_types::{MessageType, ShowDocumentParams, Url};
 
-use super::pending::Pending;
-use super::state::{Server, State};
-use crate::config::Dirs;
-use crate::history::{self, History, Run};
+use super::state::{Pending, Server, State};
 
 fn stored(root: &Path, run: &str) -> Result<Run> {
     History::of(&Dirs::locate()?, root).find(run)
@@ -21,9 +20,12 @@ impl State {
         stored(&self.pending(Some(run))?.root, run)?.attach("fix.diff", &diff).context("cannot show the diff")
     }
 
-    pub fn mark_in_history(&self, fix: &Pending, state: history::State) {
+    pub fn mark_in_history(&self, fix: &Pending, state: history::FixStatus) {
         if let Err(error) = stored(&fix.root, &fix.run).and_then(|mut run| run.mark(state)) {
-            eprintln!("testmend: the history does not say what became of run {}: {error:#}", fix.run);
+            self.peer.show(
+                MessageType::WARNING,
+                &format!("The history does not say what became of run {}: {error:#}", fix.run),
+            );
         }
     }
 }
@@ -40,7 +42,7 @@ impl Server {
         };
         let run = stored(&root, &run)?;
         let (server, page) = (self.clone(), run.attach("run.html", &run.html()?)?);
-        tokio::spawn(async move {
+        self.peer.spawn(async move {
             if !server.open(&page, true).await {
                 server.peer.show(MessageType::INFO, &format!("Open {} in a browser.", page.display()));
             }

@@ -4,9 +4,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use engine::follow_links;
 use tower_lsp::lsp_types::Url;
-
-use crate::workspace::follow_links;
 
 /// The path of a `file:` URI with links resolved, as far as it exists.
 pub fn to_path(uri: &Url) -> Option<PathBuf> {

@@ -4,11 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use engine::{RelPath, UserReports, blocking};
 use tokio::time::timeout;
 
 use super::state::{Server, State};
-use crate::runner::leftovers::Leftovers;
-use crate::workspace::{RelPath, blocking};
 
 const PREVIEW_PAUSE: Duration = Duration::from_millis(20);
 
@@ -20,9 +19,9 @@ const POLL: Duration = Duration::from_millis(500);
 
 impl Server {
     pub fn start_watching(&self) {
-        tokio::spawn(self.clone().follow(PREVIEW_PAUSE, State::follow_pending));
-        tokio::spawn(self.clone().follow(DIAGNOSTICS_PAUSE, State::publish_failures));
-        tokio::spawn(self.clone().watch_disk());
+        self.peer.spawn(self.clone().follow(PREVIEW_PAUSE, State::follow_pending));
+        self.peer.spawn(self.clone().follow(DIAGNOSTICS_PAUSE, State::publish_failures));
+        self.peer.spawn(self.clone().watch_disk());
     }
 
     /// Calls `update` after changes, once they pause for `pause`, and at the latest after ten times that.
@@ -38,12 +37,12 @@ impl Server {
     }
 
     async fn watch_disk(self) {
-        let mut readers: HashMap<PathBuf, Leftovers> = HashMap::new();
+        let mut readers: HashMap<PathBuf, UserReports> = HashMap::new();
         loop {
             let watched = self.watched();
             readers.retain(|root, _| watched.contains_key(root));
             for (root, folders) in watched.clone() {
-                let mut reader = readers.remove(&root).unwrap_or_else(|| Leftovers::new(root.clone()));
+                let mut reader = readers.remove(&root).unwrap_or_else(|| UserReports::new(root.clone()));
                 let Ok((findings, reader)) = blocking(move || (reader.news(&folders), reader)).await else { continue };
                 self.state().record_findings(&root, &findings);
                 readers.insert(root, reader);

@@ -1,0 +1,78 @@
+//! The limits that end a run which is going nowhere.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+
+use base::config::Settings;
+use base::display::{count, number};
+use base::{Ending, EventLog, Patch, Stop, out_of_time, spent};
+use models::Call;
+use serde_json::Value;
+
+/// Checked before each step. `steps` are those that this group has taken.
+pub fn limit_reached(settings: &Settings, events: &EventLog, steps: u32) -> Option<Stop> {
+    if steps >= settings.max_iterations {
+        return Some(Stop::new(
+            Ending::IterationCap,
+            format!("No fix in {}. Give a hint, or raise `max_iterations`.", count(steps as usize, "turn")),
+        ));
+    }
+    budget_spent(settings, events)
+}
+
+fn budget_spent(settings: &Settings, events: &EventLog) -> Option<Stop> {
+    let (elapsed, tally) = (events.elapsed(), events.tally());
+    let tokens = tally
+        .usage
+        .input_tokens
+        .saturating_add(tally.usage.output_tokens)
+        .saturating_sub(tally.usage.cache_read_tokens);
+    let (key, budget) = if tokens >= settings.token_budget && tokens > 0 {
+        ("token_budget", format!("{} tokens", number(settings.token_budget)))
+    } else if let Some(dollars) = settings.cost_budget.filter(|dollars| tally.cost >= *dollars && tally.cost > 0.0) {
+        ("cost_budget", format!("${dollars}"))
+    } else {
+        return (elapsed >= settings.time_budget.duration()).then(|| out_of_time(settings));
+    };
+    Some(spent(key, &budget))
+}
+
+/// Notices a model that goes round in circles.
+#[derive(Default)]
+pub struct Repeats {
+    hasher: RandomState,
+    /// How often each call has come, and whether it ever changed the shadow.
+    calls: HashMap<u64, (u32, bool)>,
+    states: HashSet<u64>,
+}
+
+impl Repeats {
+    pub fn starting_at(patch: &Patch) -> Self {
+        let mut repeats = Self::default();
+        repeats.states.insert(repeats.hasher.hash_one(patch));
+        repeats
+    }
+
+    /// Counts a call, and says whether this is its third time.
+    pub fn is_third(&mut self, call: &Call) -> bool {
+        let key = self.key(call);
+        let (times, _) = self.calls.entry(key).or_default();
+        *times += 1;
+        *times >= 3 && !call.name.eq_ignore_ascii_case("finish")
+    }
+
+    /// In a state not seen before, looking again is no repeat.
+    pub fn note_change(&mut self, call: &Call, patch: &Patch) {
+        let key = self.key(call);
+        self.calls.entry(key).or_default().1 = true;
+        if self.states.insert(self.hasher.hash_one(patch)) {
+            self.calls.retain(|_, (_, has_changed)| *has_changed);
+        }
+    }
+
+    fn key(&self, call: &Call) -> u64 {
+        let mut arguments = call.arguments.clone().unwrap_or_else(Value::String);
+        arguments.sort_all_objects();
+        self.hasher.hash_one((call.name.to_lowercase(), arguments.to_string()))
+    }
+}

@@ -1,0 +1,188 @@
+//! What the tools work on, and the checks that every path and every change goes through.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Result, bail, ensure};
+use base::permission::{Request, is_secret_file};
+use base::{
+    Change, Content, EventLog, Patch, Permissions, RelPath, RunReport, Task, TestId, expand_home, follow_links,
+};
+use evidence::Evidence;
+use oracle::{Access, Protection, Situation};
+use schemars::JsonSchema;
+use search::Searcher;
+use serde::Deserialize;
+use testbed::{Case, LocalTestbed, Shadow, Suite};
+
+pub struct Context<'a> {
+    pub task: &'a Task,
+    pub testbed: &'a LocalTestbed,
+    pub suite: &'a Suite,
+    /// The tests that must come to pass.
+    pub targets: &'a [TestId],
+    /// The fixes of earlier groups.
+    pub base: &'a Patch,
+    /// How the targets failed on `base`.
+    pub report: &'a RunReport,
+    pub evidence: &'a Evidence,
+    pub events: &'a EventLog,
+    pub permissions: &'a Permissions<'a>,
+    pub protection: Protection,
+    pub work: Mutex<Work>,
+}
+
+#[derive(Default)]
+pub struct Work {
+    /// All that differs from the snapshot, `base` included.
+    pub patch: Patch,
+    pub searcher: Searcher,
+    /// The edits that searches have found.
+    pub found: Vec<search::Fix>,
+    /// The patches that the judge has refused.
+    pub refused: Vec<Patch>,
+    /// What `remember` kept in this run.
+    pub notes: Vec<String>,
+    pub finish: Option<Finish>,
+}
+
+/// The model's last word.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Finish {
+    pub outcome: Claim,
+    pub summary: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Claim {
+    Fixed,
+    CannotFix,
+    TestIsWrong,
+}
+
+pub enum Place {
+    Inside(RelPath),
+    Outside(PathBuf),
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        Situation { task, events, permissions, case }: Situation<'a>,
+        evidence: &'a Evidence,
+        protection: Protection,
+    ) -> Self {
+        let Case { testbed, suite, base, failing: targets, report } = case;
+        let work = Mutex::new(Work { patch: base.clone(), ..Work::default() });
+        Self { task, testbed, suite, targets, base, report, evidence, events, permissions, protection, work }
+    }
+
+    pub fn situation(&self) -> Situation<'a> {
+        let Self { task, testbed, suite, targets: failing, base, report, events, permissions, .. } = *self;
+        Situation { task, events, permissions, case: Case { testbed, suite, base, failing, report } }
+    }
+
+    pub fn shadow(&self) -> &Shadow {
+        self.testbed.shadow()
+    }
+
+    pub fn work(&self) -> MutexGuard<'_, Work> {
+        self.work.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn patch(&self) -> Patch {
+        self.work().patch.clone()
+    }
+
+    pub fn clean(&self, text: &str) -> String {
+        self.testbed.clean(text)
+    }
+
+    /// Where a path really leads, once the user has allowed it to be read.
+    pub async fn locate(&self, path: &str) -> Result<Place> {
+        ensure!(!path.contains('\0'), "a path cannot hold a NUL character");
+        let root = self.shadow().root();
+        // Models copy a place as the evidence spells it, with its line.
+        let is_line = |after: &str| after.chars().all(|c| c.is_ascii_digit() || c == '-');
+        let without_line = path.rsplit_once(':').filter(|(file, after)| is_line(after) && root.join(file).is_file());
+        let path = without_line.filter(|_| !root.join(path).exists()).map_or(path, |(file, _)| file);
+        let real = follow_links(&root.join(expand_home(Path::new(path))));
+        let place = RelPath::of(root, &real).map_or(Place::Outside(real), Place::Inside);
+        let shown = match &place {
+            Place::Inside(file) => {
+                ensure!(
+                    !file.ancestors().any(|part| part.name() == ".git"),
+                    "{file} is part of the repository's own records, which no tool can use"
+                );
+                file.to_string()
+            }
+            Place::Outside(real) => {
+                self.permissions.permit(&Request::external_directory(real)).await?;
+                real.display().to_string()
+            }
+        };
+        let is_withheld = match &place {
+            Place::Inside(file) => self.testbed.launcher.withholds(file) && file.under(root).is_file(),
+            Place::Outside(real) => self.testbed.launcher.hidden().iter().any(|store| real.starts_with(store)),
+        };
+        if is_withheld || is_secret_file(&shown) || is_secret_file(path) {
+            self.permissions.permit(&Request::secrets(&shown)).await?;
+        }
+        Ok(place)
+    }
+
+    /// A file that a patch can hold.
+    pub async fn writable(&self, path: &str) -> Result<RelPath> {
+        let file = match self.locate(path).await? {
+            Place::Inside(file) => file,
+            Place::Outside(real) => {
+                bail!("{} is outside the project, and a fix can change only the project's files", real.display())
+            }
+        };
+        let (root, patch) = (self.shadow().root(), self.patch());
+        let holds = |other: &RelPath| self.shadow().read_with(&patch, other).is_some();
+        let is_folder =
+            file.under(root).is_dir() || patch.paths().any(|other| *other != file && other.is_within(&file));
+        ensure!(!is_folder, "{file} is a folder; name a file");
+        ensure!(
+            !file.ancestors().skip(1).any(|folder| holds(&folder)),
+            "{file} would lie inside another file; choose another path"
+        );
+        ensure!(
+            file.as_str().len() < 1024 && file.ancestors().all(|part| part.name().len() < 256),
+            "that path is too long"
+        );
+        ensure!(
+            !self.shadow().ignores(&file).await,
+            "{file} is ignored by git or is not the project's own, so it can be no part of a fix"
+        );
+        ensure!(
+            holds(&file) || patch.get(&file).is_some() || !file.under(root).exists(),
+            "{file} is too large to edit, or is not a regular file"
+        );
+        Ok(file)
+    }
+
+    /// Adds a file's new content to the patch, if the user allows what needs allowing. Says how much it changed.
+    pub async fn change(&self, file: &RelPath, after: Option<Content>) -> Result<String> {
+        let step = Change { before: self.shadow().read_with(&self.patch(), file), after };
+        ensure!(step.before != step.after, "nothing changed: {file} already holds that text");
+        let [had_mask, has_mask] = step.texts().map(|text| self.events.secrets.holds_mask(&text));
+        ensure!(
+            had_mask || !has_mask,
+            "that would write the mask of a secret into {file}; leave the masked value out of the change"
+        );
+        let whole = Change { before: self.shadow().read_with(self.base, file), after: step.after.clone() };
+        match self.protection.access(file, &whole) {
+            Access::Free => {}
+            Access::Locked(why) => bail!(why),
+            Access::Protected => self.permissions.permit_test_edit(file).await?,
+        }
+        let mut alone = Patch::default();
+        alone.set(file.clone(), step.before, step.after);
+        let mut work = self.work();
+        work.patch = work.patch.then(&alone);
+        let (added, removed) = alone.size();
+        Ok(format!("+{added} / -{removed} lines"))
+    }
+}

@@ -1,0 +1,35 @@
+//! What every other crate speaks of: paths, text, patches, test ids and reports, events, settings, permission rules and
+//! secrets. Nothing here starts a process or knows a test runner.
+
+mod asking;
+pub mod config;
+pub mod data_file;
+pub mod display;
+mod event;
+mod event_log;
+mod failure_text;
+mod notes;
+mod patch;
+mod path;
+pub mod permission;
+mod report;
+mod task;
+mod test_id;
+mod test_report;
+mod text;
+mod threads;
+mod unified;
+
+pub use self::asking::Permissions;
+pub use self::event::{Event, Frontend, Goal, Phase};
+pub use self::event_log::EventLog;
+pub use self::failure_text::describe;
+pub use self::notes::Notes;
+pub use self::patch::{Change, Conflict, Content, FILE_LIMIT, Hunk, Patch, changed_ranges};
+pub use self::path::{RelPath, expand_home, find_root, follow_links};
+pub use self::report::{CallRecord, Ending, Report, Stop, Tests, Totals, Turn, Usage, out_of_time, spent};
+pub use self::task::{Buffers, Job, Task, new_run_id};
+pub use self::test_id::{Target, TestId};
+pub use self::test_report::{Coverage, End, Failure, Frame, Lines, OldBuild, RunReport, Verdict, shortfall, verdicts};
+pub use self::text::decode;
+pub use self::threads::blocking;

@@ -1,0 +1,16 @@
+//! What a model may do without asking, and what must not leave the machine.
+//!
+//! This module decides and remembers. Putting a question to the user is the front end's job.
+
+mod policy;
+mod request;
+mod rule;
+mod secrets;
+mod shell;
+
+pub use self::policy::{Decision, Policy};
+pub use self::request::{Answer, Request};
+pub use self::rule::{Kind, Rule};
+pub use self::secrets::{
+    SHORTEST_SECRET, Secrets, credential_stores, is_local_file, is_masked, is_secret_file, values_in,
+};

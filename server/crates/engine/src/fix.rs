@@ -1,0 +1,105 @@
+//! One run: reproduce the failures, then have the solver propose patches for each group of them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use anyhow::Result;
+use base::{Event, EventLog, Frontend, Permissions, Phase, Stop, Target, Task};
+use oracle::{Assignment, Runs, Situation, Solver, Unsolved};
+use testbed::Case;
+use tokio_util::sync::CancellationToken;
+
+use crate::outcome::Outcome;
+use crate::recheck::project_state;
+use crate::reproduce::{self, Group, Reproduced};
+use crate::results::Results;
+use crate::run::Run;
+use crate::snapshot::open_testbed;
+use crate::time_budget::within_time;
+
+/// Always ends with an `AgentEnd` event, and never changes the user's files.
+pub async fn fix_with(
+    task: &Task,
+    solver: &dyn Solver,
+    frontend: Arc<dyn Frontend>,
+    cancel: &CancellationToken,
+) -> Outcome {
+    let (events, mut results) = (EventLog::new(frontend), Results::default());
+    let work = async {
+        events.secrets.learn_environment();
+        solver.prepare(task, &events);
+        events.emit(start_of(task));
+        // These futures are too large to be moved about on a thread's stack.
+        Box::pin(fix_all(task, solver, &events, &mut results)).await
+    };
+    match cancel.run_until_cancelled(within_time(&task.config.settings, &events, work)).await {
+        Some(Ok(Ok(()))) => {}
+        Some(Ok(Err(error))) => results.stop(Stop::error(&error)),
+        Some(Err(spent)) => results.stop(spent),
+        None => results.cancel(),
+    }
+    let outcome = results.close(task, &events);
+    events.emit(Event::AgentEnd { report: outcome.report.clone() });
+    outcome
+}
+
+pub fn start_of(task: &Task) -> Event {
+    let (model, targets) = (task.config.settings.model.clone(), task.targets.iter().map(Target::to_string).collect());
+    Event::AgentStart { model, targets, hint: task.hint.clone(), goal: task.goal }
+}
+
+async fn fix_all(task: &Task, solver: &dyn Solver, events: &EventLog, results: &mut Results) -> Result<()> {
+    let permissions = Permissions::open(task, events)?;
+    let snapshot = async {
+        results.state = project_state(task).await?;
+        open_testbed(task, events).await
+    };
+    let testbed = events.phase(Phase::Snapshot, snapshot).await?;
+    let run = Run { task, solver, events, runs: Arc::new(Runs::new(testbed.clone())), testbed, permissions };
+    let result = fix_groups(&run, results).await;
+    if result.is_err() || results.has_stopped() {
+        run.testbed.shadow().check().inspect_err(|_| results.forget_stop())?;
+    }
+    result
+}
+
+async fn fix_groups(run: &Run<'_>, results: &mut Results) -> Result<()> {
+    let groups = match run.events.phase(Phase::Reproduce, reproduce::targets(run, results)).await? {
+        Reproduced::Failing(groups) => groups,
+        Reproduced::Nothing(stop) => {
+            results.stop(stop);
+            return Ok(());
+        }
+    };
+    results.expect(groups.iter().flat_map(|group| group.failing.clone()));
+    let mut waiting = VecDeque::from(groups);
+    while let Some(group) = waiting.pop_front().filter(|_| !results.is_spent()) {
+        if let Some(group) = reproduce::again(run, group, results).await? {
+            waiting.extend(solve(run, &group, results).await?);
+        }
+    }
+    Ok(())
+}
+
+/// Ends with a fix or a stop in the results, or else returns parts of the group to try one by one.
+async fn solve(run: &Run<'_>, group: &Group, results: &mut Results) -> Result<Vec<Group>> {
+    let (Group { suite, failing, report, ran_after_others, times_failed }, base) = (group, results.patch());
+    let case = Case { testbed: &run.testbed, suite, base: &base, failing, report };
+    let assignment = Assignment {
+        situation: Situation { task: run.task, events: run.events, permissions: &run.permissions, case },
+        runs: run.runs.clone(),
+        held: results.fixed_by_suite(),
+        times_failed: *times_failed,
+        ran_after_others: *ran_after_others,
+        attempts: &mut results.attempts,
+    };
+    let unsolved = run.solver.solve(assignment).await?;
+    results.take_in_attempts();
+    let Some(Unsolved { stop, doubts_the_test, wants_parts }) = unsolved else { return Ok(Vec::new()) };
+    results.offer_update |= doubts_the_test;
+    let parts = if wants_parts { group.parts() } else { Vec::new() };
+    if parts.is_empty() {
+        results.stop(stop);
+    }
+    Ok(parts)
+}

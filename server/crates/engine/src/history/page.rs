@@ -1,0 +1,132 @@
+//! A run as one web page that loads nothing and runs nothing. All text gets onto it through [`text`].
+
+use anyhow::Result;
+use base::display::{count, plain};
+use base::{Event, Report};
+
+use super::spans::{Span, spans};
+use super::store::{Entry, Run};
+use crate::trace::{Tone, call_title, diff_tone, tone_of};
+
+const HEAD: &str = concat!(
+    "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n",
+    "<meta name=viewport content='width=device-width, initial-scale=1'>\n",
+    "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n",
+    "<style>\n",
+    include_str!("page.css"),
+    "</style>\n"
+);
+
+impl Run {
+    pub fn html(&self) -> Result<String> {
+        let entries = self.entries()?;
+        let report = Entry::report(&entries);
+        let tone = report.map_or(Tone::Warning, |report| tone_of(report.ending));
+        let mut page = vec![
+            HEAD.to_owned(),
+            text("title", "", &format!("testmend {}: {}", self.record.run, self.status())),
+            text("span", if tone == Tone::Good { "ending good" } else { "ending bad" }, self.status()),
+            text("h1", "", report.map_or("This run has not reported an end.", |report| &report.summary)),
+        ];
+        page.extend(report.iter().flat_map(|report| &report.warnings).map(|warning| text("p", "warning", warning)));
+        page.push(facts(self.facts(&entries)));
+        if let Some(report) = report.filter(|report| !report.diff.is_empty()) {
+            page.extend([section("diff", "Diff", &diff(&report.diff)), section("proof", "Proof", &proof(report))]);
+        }
+        page.extend(self.attempt().map(|attempt| section("attempt", "Best attempt (unverified)", &diff(&attempt))));
+        page.push(section("time", "Time", &waterfall(&spans(&entries))));
+        page.push(section(
+            "steps",
+            "Steps",
+            &entries.iter().map(|entry| step(&entry.event, &entries)).collect::<String>(),
+        ));
+        Ok(page.concat())
+    }
+}
+
+/// An element that holds only text.
+fn text(tag: &str, class: &str, text: &str) -> String {
+    let escaped = plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    format!("<{tag} class='{class}'>{escaped}</{tag}>")
+}
+
+fn section(id: &str, title: &str, body: &str) -> String {
+    format!("\n<section id={id}><h2>{title}</h2>\n{body}</section>\n")
+}
+
+fn folded(class: &str, summary: &str, blocks: &[&str]) -> String {
+    let blocks: String = blocks.iter().filter(|block| !block.is_empty()).map(|block| text("pre", "", block)).collect();
+    format!("<details>{}{blocks}</details>\n", text("summary", class, summary))
+}
+
+fn facts(facts: Vec<(&str, String)>) -> String {
+    let rows = facts.iter().filter(|(_, value)| !value.is_empty());
+    format!("<dl>{}</dl>", rows.map(|(name, value)| text("dt", "", name) + &text("dd", "", value)).collect::<String>())
+}
+
+fn proof(report: &Report) -> String {
+    let tests = &report.tests;
+    facts(vec![
+        ("Failed before, pass now", tests.fixed.join("\n")),
+        ("Still fail", tests.unfixed.join("\n")),
+        ("Checked, and not broken", format!("{} of {}", tests.checked, count(tests.total, "other test"))),
+    ])
+}
+
+fn diff(diff: &str) -> String {
+    let line = |line| {
+        let class = match diff_tone(line) {
+            Tone::Good => "added",
+            Tone::Bad => "removed",
+            Tone::Plain => "",
+            _ => "heading",
+        };
+        text("span", class, line)
+    };
+    format!("<pre class=diff>{}</pre>", diff.lines().map(line).collect::<String>())
+}
+
+fn waterfall(spans: &[Span]) -> String {
+    let whole = spans.iter().map(|span| span.end.as_secs_f64()).fold(f64::EPSILON, f64::max);
+    let row = |span: &Span| {
+        let [from, to] = [span.start, span.end].map(|time| 100.0 * time.as_secs_f64() / whole);
+        format!(
+            "<div class=span>{}{}<div><div class='bar {} {}' style='margin-left: {from:.2}%; width: {:.2}%'></div></div></div>\n",
+            text("span", "name", &format!("{}{}", "\u{a0}".repeat(2 * span.depth()), span.name)),
+            text("span", "time", &span.time()),
+            span.kind.name(),
+            if span.failed { "failed" } else { "" },
+            to - from,
+        )
+    };
+    spans.iter().map(row).collect()
+}
+
+fn step(event: &Event, entries: &[Entry]) -> String {
+    match event {
+        Event::Tested { failed, .. } => failed
+            .iter()
+            .map(|(test, failure)| folded("bad", &format!("{test} fails"), &[&failure.message, &failure.detail]))
+            .collect(),
+        Event::ThinkEnd { turn, thought, .. } => text("h3", "", &format!("Turn {turn}")) + &text("p", "", thought),
+        Event::ToolStart { turn, id, tool, arguments } => {
+            let end = entries.iter().find_map(|entry| match &entry.event {
+                Event::ToolEnd { turn: at, id: of, result, is_error, .. } if (at, of) == (turn, id) => {
+                    Some((result.as_str(), *is_error))
+                }
+                _ => None,
+            });
+            let (result, is_error) = end.unwrap_or(("This call did not end.", true));
+            folded(
+                if is_error { "bad" } else { "" },
+                &call_title(tool, arguments),
+                &[&format!("{arguments:#}"), result],
+            )
+        }
+        Event::OracleEnd { fixed, summary, detail, .. } => {
+            folded(if *fixed { "good" } else { "bad" }, &format!("oracle: {summary}"), &[detail])
+        }
+        Event::Notice { text: notice } | Event::AutoRejected { text: notice } => text("p", "warning", notice),
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,37 @@
+//! All that a front end can ask for: fix, run, apply and undo, with the history, hooks and spans that follow a run.
+//!
+//! A fix is reproduce, solve, judge. Cancelling drops its future, which ends every process that it started.
+
+mod apply;
+mod first_run;
+mod fix;
+pub mod history;
+mod outcome;
+mod recheck;
+mod reproduce;
+mod results;
+mod run;
+mod secrets;
+mod session;
+mod snapshot;
+mod solvers;
+mod time_budget;
+pub mod trace;
+
+pub use agent::first_step;
+pub use base::{
+    Buffers, CallRecord, Change, Conflict, Content, Ending, Event, Failure, Frontend, Goal, Job, Notes, Patch, Phase,
+    RelPath, Report, Target, Task, TestId, Tests, Totals, Turn, Usage, Verdict, blocking, changed_ranges, config,
+    display, find_root, follow_links, new_run_id, permission,
+};
+pub use languages::Language;
+pub use models::{LocalServer, local_servers, open_model};
+pub use system::{end_all, sandbox_available};
+pub use testbed::{Discovered, Finding, Freshness, ProjectState, Stamp, Suite, UserReports, read_current, read_disk};
+
+pub use self::apply::{apply, undo};
+pub use self::outcome::{Fix, Outcome};
+pub use self::recheck::{freshness, prove_again, run_tests};
+pub use self::session::{fix, start};
+pub use self::snapshot::describe_runners;
+pub use self::solvers::one_step;

@@ -1,0 +1,216 @@
+//! What a run has achieved so far. It outlives a cancelled or failed run, so no verified fix is lost.
+
+use base::display::{count, list, number, one_line};
+use base::{Ending, EventLog, Goal, Patch, Report, Stop, Task, TestId, Tests};
+use oracle::{Accepted, Attempts, Proof, Verified};
+use testbed::{ProjectState, Suite};
+
+use crate::outcome::{Fix, Outcome};
+
+#[derive(Default)]
+pub struct Results {
+    expected: Vec<TestId>,
+    entries: Vec<Accepted>,
+    /// Failing tests that another group's fix has mended too.
+    also_fixed: Vec<(Suite, Vec<TestId>)>,
+    first_stop: Option<Stop>,
+    is_spent: bool,
+    /// Those of the current group.
+    pub attempts: Attempts,
+    /// The best attempts of the groups that were not fixed, as diffs.
+    unverified: String,
+    pub offer_update: bool,
+    /// The own command that found nothing to fix.
+    pub command: String,
+    /// What the snapshot was taken of.
+    pub state: ProjectState,
+}
+
+/// There is no way to end as `fixed` without a `Verified`.
+enum Conclusion<'a> {
+    Fixed(&'a Verified),
+    Stopped(Stop),
+}
+
+impl Results {
+    pub fn expect(&mut self, tests: impl Iterator<Item = TestId>) {
+        self.expected.extend(tests);
+    }
+
+    /// All that is verified so far.
+    pub fn patch(&self) -> Patch {
+        self.entries.last().map(|entry| entry.verified.patch().clone()).unwrap_or_default()
+    }
+
+    pub fn fixed(&self) -> Vec<TestId> {
+        self.fixed_by_suite().into_iter().flat_map(|(_, tests)| tests).collect()
+    }
+
+    pub fn fixed_by_suite(&self) -> Vec<(Suite, Vec<TestId>)> {
+        let targets = self.entries.iter().map(|entry| (entry.suite.clone(), entry.verified.tests().to_vec()));
+        targets.chain(self.also_fixed.iter().cloned()).collect()
+    }
+
+    /// Whether a test failed in the last proof that held it, whatever it does alone.
+    pub fn fails_in_the_proof(&self, test: &TestId) -> bool {
+        self.proof().still_failing.iter().any(|id| id == test || (test.is_scope() && test.covers(id)))
+    }
+
+    fn proof(&self) -> Proof {
+        let mut proof = Proof::default();
+        self.entries.iter().for_each(|entry| proof.add(entry.verified.proof()));
+        proof
+    }
+
+    fn conclusion(&self) -> Conclusion<'_> {
+        match (self.first_stop.clone(), self.entries.last()) {
+            (None, Some(last)) => Conclusion::Fixed(&last.verified),
+            (stop, _) => Conclusion::Stopped(stop.unwrap_or_else(|| Stop::new(Ending::GaveUp, "Nothing was fixed."))),
+        }
+    }
+
+    /// Takes over the current group's fix, and the news of its flaky targets.
+    pub fn take_in_attempts(&mut self) {
+        let Attempts { accepted, flaky: tests, .. } = &mut self.attempts;
+        if !tests.is_empty() {
+            self.first_stop.get_or_insert(flaky(&std::mem::take(tests)));
+        }
+        self.offer_update |= accepted.as_ref().is_some_and(|fix| fix.doubts_the_test);
+        self.entries.extend(accepted.take());
+    }
+
+    pub fn add_also_fixed(&mut self, suite: &Suite, tests: Vec<TestId>) {
+        self.also_fixed.push((suite.clone(), tests));
+    }
+
+    pub fn stop(&mut self, mut stop: Stop) {
+        self.take_in_attempts();
+        stop.why.extend(self.attempts.unseen.take().map(|why| format!(" {why}")));
+        self.is_spent |= stop.ending == Ending::BudgetSpent;
+        self.unverified.extend(self.attempts.best.take().map(|(attempt, _)| attempt.diff()));
+        self.first_stop.get_or_insert(stop);
+    }
+
+    pub fn cancel(&mut self) {
+        self.take_in_attempts();
+        self.first_stop = None;
+        self.stop(Stop::new(Ending::Cancelled, "Cancelled. Your files are unchanged."));
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.first_stop.is_some()
+    }
+
+    /// For when its real cause has come to light.
+    pub fn forget_stop(&mut self) {
+        self.first_stop = None;
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.is_spent
+    }
+
+    pub fn close(self, task: &Task, events: &EventLog) -> Outcome {
+        let (ending, patch, stop) = match self.conclusion() {
+            Conclusion::Fixed(verified) => (Ending::Fixed, verified.patch().clone(), None),
+            Conclusion::Stopped(stop) => (stop.ending, self.patch(), Some(stop.why)),
+        };
+        let (fixed, mut proof) = (self.fixed(), self.proof());
+        for others in [&mut proof.checked, &mut proof.unchecked] {
+            others.retain(|id| !fixed.iter().any(|target| target == id || (target.is_scope() && target.covers(id))));
+        }
+        proof.still_failing.retain(|id| !fixed.contains(id));
+        let unfixed = self.expected.iter().filter(|id| !fixed.contains(id));
+        let tests = Tests {
+            fixed: fixed.iter().map(TestId::to_string).collect(),
+            unfixed: unfixed.map(TestId::to_string).collect(),
+            still_failing: proof.still_failing.iter().map(TestId::to_string).collect(),
+            checked: proof.checked.len(),
+            total: proof.checked.len() + proof.unchecked.len(),
+        };
+        let mut warnings: Vec<String> = self.entries.iter().flat_map(|entry| entry.warnings.clone()).collect();
+        warnings.extend(proof.warnings());
+        let summary = self.summary(task, events, stop, &proof);
+        let (turns, usage) = {
+            let tally = events.tally();
+            (tally.turns.clone(), tally.totals())
+        };
+        let command = if self.entries.is_empty() { self.command.clone() } else { proof.command() };
+        let report = Report {
+            run: task.run.clone(),
+            ending,
+            summary,
+            diff: String::new(),
+            command,
+            warnings,
+            tests,
+            turns,
+            usage,
+        };
+        let fix = (!self.entries.is_empty()).then(|| Fix {
+            cause: events.secrets.mask(&one_line(
+                &self.entries.iter().map(|entry| entry.cause.as_str()).collect::<Vec<_>>().join(" "),
+                300,
+            )),
+            proof: proof.sentence(fixed.len()),
+            tests: fixed,
+            goal: task.goal,
+            allowed: self.entries.iter().flat_map(|entry| entry.allowed.clone()).collect(),
+            patch: patch.clone(),
+            state: self.state.clone(),
+        });
+        // A mask in the diff would be written to a file by whoever applies it.
+        let report = Report { diff: patch.diff(), ..events.masked(report) };
+        Outcome {
+            report,
+            fix,
+            attempt: Some(events.secrets.mask(&self.unverified)).filter(|diff| !diff.is_empty()),
+            offer_update: self.offer_update && task.goal == Goal::FixCode,
+        }
+    }
+
+    fn summary(&self, task: &Task, events: &EventLog, stop: Option<String>, proof: &Proof) -> String {
+        let seconds = events.elapsed().as_secs_f64();
+        let totals = events.tally().totals();
+        let mut sentences: Vec<String> = Vec::from_iter(stop);
+        if !self.entries.is_empty() {
+            let places = list(self.patch().hunks(), 3);
+            let turns = count(totals.requests as usize, "turn");
+            sentences.push(match (&self.first_stop, task.goal) {
+                (Some(_), _) => format!("The other failures have a verified fix ({places})."),
+                (None, Goal::FixCode) => format!("Fixed in {turns} ({places})."),
+                (None, Goal::UpdateTest) => {
+                    format!("Test updated to match the code in {turns} ({places}); the code is unchanged.")
+                }
+            });
+            sentences.push(proof.sentence(self.fixed().len()));
+        }
+        sentences.extend(self.entries.iter().find_map(|entry| entry.origin).map(str::to_owned));
+        let removed = list(self.entries.iter().flat_map(|entry| entry.verified.removed()), 10);
+        sentences
+            .extend((!removed.is_empty()).then(|| format!("Took out debugging output and scratch files: {removed}.")));
+        if totals.requests > 0 {
+            let cost = totals.cost.filter(|cost| *cost > 0.0).map(|cost| format!(", ${cost:.4}")).unwrap_or_default();
+            sentences.push(format!("{} tokens{cost}, {seconds:.1} s.", number(totals.total_tokens)));
+        }
+        let ended = |sentence: &String| {
+            if sentence.ends_with(['.', '?', '!']) || sentences.len() == 1 {
+                sentence.clone()
+            } else {
+                format!("{sentence}.")
+            }
+        };
+        sentences.iter().map(ended).collect::<Vec<_>>().join(" ")
+    }
+}
+
+pub fn flaky(tests: &[TestId]) -> Stop {
+    let advice = "Look for state that tests share, and for chance or time in the code.";
+    Stop::new(
+        Ending::Flaky,
+        format!(
+            "{} is flaky: with no change it both fails and passes, or it fails only after other tests. {advice}",
+            list(tests, 3)
+        ),
+    )
+}

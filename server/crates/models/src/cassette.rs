@@ -1,0 +1,166 @@
+//! Cassettes: responses of the Messages API, one JSON value after another. `Replay` plays one and `Recorder` writes one.
+
+use std::collections::VecDeque;
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use async_trait::async_trait;
+use base::display::{count, one_line};
+use base::{Usage, decode};
+use serde_json::{Value, json};
+
+use crate::calls::Ids;
+use crate::model::{Model, ModelError, Notice, Reply, Request, ToolSpec, without_key};
+use crate::wire::{Format, Messages};
+
+const SIZE_LIMIT: u64 = 64 << 20;
+
+pub struct Replay {
+    path: PathBuf,
+    length: usize,
+    left: Mutex<VecDeque<Value>>,
+    window: Option<u64>,
+}
+
+impl Replay {
+    pub fn load(path: &Path, window: Option<u64>) -> Result<Self> {
+        let replies = read(path).with_context(|| format!("cannot play the cassette {}", path.display()))?;
+        Ok(Self { path: path.to_owned(), length: replies.len(), left: Mutex::new(replies.into()), window })
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<Value>> {
+    let found = path.metadata().map_err(|error| anyhow!("{error}; check the path after `replay/`"))?;
+    ensure!(found.is_file(), "it is not a file; check the path after `replay/`");
+    ensure!(found.len() <= SIZE_LIMIT, "it is larger than 64 MiB, the limit for a cassette");
+    parse(&std::fs::read(path)?)
+}
+
+fn parse(bytes: &[u8]) -> Result<Vec<Value>> {
+    let mut replies = Vec::new();
+    for value in serde_json::Deserializer::from_str(&decode(bytes)).into_iter() {
+        match value.map_err(|error| anyhow!("it is not valid JSON: {error}; mend it, or record it again"))? {
+            Value::Array(several) => replies.extend(several),
+            one => replies.push(one),
+        }
+    }
+    for (number, reply) in (1..).zip(&replies) {
+        ensure!(
+            reply["content"].is_array() || reply["error"].is_object(),
+            "value {number} has no `content` list; each value must be a response of the Messages API"
+        );
+    }
+    Ok(replies)
+}
+
+#[async_trait]
+impl Model for Replay {
+    async fn reply(&self, request: &Request<'_>, _: &(dyn Fn(String) + Send + Sync)) -> Result<Reply, ModelError> {
+        let path = self.path.display();
+        let Some(next) = self.left.lock().unwrap_or_else(PoisonError::into_inner).pop_front() else {
+            return Err(ModelError::Failed(match self.length {
+                0 => format!("the cassette {path} holds no reply; record one with --record"),
+                length => format!(
+                    "the cassette {path} ran out after {}; add a reply, or record it again with --record",
+                    count(length, "response")
+                ),
+            }));
+        };
+        Messages.read(next, &mut Ids::of(request.messages)).map(Reply::sealed).map_err(|fault| {
+            let message = format!("the cassette {path} plays an error: {}", one_line(&fault.cause, 400));
+            fault.into_error(message)
+        })
+    }
+
+    async fn window(&self) -> Option<u64> {
+        self.window
+    }
+
+    fn cost(&self, _: &Usage) -> Option<f64> {
+        None
+    }
+}
+
+/// A cassette that is being written.
+pub struct Recording {
+    path: PathBuf,
+    /// Emptied at the first reply, so that a run which gets none leaves an earlier recording alone.
+    file: Mutex<Option<File>>,
+}
+
+impl Recording {
+    pub fn new(path: &Path) -> Result<Self> {
+        let trial = OpenOptions::new().append(true).create(true).open(path);
+        trial.map_err(|error| anyhow!("cannot record to {}: {error}; give --record another file", path.display()))?;
+        Ok(Self { path: path.to_owned(), file: Mutex::default() })
+    }
+
+    /// The reply is paid for, so a full disk does not end the run.
+    pub fn add(&self, reply: &Reply, key: Option<&str>, notice: &Notice<'_>) {
+        let text = without_key(&format!("{:#}\n", as_response(reply)), key.unwrap_or_default());
+        let written = match &mut *self.file.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(file) => file.write_all(text.as_bytes()),
+            none => File::create(&self.path).and_then(|file| none.insert(file).write_all(text.as_bytes())),
+        };
+        written.unwrap_or_else(|error| notice(format!("This reply is missing from {}: {error}", self.path.display())));
+    }
+}
+
+pub struct Recorder {
+    pub model: Box<dyn Model>,
+    pub recording: Recording,
+}
+
+fn as_response(reply: &Reply) -> Value {
+    let thought = (!reply.thought.is_empty()).then(|| json!({"type": "text", "text": reply.thought}));
+    let calls = reply.calls.iter().map(|call| {
+        // Text in place of an object makes the call invalid again when it is played.
+        let input = call.arguments.clone().unwrap_or_else(Value::String);
+        json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
+    });
+    let Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens } = reply.usage;
+    json!({
+        "type": "message",
+        "role": "assistant",
+        "content": thought.into_iter().chain(calls).collect::<Vec<_>>(),
+        "stop_reason": reply.stop.name(),
+        "usage": {
+            "input_tokens": input_tokens.saturating_sub(cache_read_tokens).saturating_sub(cache_write_tokens),
+            "cache_read_input_tokens": cache_read_tokens,
+            "cache_creation_input_tokens": cache_write_tokens,
+            "output_tokens": output_tokens,
+        },
+    })
+}
+
+#[async_trait]
+impl Model for Recorder {
+    async fn reply(&self, request: &Request<'_>, notice: &(dyn Fn(String) + Send + Sync)) -> Result<Reply, ModelError> {
+        let reply = self.model.reply(request, notice).await?;
+        self.recording.add(&reply, self.model.key(), notice);
+        Ok(reply)
+    }
+
+    async fn window(&self) -> Option<u64> {
+        self.model.window().await
+    }
+
+    fn cost(&self, usage: &Usage) -> Option<f64> {
+        self.model.cost(usage)
+    }
+
+    fn key(&self) -> Option<&str> {
+        self.model.key()
+    }
+
+    fn how_to_widen(&self) -> &str {
+        self.model.how_to_widen()
+    }
+
+    fn overhead(&self, system: &str, tools: &[ToolSpec]) -> usize {
+        self.model.overhead(system, tools)
+    }
+}

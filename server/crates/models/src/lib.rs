@@ -1,0 +1,25 @@
+//! Language models behind one trait: three wire formats, and cassettes.
+//!
+//! Whatever the model, a reply's calls have ids that are unique in the conversation, and no call of a cut-off or
+//! refused reply can run.
+
+mod calls;
+mod cassette;
+mod constrained;
+mod endpoint;
+mod fault;
+mod http;
+mod model;
+mod open;
+mod probe;
+mod remote;
+mod text_calls;
+mod wire;
+
+pub use self::cassette::Recording;
+pub use self::http::client_builder;
+pub use self::model::{
+    Call, Message, Model, ModelError, Notice, Reply, Request, Stop, ToolResult, ToolSpec, reply_share,
+};
+pub use self::open::open_model;
+pub use self::probe::{LocalServer, local_servers};

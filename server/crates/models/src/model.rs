@@ -1,0 +1,173 @@
+//! The `Model` trait, and the conversation that it takes.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use base::Usage;
+use base::display::pattern;
+use regex::Regex;
+use serde_json::Value;
+
+/// Tells the user, in one line, what a slow step is doing: a retry, a fresh transcript, a small window.
+pub type Notice<'a> = dyn Fn(String) + Send + Sync + 'a;
+
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// One reply. Passing faults have been retried before an error is returned.
+    async fn reply(&self, request: &Request<'_>, notice: &(dyn Fn(String) + Send + Sync)) -> Result<Reply, ModelError>;
+
+    /// The context window in tokens, if it is known.
+    async fn window(&self) -> Option<u64>;
+
+    /// The dollars that one reply cost, if the price is known. Prices depend on a request's size, so add up costs,
+    /// not usages.
+    fn cost(&self, usage: &Usage) -> Option<f64>;
+
+    /// The API key in use, so that it can be masked. It may have come from a command, not from the environment.
+    fn key(&self) -> Option<&str> {
+        None
+    }
+
+    /// Where requests go and whose key they carry, in one line that holds no secret.
+    fn route(&self) -> Option<String> {
+        None
+    }
+
+    /// What the user can do about a window that is too small.
+    fn how_to_widen(&self) -> &str {
+        LARGER_MODEL
+    }
+
+    /// The bytes that the system prompt and the tools take in each request.
+    fn overhead(&self, system: &str, tools: &[ToolSpec]) -> usize {
+        native_overhead(system, tools)
+    }
+}
+
+pub const LARGER_MODEL: &str = "choose a model with a larger window, or raise `context_window` if it is set too low";
+
+pub fn native_overhead(system: &str, tools: &[ToolSpec]) -> usize {
+    system.len() + tools.iter().map(ToolSpec::size).sum::<usize>()
+}
+
+/// The part of a window that is kept free for the reply, in tokens.
+pub fn reply_share(window: u64) -> u64 {
+    (window / 4).min(64_000)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec],
+    pub messages: &'a [Message],
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub schema: Value,
+}
+
+impl ToolSpec {
+    fn size(&self) -> usize {
+        const WRAPPING: usize = 60;
+        self.name.len() + self.description.len() + self.schema.to_string().len() + WRAPPING
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    User(String),
+    Assistant(Reply),
+    /// One result for each call of the reply before it.
+    Results(Vec<ToolResult>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolResult {
+    pub id: String,
+    pub content: String,
+    pub is_error: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    pub thought: String,
+    pub calls: Vec<Call>,
+    pub stop: Stop,
+    pub usage: Usage,
+    /// The turn as its wire format gave it, reasoning and unknown fields included, to be sent back unchanged.
+    /// When it is null, the turn is rebuilt from `thought` and `calls`.
+    pub raw: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    /// A JSON object, or the error that the model gets as this call's result.
+    pub arguments: Result<Value, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Stop {
+    #[default]
+    EndTurn,
+    ToolUse,
+    MaxTokens,
+    /// The reply was cut off because the context window filled up.
+    WindowFull,
+    Refusal,
+    Other(String),
+}
+
+impl Stop {
+    /// The reason as the Messages API spells it, which is how cassettes and `testmend step` show it.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::EndTurn => "end_turn",
+            Self::ToolUse => "tool_use",
+            Self::MaxTokens => "max_tokens",
+            Self::WindowFull => "model_context_window_exceeded",
+            Self::Refusal => "refusal",
+            Self::Other(name) => name,
+        }
+    }
+
+    pub fn is_cut_off(&self) -> bool {
+        matches!(self, Self::MaxTokens | Self::WindowFull)
+    }
+}
+
+/// Each message names the cause and the user's next step.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ModelError {
+    /// The request is too long. `window` is the limit in tokens, if the server named it.
+    Overflow {
+        message: String,
+        window: Option<u64>,
+    },
+    /// The server no longer accepts the reasoning of earlier turns, so only a fresh transcript can go on.
+    StaleReasoning(String),
+    Failed(String),
+}
+
+impl fmt::Display for ModelError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Overflow { message, .. } | Self::StaleReasoning(message) | Self::Failed(message)) = self;
+        formatter.write_str(message)
+    }
+}
+
+impl std::error::Error for ModelError {}
+
+/// Masks the key in use, and any of Meta's, which a proxy may have put in its place.
+pub fn without_key(text: &str, key: &str) -> String {
+    static META_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"LLM\|\d+\|[\w-]{8,}"));
+    // A short key is a stand-in such as `none` or `ollama`, and masking it would only damage the text.
+    let text = if key.len() < 8 { text.to_owned() } else { text.replace(key, "[key]") };
+    META_KEY.replace_all(&text, "[key]").into_owned()
+}

@@ -1,0 +1,158 @@
+//! The solver called `builtin`: search, and propose the best edit unless it is only a lead.
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use base::display::one_line;
+use base::{Ending, Event, EventLog, Goal, Patch, Phase, RunReport, Stop, Task, TestId, changed_ranges};
+use evidence::gather;
+use models::{Call, Recording, Reply};
+use oracle::{Assignment, Proposal, Ruling, Situation, Solver, Unsolved};
+use serde_json::{Value, json};
+use testbed::{Case, LocalTestbed, Suite};
+use tokio::time::timeout;
+
+use crate::findings::{Findings, Fix};
+use crate::problem::TIME_LIMIT;
+use crate::searcher::{Query, Searcher};
+use crate::warm_up::{run_beside_new_worker, survey_in_forks};
+
+const SEARCHING: &str = "Searching for a small edit that makes the tests pass.";
+const SEARCHING_AGAIN: &str = "The full check refused that. Searching again, with all of the suite.";
+const ADVICE: &str = "No language model was used; choose one with `--model`, TESTMEND_MODEL or the `model` setting \
+    (`testmend doctor` shows how).";
+
+pub struct SearchSolver {
+    recording: Option<Recording>,
+}
+
+impl SearchSolver {
+    pub fn new(task: &Task) -> Result<Self> {
+        ensure!(
+            task.goal == Goal::FixCode,
+            "`builtin` only searches the source, and cannot update a test; choose a language model with --model or the \
+             `model` setting"
+        );
+        Ok(Self { recording: task.record.as_deref().map(Recording::new).transpose()? })
+    }
+
+    pub fn first_step() -> Reply {
+        step(1, SEARCHING, "mutate", [json!({})])
+    }
+
+    /// Its steps are shown as turns, named as the tools with which a model would take them.
+    fn begin_turn(&self, events: &EventLog, thought: &str, tool: &str, arguments: Vec<Value>) -> (u32, Vec<Call>) {
+        let turn = events.begin_turn();
+        let step = step(turn, thought, tool, arguments);
+        self.recording.iter().for_each(|recording| recording.add(&step, None, &|text| events.notice(text)));
+        let (thought, stop, usage) = (step.thought, step.stop.name().to_owned(), step.usage);
+        events.emit(Event::ThinkEnd { turn, thought, stop, usage, cost: Some(0.0) });
+        (turn, step.calls)
+    }
+
+    async fn search(&self, searcher: &mut Searcher, query: Query<'_>, thought: &str) -> Result<Findings> {
+        let Situation { events, case, .. } = query.situation;
+        let (turn, calls) = self.begin_turn(events, thought, "mutate", vec![json!({})]);
+        let end = events.begin_call(turn, &calls[0].id, "mutate", json!({}));
+        let findings = searcher.search(query).await;
+        let text = findings.as_ref().map_or_else(|error| format!("Error: {error:#}"), Findings::to_string);
+        end(&case.testbed.clean(&text), findings.is_err());
+        findings
+    }
+
+    fn show_edits(&self, events: &EventLog, fix: &Fix, cause: &str) -> u32 {
+        let (turn, calls) = self.begin_turn(events, cause, "edit", fix.calls.iter().map(|it| json!(it)).collect());
+        for (call, edit) in calls.iter().zip(&fix.calls) {
+            let changed = changed_ranges(&Vec::from_iter(edit.old.lines()), &Vec::from_iter(edit.new.lines()));
+            let (added, removed) =
+                changed.iter().fold((0, 0), |sum, (old, new)| (sum.0 + new.len(), sum.1 + old.len()));
+            events.begin_call(turn, &call.id, "edit", json!(edit))(&format!("+{added} / -{removed} lines"), false);
+        }
+        turn
+    }
+}
+
+#[async_trait]
+impl Solver for SearchSolver {
+    fn prepare(&self, task: &Task, events: &EventLog) {
+        task.hint.iter().for_each(|_| events.notice("`builtin` cannot read a hint; a language model can."));
+    }
+
+    async fn reproduce(
+        &self,
+        testbed: &LocalTestbed,
+        suite: &Suite,
+        base: &Patch,
+        tests: &[TestId],
+    ) -> Result<RunReport> {
+        run_beside_new_worker(Case { testbed, suite, base, failing: tests, report: &RunReport::default() }).await
+    }
+
+    async fn solve(&self, assignment: Assignment<'_>) -> Result<Option<Unsolved>> {
+        let (situation @ Situation { task, events, case, .. }, mut searcher) =
+            (assignment.situation, Searcher::default());
+        let gathering = async {
+            let (forks, survey) = timeout(TIME_LIMIT / 2, survey_in_forks(&case)).await.ok().flatten().unzip();
+            searcher.forks = forks;
+            gather(&case, &task.data(), survey).await
+        };
+        let evidence = events.phase(Phase::Evidence, gathering).await;
+        let Some(mut judge) = assignment.into_judge(evidence.clues(&case)).await? else { return Ok(None) };
+        let mut refused = Vec::new();
+        loop {
+            let (targets, protection) = (judge.targets(), judge.protection());
+            let situation = Situation { case: Case { failing: &targets, ..case }, ..situation };
+            let query =
+                Query { situation, evidence: &evidence, protection, patch: case.base, within: None, refused: &refused };
+            let thought = if refused.is_empty() { SEARCHING } else { SEARCHING_AGAIN };
+            let findings = match self.search(&mut searcher, query, thought).await {
+                Ok(findings) => findings,
+                Err(error) => return Ok(Some(give_up(&case, &format!("{error:#}")))),
+            };
+            if let Some(fix) = findings.fixes.first().filter(|_| findings.is_credible) {
+                let (patch, cause) = (case.base.then(&fix.patch), format!("The search found {}.", fix.title));
+                let turn = self.show_edits(events, fix, &cause);
+                let mut proposal = Proposal { related: evidence.related(&patch), patch, cause, ..Proposal::default() };
+                fix.describe(&mut proposal, case.base);
+                refused.push(proposal.patch.clone());
+                if matches!(judge.judge(turn, proposal).await?, Ruling::Fixed) || judge.targets().is_empty() {
+                    return Ok(None);
+                } else if findings.is_early && refused.len() == 1 {
+                    continue;
+                }
+            }
+            // A test that the search cannot mend must not hold up one that it can.
+            let wants_parts = findings.fixes.is_empty() && refused.is_empty();
+            return Ok(Some(Unsolved { wants_parts, ..give_up(&case, &why_no_fix(&findings)) }));
+        }
+    }
+}
+
+fn step(turn: u32, thought: &str, tool: &str, arguments: impl IntoIterator<Item = Value>) -> Reply {
+    let call = |(arguments, number)| Call {
+        id: format!("builtin_{turn}_{number}"),
+        name: tool.into(),
+        arguments: Ok(arguments),
+    };
+    let calls = arguments.into_iter().zip(1..).map(call).collect();
+    Reply { thought: thought.to_owned(), stop: models::Stop::ToolUse, calls, ..Reply::default() }
+}
+
+fn give_up(case: &Case<'_>, why: &str) -> Unsolved {
+    Stop::new(Ending::GaveUp, format!("Not fixed: {} {ADVICE}", one_line(&case.testbed.clean(why), 1300))).into()
+}
+
+fn why_no_fix(findings: &Findings) -> String {
+    let Some(best) = findings.fixes.first() else { return findings.to_string() };
+    let shown = findings.fixes.iter().flat_map(|fix| fix.calls.first()).map(|edit| {
+        let changed = edit.new.lines().filter(|line| !edit.old.lines().any(|old| old == *line));
+        format!("`{}` in {}", one_line(&changed.collect::<Vec<_>>().join(" "), 60), edit.path)
+    });
+    let (effort, shown, suspects) =
+        (findings.effort(), shown.take(2).collect::<Vec<_>>().join("; "), &findings.suspects);
+    match best.warnings.first() {
+        None => format!("{effort} Those that pass the failing tests were refused by the full check ({shown})."),
+        Some(doubt) => {
+            format!("{effort} Leads that pass, but are no fix: {shown}. As for the first: {doubt}{suspects}")
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! Describes a process, and runs it to its end.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::future::pending;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+
+use crate::capture::{Capture, Lines};
+use crate::child::Child;
+use crate::exit::{Exit, Finished};
+use crate::sandbox::{Layer, Sandbox};
+use crate::unix;
+
+const DEFAULT_OUTPUT_LIMIT: usize = 256 << 10;
+/// A process outside the tree, such as a build daemon, can have been handed our pipes and never close them.
+const LEAKED_PIPE_WAIT: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Command {
+    program: OsString,
+    args: Vec<OsString>,
+    dir: Option<PathBuf>,
+    env: BTreeMap<OsString, Option<OsString>>,
+    input: Option<Vec<u8>>,
+    timeout: Option<Duration>,
+    memory_limit: Option<u64>,
+    output_limit: usize,
+    merged_output: bool,
+    sandbox: Option<Sandbox>,
+}
+
+impl Command {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        Self {
+            program: program.as_ref().into(),
+            args: Vec::new(),
+            dir: None,
+            env: BTreeMap::new(),
+            input: None,
+            timeout: None,
+            memory_limit: None,
+            output_limit: DEFAULT_OUTPUT_LIMIT,
+            merged_output: false,
+            sandbox: None,
+        }
+    }
+
+    /// A command line for `bash`, or for `sh` where there is none. Further arguments become `$1`, `$2`, ….
+    pub fn shell(text: impl AsRef<OsStr>) -> Self {
+        let shell = find_program("bash").unwrap_or_else(|| unix::SHELL.into());
+        Self::new(shell).arg("-c").arg(text).arg("sh")
+    }
+
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.args.push(arg.as_ref().into());
+        self
+    }
+
+    pub fn args(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        args.into_iter().fold(self, Self::arg)
+    }
+
+    pub fn dir(mut self, dir: impl AsRef<Path>) -> Self {
+        self.dir = Some(dir.as_ref().into());
+        self
+    }
+
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.env.insert(name.as_ref().into(), Some(value.as_ref().into()));
+        self
+    }
+
+    pub fn without_env(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.env.insert(name.as_ref().into(), None);
+        self
+    }
+
+    /// The value that the process would see.
+    pub fn var(&self, name: &str) -> Option<OsString> {
+        self.env.get(OsStr::new(name)).cloned().unwrap_or_else(|| std::env::var_os(name))
+    }
+
+    /// Puts a folder first on `PATH`. One whose name holds the separator cannot be there, and is left out.
+    pub fn prepend_path(self, folder: impl AsRef<Path>) -> Self {
+        let old = self.var("PATH").unwrap_or_default();
+        match std::env::join_paths([folder.as_ref().into()].into_iter().chain(std::env::split_paths(&old))) {
+            Ok(path) => self.env("PATH", path),
+            Err(_) => self,
+        }
+    }
+
+    /// What the process reads on standard input, which is otherwise empty.
+    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = Some(input.into());
+        self
+    }
+
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Bytes of resident memory for each process.
+    pub fn memory_limit(mut self, bytes: u64) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Bytes kept of each stream.
+    pub fn output_limit(mut self, bytes: usize) -> Self {
+        self.output_limit = bytes;
+        self
+    }
+
+    /// Sends standard error to standard output, which keeps the order between the two.
+    pub fn merge_output(mut self) -> Self {
+        self.merged_output = true;
+        self
+    }
+
+    /// Has no effect where the system has no sandbox.
+    pub fn confine(mut self, sandbox: Sandbox) -> Self {
+        self.sandbox = Some(sandbox);
+        self
+    }
+
+    /// Widens the confinement, if there is one.
+    pub fn also_writable(mut self, path: impl AsRef<Path>) -> Self {
+        if let Some(sandbox) = &mut self.sandbox {
+            sandbox.writable.push(path.as_ref().into());
+        }
+        self
+    }
+
+    /// Lets a confined process write in these folders without changing them.
+    pub fn with_layers(mut self, layers: &[Layer]) -> Self {
+        if let Some(sandbox) = &mut self.sandbox {
+            sandbox.layers.extend_from_slice(layers);
+        }
+        self
+    }
+
+    /// Narrows the confinement, if there is one.
+    pub fn never_writable(mut self, path: impl AsRef<Path>) -> Self {
+        if let Some(sandbox) = &mut self.sandbox {
+            sandbox.read_only.push(path.as_ref().into());
+        }
+        self
+    }
+
+    /// Starts a long-lived process with all three streams piped. The time and output limits are the caller's job.
+    pub fn spawn(&self) -> Result<Child> {
+        self.start(Stdio::piped())
+    }
+
+    /// An error means that the process could not be started; how it ended is in the result.
+    pub async fn run(&self) -> Result<Finished> {
+        self.run_with(|_| {}, pending()).await
+    }
+
+    /// Like `run`, and hands over each line of standard output as it comes, also those that the cap leaves out.
+    /// The process also times out when `stop` completes.
+    pub async fn run_until(&self, stop: impl Future<Output = ()>, mut on_line: impl FnMut(&str)) -> Result<Finished> {
+        let mut lines = Lines::new();
+        let finished = self.run_with(|bytes| lines.push(bytes, &mut on_line), stop).await;
+        lines.flush(&mut on_line);
+        finished
+    }
+
+    /// Hands over standard output as it comes, in pieces of any size.
+    pub async fn run_with(&self, mut on_stdout: impl FnMut(&[u8]), stop: impl Future<Output = ()>) -> Result<Finished> {
+        let mut child = self.start(if self.input.is_some() { Stdio::piped() } else { Stdio::null() })?;
+        let (mut stdout, mut stderr) = (Capture::new(self.output_limit), Capture::new(self.output_limit));
+        let (input, output, errors) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let exit = {
+            let mut pipes = std::pin::pin!(async {
+                let feed = async {
+                    if let (Some(mut pipe), Some(bytes)) = (input, &self.input) {
+                        // A process may exit without reading its input.
+                        pipe.write_all(bytes).await.ok();
+                    }
+                };
+                let read_output = drain(output, |bytes| {
+                    stdout.push(bytes);
+                    on_stdout(bytes);
+                });
+                tokio::join!(feed, read_output, drain(errors, |bytes| stderr.push(bytes)));
+            });
+            let mut exit = std::pin::pin!(self.wait(&mut child, stop));
+            tokio::select! {
+                () = &mut pipes => exit.await,
+                exit = &mut exit => {
+                    tokio::time::timeout(LEAKED_PIPE_WAIT, pipes).await.ok();
+                    exit
+                }
+            }
+        }?;
+        Ok(Finished { exit, stdout: stdout.take(), stderr: stderr.take() })
+    }
+
+    async fn wait(&self, child: &mut Child, stop: impl Future<Output = ()>) -> std::io::Result<Exit> {
+        tokio::select! {
+            exit = child.wait() => return exit,
+            () = tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX)) => {}
+            () = stop => {}
+        }
+        child.end();
+        Ok(Exit::TimedOut)
+    }
+
+    fn start(&self, stdin: Stdio) -> Result<Child> {
+        let mut command = tokio::process::Command::new(&self.program);
+        command.args(&self.args).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if let Some(dir) = &self.dir {
+            command.current_dir(dir).env("PWD", dir);
+        }
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        let sandbox = self.sandbox.as_ref().map(|sandbox| sandbox.prepare(self.dir.as_deref())).transpose()?;
+        let (supervisor, stop_socket) =
+            unix::spawn_supervised(command, sandbox.unwrap_or_default(), self.merged_output)
+                .with_context(|| format!("could not start {}", self.program.display()))?;
+        Ok(Child::new(supervisor, stop_socket, self.memory_limit))
+    }
+}
+
+async fn drain(pipe: Option<impl AsyncRead + Unpin>, mut sink: impl FnMut(&[u8])) {
+    let Some(mut pipe) = pipe else { return };
+    let mut buffer = vec![0; 64 << 10];
+    while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
+        sink(&buffer[..count]);
+    }
+}
+
+/// The first program of this name on `PATH`. Relative entries are passed over: they would lead into the project.
+pub fn find_program(name: impl AsRef<OsStr>) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    let folders = std::env::join_paths(std::env::split_paths(&path).filter(|folder| folder.is_absolute())).ok()?;
+    which::which_in_global(name, Some(folders)).ok()?.next()
+}

@@ -1,0 +1,44 @@
+//! Other Unix systems: process groups, with no sandbox and no memory limit.
+
+use std::os::fd::{OwnedFd, RawFd};
+use std::path::PathBuf;
+
+pub fn sandbox_available() -> bool {
+    false
+}
+
+pub enum Filter {}
+
+pub fn can_filter() -> bool {
+    false
+}
+
+pub fn filters(_is_offline: bool, _keeps_metadata: bool) -> anyhow::Result<Vec<Filter>> {
+    Ok(Vec::new())
+}
+
+pub fn landlock_rules(_writable: &[PathBuf], _readable: Option<&[PathBuf]>) -> anyhow::Result<Option<OwnedFd>> {
+    Ok(None)
+}
+
+pub unsafe fn allow(_rules: RawFd, _folder: &std::ffi::CStr) {}
+
+pub unsafe fn enter(_sandbox: Option<RawFd>, _filters: &[Filter]) -> std::io::Result<()> {
+    Ok(())
+}
+
+pub unsafe fn adopt_orphans() {}
+
+pub unsafe fn close_from(_first: RawFd) -> bool {
+    false
+}
+
+pub unsafe fn child_exits() -> RawFd {
+    -1
+}
+
+pub unsafe fn kill_children() {}
+
+pub fn memory_of_descendants(_root: u32) -> Vec<u64> {
+    Vec::new()
+}

@@ -1,0 +1,187 @@
+//! The two traits that a test framework implements. Nothing outside `runners` names one.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use base::config::Settings;
+use base::{RelPath, RunReport, TestId};
+use system::Command;
+use tree_sitter::Tree;
+
+use crate::launcher::Launcher;
+use crate::own_command::{OwnCommand, OwnRun};
+
+/// What is known about a test framework without running anything.
+#[async_trait]
+pub trait Framework: Send + Sync {
+    /// As the `runner` setting spells it.
+    fn name(&self) -> &'static str;
+
+    /// Frameworks of one family share a suite, since one command may start several of them.
+    fn family(&self) -> &'static str {
+        self.name()
+    }
+
+    /// Whether a test can decide to skip itself by what it finds around it.
+    fn skips_at_run_time(&self) -> bool {
+        true
+    }
+
+    /// Judged by the file's name alone.
+    fn may_hold_tests(&self, file: &RelPath) -> bool;
+
+    /// The folder to start in, if this framework tests `file`: a test or a source file in its language. When the
+    /// `runner` setting names this framework, it claims every file that it can run. May read manifests in `root`.
+    fn home(&self, root: &Path, file: &RelPath, settings: &Settings) -> Option<RelPath>;
+
+    /// The tests in a file, in source order. Does no I/O.
+    fn discover(&self, file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered>;
+
+    /// Reads a target that is neither a path nor `path::name`, such as `module.Class.method`, typed in `folder`.
+    /// A bare name need not be handled: it is looked for among the discovered tests.
+    fn spelled(&self, _root: &Path, _folder: &RelPath, _spelling: &str) -> Option<TestId> {
+        None
+    }
+
+    /// A name as the runner reports it, given the name as it was typed.
+    fn respell(&self, name: &str) -> String {
+        name.to_owned()
+    }
+
+    /// Whether a folder holds this framework's settings, which can make tests of files with any name.
+    fn is_configured_in(&self, _folder: &Path) -> bool {
+        false
+    }
+
+    /// What a file is to this framework. It is asked about every changed file, before and after the change; `text`
+    /// is empty where the file does not exist.
+    fn role(&self, file: &RelPath, text: &str) -> Role;
+
+    /// Files that the settings make part of the runner, whatever they are called.
+    fn own_files(&self, _settings: &Settings) -> Vec<RelPath> {
+        Vec::new()
+    }
+
+    /// Makes the shadow ready, so that its code is what runs. It is called again after a shell command has damaged
+    /// what it built; what it keeps in the shadow's `env` and `build` folders otherwise lasts from run to run.
+    async fn start(&self, launcher: Arc<Launcher>, home: &RelPath) -> Result<Box<dyn Runner>>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Discovered {
+    /// The `name` of its id, which `covers` the ids of its cases.
+    pub name: String,
+    /// Counted from 1, with decorators and attributes.
+    pub lines: RangeInclusive<u32>,
+    /// The line that holds its name.
+    pub name_line: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    Source,
+    /// A test, or a helper, fixture or snapshot of tests.
+    Test,
+    /// The runner's settings, or something that could take the runner's place.
+    Settings,
+    /// A source file with inline tests or doctests, or a manifest that the runner shares. Each field is that part's
+    /// text in any form that changes only when the part does; a part that the file lacks is empty.
+    Mixed {
+        tests: String,
+        settings: String,
+        source: String,
+    },
+}
+
+/// A framework that is ready to run in one folder of the shadow. Dropping a future ends its processes.
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// Runs some tests in a fresh process, in whatever way is fastest. A test that outlasts `test_timeout` has failed.
+    async fn trial(&self, request: &Request) -> Result<RunReport>;
+
+    /// What the user types to run this suite.
+    fn own_command(&self) -> OwnCommand;
+
+    /// What they type for the `targets`, and for the tests of `changed` files, where the own command ran only `seen`.
+    async fn further_commands(&self, _seen: &RunReport, _targets: &[TestId], _changed: &[RelPath]) -> Vec<OwnCommand> {
+        Vec::new()
+    }
+
+    /// Runs such a command whole and in its own order, with a reporter added. Only watching, stopping early and
+    /// rewriting snapshots are switched off. The report is `Crashed` if a crash kept tests from running.
+    async fn run_own(&self, command: &OwnCommand, budget: Option<Duration>) -> Result<OwnRun>;
+
+    /// Gives a shell command the environment that the tests get.
+    fn with_environment(&self, command: Command) -> Command {
+        command
+    }
+
+    /// False when only an exit status is known; the one result then has the id of the folder where it runs.
+    fn names_tests(&self) -> bool {
+        true
+    }
+
+    /// Whether a trial of the suite honours `first`, and lists the very tests of the own command.
+    fn orders_tests(&self) -> bool {
+        false
+    }
+
+    fn can_fork(&self) -> bool {
+        false
+    }
+
+    /// A process, not yet started, that loads these tests once and then tries edits in forks of itself.
+    fn warm(&self, _tests: Selection) -> Result<Warm> {
+        bail!("this test runner has no process that forks")
+    }
+
+    /// The interpreter or toolchain in use, for `doctor`.
+    fn describe(&self) -> Option<String> {
+        None
+    }
+
+    fn can_inspect(&self) -> bool {
+        false
+    }
+
+    /// The values of `expressions` each time that `tests` reach a line, as text for the model.
+    async fn inspect(&self, _tests: &[TestId], _file: &RelPath, _line: u32, _expressions: &[String]) -> Result<String> {
+        bail!("this test runner cannot show values at a line")
+    }
+}
+
+/// The search for small edits is the other end of its pipes.
+pub struct Warm {
+    pub command: Command,
+    /// Holds files that the process needs.
+    pub _folder: tempfile::TempDir,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub selection: Selection,
+    /// Time for running tests, after which the run ends as `OutOfBudget`. Building and collecting do not count.
+    pub budget: Option<Duration>,
+    /// Record the lines that each test runs, if the runner can.
+    pub coverage: bool,
+}
+
+impl Request {
+    pub fn only(tests: impl IntoIterator<Item = TestId>) -> Self {
+        Self { selection: Selection::Only(tests.into_iter().collect()), budget: None, coverage: false }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Selection {
+    /// All that these ids cover. An id that matches nothing gets no result, and does not stop the others.
+    Only(Vec<TestId>),
+    /// Every test that the user's own run in the home folder would hold. What `first` covers runs first, in that
+    /// order. A runner that cannot leave out `skip` runs them too.
+    Suite { first: Vec<TestId>, skip: BTreeSet<TestId> },
+}

@@ -1,0 +1,299 @@
+//! Where a runner's processes run, and in what world: the user's own environment less their keys, and a sandbox.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use anyhow::Result;
+use base::config::{Dirs, Settings, key_variables};
+use base::permission::{Secrets, is_local_file, is_secret_file};
+use base::{Buffers, RelPath, expand_home, follow_links};
+use etcetera::BaseStrategy;
+use system::{Command, Layer, Sandbox, can_filter, sandbox_available};
+use tempfile::TempDir;
+
+use crate::workspace::Shadow;
+
+/// Git sets these for its hooks. They would lead it from the shadow to the user's repository.
+const REPOSITORY_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
+
+pub struct Launcher {
+    pub shadow: Arc<Shadow>,
+    pub settings: Settings,
+    pub tests_ended: Counter,
+    pub secrets: Secrets,
+    place: Place,
+    /// What no setting and no answer makes writable: the project, and testmend's own files.
+    protected: Vec<PathBuf>,
+    /// What tests may write to besides the shadow.
+    shared: Mutex<Vec<PathBuf>>,
+    /// The credential stores that tests cannot read.
+    hidden: Mutex<Vec<PathBuf>>,
+    reach: Mutex<Reach>,
+    reach_of_wrong_code: Mutex<Option<Reach>>,
+    private_tmp: OnceLock<Option<TempDir>>,
+}
+
+enum Place {
+    Shadow,
+    /// The user's own folder, for the control. Without a layer it is read-only.
+    Project(Option<Layer>),
+}
+
+/// How far outside the shadow a process may reach.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// For code that is wrong on purpose: a temporary folder of its own, and no connection.
+    Offline,
+    /// The same, with connections.
+    Private,
+    /// The temporary folders, the user's cache and `writable`.
+    Usual,
+    /// The same, with the credential stores readable. Only for the user's own saved code.
+    WithSecrets,
+    /// All but the project. Only for the user's own saved code.
+    Anywhere,
+}
+
+impl Launcher {
+    /// Takes the snapshot. `root` must have its links resolved.
+    pub fn open(root: &Path, buffers: &Buffers, dirs: &Dirs, settings: Settings) -> Result<Self> {
+        let shadow = Shadow::open(root, buffers, dirs, &settings)?;
+        let own = [Some(&*dirs.data), Some(&*dirs.shadows), dirs.config_file.parent()].into_iter().flatten();
+        let protected = own.chain([shadow.root()]).map(follow_links).collect();
+        let asked = settings.writable.iter().map(|path| shadow.root().join(expand_home(path))).collect::<Vec<_>>();
+        let launcher = Self::at(Place::Shadow, Arc::new(shadow), settings, protected);
+        ["/tmp", "/var/tmp"]
+            .map(PathBuf::from)
+            .into_iter()
+            .chain([std::env::temp_dir()])
+            .for_each(|it| launcher.allow(&it));
+        let platform = etcetera::choose_base_strategy().ok();
+        let cache = platform.iter().filter(|it| it.home_dir().exists()).map(BaseStrategy::cache_dir);
+        for path in cache.chain(asked).chain(platform.iter().filter_map(BaseStrategy::runtime_dir)) {
+            // Only what exists can be allowed. A name with an extension is taken for a file, which is not ours to make.
+            if path.extension().is_none() && !launcher.protects(&path) {
+                _ = std::fs::create_dir_all(&path);
+            }
+            launcher.allow(&path);
+        }
+        Ok(launcher)
+    }
+
+    /// The user's own folder, which is left as it was.
+    pub fn for_control(&self) -> Result<Self> {
+        let root = self.shadow.root();
+        let layer = Layer::new(root, &self.shadow.clear_layer()?);
+        let protected = Vec::from_iter(layer.is_none().then(|| root.to_owned()));
+        Ok(Self::at(Place::Project(layer), self.shadow.clone(), self.settings.clone(), protected))
+    }
+
+    fn at(place: Place, shadow: Arc<Shadow>, settings: Settings, protected: Vec<PathBuf>) -> Self {
+        let reach = Mutex::new(if matches!(place, Place::Shadow) { Reach::Usual } else { Reach::Anywhere });
+        let can_confine = settings.sandbox && sandbox_available() && can_filter();
+        let reach_of_wrong_code = Mutex::new(can_confine.then_some(Reach::Offline));
+        let (tests_ended, secrets, shared, hidden, private_tmp) = Default::default();
+        Self {
+            shadow,
+            settings,
+            tests_ended,
+            secrets,
+            place,
+            protected,
+            shared,
+            hidden,
+            reach,
+            reach_of_wrong_code,
+            private_tmp,
+        }
+    }
+
+    pub fn is_control(&self) -> bool {
+        matches!(self.place, Place::Project(_))
+    }
+
+    /// Whether a tool must be told to keep its cache elsewhere than in `tree`.
+    pub fn is_read_only(&self) -> bool {
+        matches!(self.place, Place::Project(None))
+    }
+
+    /// The project's root as the processes see it. Only they may write there, never the runner itself.
+    pub fn tree(&self) -> &Path {
+        if self.is_control() { self.shadow.root() } else { self.shadow.tree() }
+    }
+
+    /// Where to find what the processes wrote in `tree`.
+    pub fn written(&self) -> PathBuf {
+        if let Place::Project(Some(layer)) = &self.place { layer.changes() } else { self.tree().to_owned() }
+    }
+
+    /// Whether the code that runs is the user's own.
+    pub fn is_unpatched(&self) -> bool {
+        self.is_control() || self.shadow.laid().is_empty()
+    }
+
+    pub fn protects(&self, path: &Path) -> bool {
+        let path = follow_links(path);
+        self.protected.iter().any(|protected| path.starts_with(protected))
+    }
+
+    /// Lets tests write to a path from now on, unless it is protected.
+    pub fn allow(&self, path: &Path) {
+        if !self.protects(path) {
+            locked(&self.shared).push(follow_links(path));
+        }
+    }
+
+    /// Whether it is the sandbox that keeps tests from writing to an existing file or folder.
+    pub fn forbids(&self, path: &Path) -> bool {
+        let is_hidden = self.hidden().iter().any(|store| follow_links(path).starts_with(store));
+        self.settings.sandbox && !is_hidden && !self.sandbox(Reach::Usual).allows(path)
+    }
+
+    /// A store that holds the project or the shadow, as a folder of dotfiles may, stays readable.
+    pub fn hide(&self, store: &Path) {
+        if ![self.shadow.root(), self.shadow.tree()].iter().any(|folder| folder.starts_with(store)) {
+            locked(&self.hidden).push(store.to_owned());
+        }
+    }
+
+    pub fn hidden(&self) -> Vec<PathBuf> {
+        locked(&self.hidden).clone()
+    }
+
+    /// Lets tests read the store that holds `path` from now on.
+    pub fn reveal(&self, path: &Path) {
+        locked(&self.hidden).retain(|store| !path.starts_with(store));
+    }
+
+    /// Whether a model needs permission to see a file of the project.
+    pub fn withholds(&self, file: &RelPath) -> bool {
+        let is_local = || is_local_file(file.as_str(), || self.shadow.text(file).unwrap_or_default());
+        is_secret_file(file.as_str()) || (self.shadow.is_untracked(file) && is_local())
+    }
+
+    /// None where it cannot be confined, until the user allows it to run all the same.
+    pub fn reach_of_wrong_code(&self) -> Option<Reach> {
+        *locked(&self.reach_of_wrong_code)
+    }
+
+    pub fn let_wrong_code_reach(&self, reach: Reach) {
+        *locked(&self.reach_of_wrong_code) = Some(reach);
+    }
+
+    pub fn reach(&self) -> Reach {
+        *locked(&self.reach)
+    }
+
+    pub(super) fn set_reach(&self, reach: Reach) {
+        *locked(&self.reach) = reach;
+    }
+
+    /// A program that starts in a folder of `tree`. It has no time limit until it is given one.
+    pub fn command(&self, program: impl AsRef<OsStr>, folder: &RelPath) -> Command {
+        self.prepare(Command::new(program), folder)
+    }
+
+    pub fn shell(&self, script: &str, folder: &RelPath) -> Command {
+        self.prepare(Command::shell(script), folder)
+    }
+
+    pub fn confine(&self, command: Command, reach: Reach) -> Command {
+        if !self.settings.sandbox && !self.is_control() {
+            return command;
+        }
+        let mut sandbox = self.sandbox(reach);
+        let needs_own_tmp = matches!(reach, Reach::Private | Reach::Offline) || !sandbox.allows(&std::env::temp_dir());
+        // Its path is short, since that of a socket in it is limited to about a hundred bytes.
+        let make = || tempfile::Builder::new().prefix("").tempdir().ok();
+        match needs_own_tmp.then(|| self.private_tmp.get_or_init(make).as_ref()).flatten() {
+            Some(folder) => {
+                sandbox.writable.push(folder.path().to_owned());
+                command.env("TMPDIR", folder.path()).confine(sandbox)
+            }
+            None => command.confine(sandbox),
+        }
+    }
+
+    fn sandbox(&self, reach: Reach) -> Sandbox {
+        let (mut writable, mut read_only) = (self.shadow.writable(), self.protected.clone());
+        match reach {
+            Reach::Private | Reach::Offline => {}
+            Reach::Usual | Reach::WithSecrets => {
+                writable.extend(locked(&self.shared).iter().cloned());
+                // A home folder may itself lie in a temporary one.
+                read_only.extend(std::env::home_dir());
+            }
+            Reach::Anywhere => {
+                writable.push("/".into());
+                read_only.retain(|path| path == self.shadow.root());
+            }
+        }
+        // A test could otherwise make them, with settings of its choice.
+        for folder in self.protected.iter().filter(|it| writable.iter().any(|outer| it.starts_with(outer))) {
+            _ = std::fs::create_dir_all(folder);
+        }
+        let layers = if let Place::Project(layer) = &self.place { Vec::from_iter(layer.clone()) } else { Vec::new() };
+        let hidden = if matches!(reach, Reach::WithSecrets | Reach::Anywhere) { Vec::new() } else { self.hidden() };
+        let is_strict = matches!(reach, Reach::Offline | Reach::Private) && sandbox_available() && can_filter();
+        Sandbox { writable, read_only, layers, hidden, is_strict, is_offline: is_strict && reach == Reach::Offline }
+    }
+
+    fn prepare(&self, command: Command, folder: &RelPath) -> Command {
+        let tree = self.tree();
+        let memory = self.settings.memory_limit_mb.saturating_mul(1 << 20);
+        let mut command = command.dir(folder.under(tree)).memory_limit(memory);
+        let keys = key_variables(&self.settings.models);
+        for (name, value) in std::env::vars_os().filter(|(name, _)| name != "PWD") {
+            let text = name.to_string_lossy();
+            let is_ours = keys.iter().any(|key| *key == text) || text.starts_with("TESTMEND_");
+            let is_passed = self.settings.pass_env.iter().any(|passed| *passed == text);
+            if (is_ours && !is_passed) || REPOSITORY_VARIABLES.contains(&&*text) {
+                command = command.without_env(&name);
+            } else if let Some(moved) = self.repoint(&value) {
+                command = command.env(&name, moved);
+            }
+        }
+        if tree.ancestors().skip(1).any(|outer| outer.join(".git").exists()) && !tree.join(".git").exists() {
+            // A repository around the shadow, as of a home folder, is not the project's.
+            command = command.env("GIT_CEILING_DIRECTORIES", tree.parent().unwrap_or(tree));
+        }
+        if folder.ancestors().any(|outer| outer.under(tree).join("uv.lock").exists()) {
+            // `uv run` would install the shadow into the user's environment.
+            command = command.env("UV_NO_SYNC", "1");
+        }
+        self.confine(command, self.reach())
+    }
+
+    /// A variable's value with its paths into the project led into the shadow, if it has any. A folder that was left
+    /// out of the shadow, such as a toolchain's, is still only in the project.
+    fn repoint(&self, value: &OsStr) -> Option<OsString> {
+        let root = self.shadow.root();
+        if self.is_control() || !std::env::split_paths(value).any(|path| path.starts_with(root)) {
+            return None;
+        }
+        let moved =
+            |path: PathBuf| Some(self.shadow.repoint(&path)).filter(|it| it.exists() || !path.exists()).unwrap_or(path);
+        std::env::join_paths(std::env::split_paths(value).map(moved)).ok()
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Its clones count together.
+#[derive(Clone, Default)]
+pub struct Counter(Arc<AtomicUsize>);
+
+impl Counter {
+    pub fn add_one(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn get(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,77 @@
+//! Finds test functions and doctests in a Rust file.
+
+use std::sync::LazyLock;
+
+use base::display::pattern;
+use languages::syntax::{self, field_text, text};
+use regex::Regex;
+use tree_sitter::{Node, Tree};
+
+use super::doctest_name;
+use crate::framework::Discovered;
+
+pub fn tests(source: &str, tree: &Tree) -> Vec<Discovered> {
+    static TEST: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^#\[\s*(\w+::)*(test|rstest|test_case|quickcheck|proptest)\b"));
+    let mut found = Vec::new();
+    let mut scopes = vec![(tree.root_node(), Vec::<&str>::new())];
+    while let Some((scope, path)) = scopes.pop() {
+        let nodes: Vec<_> = scope.named_children(&mut scope.walk()).collect();
+        let inner: Vec<_> = nodes.iter().copied().filter(|node| text(*node, source).starts_with("//!")).collect();
+        found.extend(doctest(&inner, &path, source));
+
+        let is_item = |node: &Node<'_>| !matches!(node.kind(), "attribute_item" | "line_comment" | "block_comment");
+        for (item, above) in nodes.split_inclusive(is_item).filter_map(<[_]>::split_last) {
+            let Some(name) = name_of(*item, source) else { continue };
+            let path = [&path[..], &[name]].concat();
+            let docs: Vec<_> = above.iter().copied().filter(|node| text(*node, source).starts_with("///")).collect();
+            found.extend(doctest(&docs, &path, source));
+            if item.kind() == "function_item" && above.iter().any(|node| TEST.is_match(text(*node, source))) {
+                let first = above.iter().find(|node| node.kind() == "attribute_item").unwrap_or(item);
+                let lines = *syntax::lines(*first).start()..=*syntax::lines(*item).end();
+                found.push(Discovered { name: path.join("::"), lines, name_line: *syntax::lines(*item).start() });
+            } else if matches!(item.kind(), "mod_item" | "impl_item" | "trait_item") {
+                scopes.extend(item.child_by_field_name("body").map(|body| (body, path)));
+            }
+        }
+    }
+    found.sort_by_key(|test| test.name_line);
+    found
+}
+
+fn name_of<'a>(item: Node<'_>, source: &'a str) -> Option<&'a str> {
+    match item.kind() {
+        "impl_item" => field_text(item, "type", source)?.split('<').next(),
+        _ => field_text(item, "name", source),
+    }
+}
+
+fn doctest(comments: &[Node<'_>], item: &[&str], source: &str) -> Option<Discovered> {
+    let info = |comment: &Node<'_>| text(*comment, source).get(3..)?.trim().strip_prefix("```");
+    let fences: Vec<_> =
+        comments.iter().filter_map(|node| Some((*syntax::lines(*node).start(), info(node)?))).collect();
+    let mut examples = fences.chunks_exact(2).filter(|pair| is_run(pair[0].1));
+    let first = examples.next()?;
+    let lines = first[0].0..=examples.next_back().unwrap_or(first)[1].0;
+    Some(Discovered { name: doctest_name(&item.join("::")), name_line: first[0].0, lines })
+}
+
+/// Whether rustdoc takes a code block with this info string for a test.
+fn is_run(info: &str) -> bool {
+    let is_rust = |word: &str| ["", "rust", "should_panic", "no_run", "compile_fail"].contains(&word);
+    info.split([',', ' ']).all(|word| is_rust(word) || word.starts_with("edition"))
+}
+
+#[cfg(test)]
+mod tests {
+    use languages::Language;
+
+    #[test]
+    fn functions_and_examples_are_named_from_their_file() {
+        let source = "//! ```\n//! f();\n//! ```\nimpl<T> Cart<T> {\n/// ```\n/// g();\n/// ```\nfn total() {}\n\
+            /// ```text\n/// no\n/// ```\nfn other() {}\n}\nmod tests {\n#[tokio::test]\n#[ignore]\nasync fn a() {}\nfn helper() {}\n}";
+        let found = super::tests(source, &Language::Rust.parse(source).unwrap());
+        let found: Vec<_> = found.iter().map(|test| (test.name.as_str(), test.lines.clone())).collect();
+        assert_eq!(found, [("(doctest)", 1..=3), ("Cart::total (doctest)", 5..=7), ("tests::a", 15..=17)]);
+    }
+}

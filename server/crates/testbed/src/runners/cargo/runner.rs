@@ -1,0 +1,59 @@
+//! What the `Runner` trait asks of Cargo.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use base::{RelPath, RunReport, TestId};
+use system::Command;
+
+use super::invocation::Arguments;
+use super::run::Run;
+use super::workspace::CargoTest;
+use crate::framework::{Request, Runner};
+use crate::own_command::{OwnCommand, OwnRun};
+use crate::runners::reading;
+
+#[async_trait]
+impl Runner for CargoTest {
+    async fn trial(&self, request: &Request) -> Result<RunReport> {
+        let wanted = reading::wanted(request, &self.home);
+        match self.metadata().await? {
+            Ok(metadata) => Run::new(self, &metadata, &wanted, request.budget).trial(&request.selection).await,
+            Err(said) => Ok(self.broken_manifest(&said, &wanted)),
+        }
+    }
+
+    fn own_command(&self) -> OwnCommand {
+        OwnCommand::new(&self.home, "cargo test", &self.launcher.settings.test_args)
+    }
+
+    /// A workspace that has a root package or `default-members` tests the other members only when asked.
+    async fn further_commands(&self, _seen: &RunReport, targets: &[TestId], changed: &[RelPath]) -> Vec<OwnCommand> {
+        let test_args = &self.launcher.settings.test_args;
+        let known = self.workspace.get().filter(|_| !Arguments::new(test_args).selects_packages());
+        let files = targets.iter().map(|id| &id.file).chain(changed).map(|file| file.under(self.launcher.tree()));
+        let mut packages: Vec<_> = files.filter_map(|file| known?.0.left_out_member(&file)).collect();
+        packages.sort_unstable();
+        packages.dedup();
+        let arguments = |package: &str| [&["-p".to_owned(), package.to_owned()], &test_args[..]].concat();
+        packages.into_iter().map(|package| OwnCommand::new(&self.home, "cargo test", &arguments(package))).collect()
+    }
+
+    async fn run_own(&self, command: &OwnCommand, budget: Option<Duration>) -> Result<OwnRun> {
+        let wanted = [TestId::all_in(self.home.clone())];
+        match self.metadata().await? {
+            Ok(metadata) => Run::new(self, &metadata, &wanted, budget).own(command).await,
+            Err(said) => Ok(OwnRun::new(command.clone(), self.broken_manifest(&said, &wanted), false)),
+        }
+    }
+
+    fn describe(&self) -> Option<String> {
+        Some(self.program.display().to_string())
+    }
+
+    fn with_environment(&self, command: Command) -> Command {
+        let command = self.with_target_folder(command);
+        if self.is_offline() { command.env("CARGO_NET_OFFLINE", "true") } else { command }
+    }
+}

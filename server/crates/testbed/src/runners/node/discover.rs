@@ -1,0 +1,92 @@
+//! Finds `test` and `it` calls, inside any number of `describe` calls.
+
+use languages::syntax::{self, children, text};
+use tree_sitter::{Node, Tree};
+
+use super::SEPARATOR;
+use crate::framework::Discovered;
+
+const MODIFIERS: [&str; 12] = [
+    "only",
+    "skip",
+    "todo",
+    "each",
+    "for",
+    "concurrent",
+    "sequential",
+    "shuffle",
+    "fails",
+    "failing",
+    "skipIf",
+    "runIf",
+];
+
+/// A title with placeholders, such as `adds %i` or `${name}`, is kept as written.
+pub fn tests(source: &str, tree: &Tree) -> Vec<Discovered> {
+    let mut found = Vec::new();
+    let mut suites: Vec<(usize, String)> = Vec::new();
+    let mut test_end = 0;
+    for call in syntax::descendants(tree.root_node()).filter(|node| node.kind() == "call_expression") {
+        let Some((callee, title)) = read_call(call, source).filter(|_| call.start_byte() >= test_end) else { continue };
+        suites.retain(|(end, _)| call.start_byte() < *end);
+        match callee {
+            "describe" | "context" | "suite" | "fdescribe" | "xdescribe" => {
+                suites.push((call.end_byte(), title_of(title, source)))
+            }
+            "test" | "it" | "specify" | "fit" | "xit" | "xtest" => {
+                test_end = call.end_byte();
+                let name: Vec<_> =
+                    suites.iter().map(|(_, title)| title.clone()).chain([title_of(title, source)]).collect();
+                let name_line = *syntax::lines(title).start();
+                found.push(Discovered { name: name.join(SEPARATOR), lines: syntax::lines(call), name_line });
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// The name at the head of a chain such as `test.concurrent.each(table)`, and the call's first argument.
+fn read_call<'a, 't>(call: Node<'t>, source: &'a str) -> Option<(&'a str, Node<'t>)> {
+    let mut callee = call.child_by_field_name("function")?;
+    loop {
+        callee = match callee.kind() {
+            "identifier" => break,
+            "call_expression" => callee.child_by_field_name("function")?,
+            "member_expression" if MODIFIERS.contains(&syntax::field_text(callee, "property", source)?) => {
+                callee.child_by_field_name("object")?
+            }
+            _ => return None,
+        };
+    }
+    let is_table = call.parent().is_some_and(|parent| parent.child_by_field_name("function") == Some(call));
+    let title = *children(call.child_by_field_name("arguments")?).first().filter(|_| !is_table)?;
+    Some((text(callee, source), title))
+}
+
+fn title_of(title: Node<'_>, source: &str) -> String {
+    if !matches!(title.kind(), "string" | "template_string") {
+        return format!("${{{}}}", text(title, source).replace(['{', '}'], ""));
+    }
+    let part = |node: Node<'_>| match (node.kind(), text(node, source)) {
+        ("escape_sequence", escape) => {
+            serde_json::from_str(&format!("\"{escape}\"")).unwrap_or_else(|_| escape[1..].to_owned())
+        }
+        (_, plain) => plain.to_owned(),
+    };
+    children(title).into_iter().map(part).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use languages::Language;
+
+    #[test]
+    fn titles_nest_and_keep_their_placeholders() {
+        let source = "describe('Cart', () => {\n it.skip('it\\'s \\u00e9', () => { /a/.test('a'); test('inner') });\n\
+            test.each([[1]])('adds %i', () => {});\n});\ntest(`for ${name}`, () => {});\ntest(title, run);";
+        let found = super::tests(source, &Language::TypeScript.parse(source).unwrap());
+        let names: Vec<_> = found.iter().map(|test| test.name.as_str()).collect();
+        assert_eq!(names, ["Cart > it's é", "Cart > adds %i", "for ${name}", "${title}"]);
+    }
+}

@@ -1,0 +1,121 @@
+//! Lets a script go on after a step that fails, and tells which one did.
+//!
+//! `lint && jest` stops early like any runner's `--bail`. The package manager is given a shell that knows the project's
+//! scripts, and runs each step of such a chain in turn, with its status written down.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use base::display::quote;
+use languages::syntax;
+
+use super::project::starts_a_runner;
+
+pub const SHELL_VARIABLES: [&str; 2] = ["npm_config_script_shell", "pnpm_config_script_shell"];
+/// They set the next step up, or ask whether it may run, so it never runs without them.
+const CONDITIONS: [&str; 10] = ["cd", "pushd", "export", "set", "unset", ".", "source", "test", "[", "[["];
+
+pub struct Shell {
+    /// A program to take the place of `sh -c`.
+    pub text: String,
+    /// By the number under which each is reported.
+    pub steps: Vec<String>,
+}
+
+impl Shell {
+    /// `shell` is the one that the user's run has. With `runners_only`, steps that start no runner are left out.
+    pub fn new(mut scripts: Vec<String>, shell: &str, events: &Path, runners_only: bool) -> Self {
+        // The package manager appends arguments, so a script is known by its start.
+        scripts.sort_by(|left, right| right.cmp(left));
+        scripts.dedup();
+        let (shell, events) = (quote(shell), quote(&events.to_string_lossy()));
+        let (mut text, mut steps) = ("#!/bin/sh\ncase $2 in\n".to_owned(), Vec::new());
+        for script in scripts.iter().filter(|script| !script.trim().is_empty()) {
+            let parts = split(script);
+            // What tests the status of another script must be told the truth.
+            let mut before =
+                if parts.is_none() { format!("unset {}\n", SHELL_VARIABLES.join(" ")) } else { String::new() };
+            _ = writeln!(
+                before,
+                "_folder=$PWD; _note() {{ printf '%s %s %s\\n' \"$1\" \"$2\" \"$_folder\" >>{events}; }}"
+            );
+            let mut after = String::new();
+            for step in parts.unwrap_or_else(|| vec![script]) {
+                let (number, is_condition) =
+                    (steps.len(), CONDITIONS.contains(&step.split_whitespace().next().unwrap_or("")));
+                let is_left_out = runners_only && !is_condition && !starts_a_runner(step);
+                _ = write!(before, "{after}_note {number} -\n{}{step}", if is_left_out { ": || " } else { "" });
+                let stop = if is_condition { "[ $_status = 0 ] || exit 0\n" } else { "" };
+                after = format!("\n_status=$?; _note {number} $_status\n{stop}");
+                steps.push(step.trim().to_owned());
+            }
+            let [script, before, after] = [script, &before, &after].map(|text| quote(text));
+            _ = writeln!(
+                text,
+                "{script} | {script}' '*) _rest=${{2#{script}}}; exec {shell} -c {before}\"$_rest\"{after} ;;"
+            );
+        }
+        _ = writeln!(text, "esac\nexec {shell} \"$@\"");
+        Self { text, steps }
+    }
+}
+
+/// The steps between a script's `&&`. None if it has any other way of deciding what runs.
+fn split(script: &str) -> Option<Vec<&str>> {
+    let tree =
+        syntax::parse_shell(script).filter(|tree| !tree.root_node().has_error() && !script.trim().contains('\n'))?;
+    let (mut steps, mut start) = (Vec::new(), 0);
+    for node in syntax::descendants(tree.root_node()) {
+        let is_outermost = || {
+            let mut outer = std::iter::successors(node.parent(), tree_sitter::Node::parent);
+            outer.all(|it| ["program", "list", "pipeline", "redirected_statement"].contains(&it.kind()))
+        };
+        match node.kind() {
+            "&&" if is_outermost() => {
+                steps.push(&script[start..node.start_byte()]);
+                start = node.end_byte();
+            }
+            "&&" | "||" | ";" | "&" | "!" => return None,
+            _ => {}
+        }
+    }
+    steps.push(&script[start..]);
+    Some(steps)
+}
+
+#[cfg(test)]
+mod tests {
+    use system::Command;
+
+    use super::*;
+
+    /// What the script prints, and the steps that fail.
+    async fn run(script: &str, arguments: &str, runners_only: bool) -> (String, Vec<String>) {
+        let folder = tempfile::Builder::new().prefix("it's here").tempdir().unwrap();
+        let events = folder.path().join("events");
+        let shell = Shell::new(vec![script.to_owned(), "echo".to_owned()], "/bin/sh", &events, runners_only);
+        let command = Command::new("/bin/sh").args(["-c", &shell.text, "shell", "-c", &format!("{script}{arguments}")]);
+        let printed = command.dir(&folder).run().await.unwrap().stdout;
+        let events = std::fs::read_to_string(events).unwrap();
+        let words = events.lines().map(|line| line.split(' ').collect::<Vec<_>>());
+        let failed = words.filter(|words| !["-", "0"].contains(&words[1]));
+        (printed, failed.map(|words| shell.steps[words[0].parse::<usize>().unwrap()].clone()).collect())
+    }
+
+    #[tokio::test]
+    async fn a_chain_goes_on_after_a_step_that_fails() {
+        let (printed, failed) = run("echo 'a && b' && false 2>&1 && A=1 echo \"c\" | cat", " -n", false).await;
+        assert_eq!((printed.as_str(), failed), ("a && b\n     1\tc\n", vec!["false 2>&1".to_owned()]));
+    }
+
+    #[tokio::test]
+    async fn a_condition_and_other_logic_keep_their_meaning() {
+        assert_eq!(run("cd nowhere && echo ran", "", false).await, (String::new(), vec!["cd nowhere".to_owned()]));
+        assert_eq!(run("false && echo a || echo b", "", false).await, ("b\n".to_owned(), Vec::new()));
+    }
+
+    #[tokio::test]
+    async fn a_probe_leaves_out_what_is_no_runner() {
+        assert_eq!(run("echo reset && cd . && echo jest", "", true).await.0, "jest\n");
+    }
+}

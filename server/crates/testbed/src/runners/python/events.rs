@@ -1,0 +1,154 @@
+//! Follows the events of one driver process while it runs, and makes a report of them.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use base::display::{clip, pattern};
+use base::{End, Failure, Frame, RelPath, RunReport, TestId, Verdict};
+use regex::Regex;
+
+use super::protocol::{Event, Hit};
+use crate::launcher::{Counter, Launcher};
+use crate::workspace::Shadow;
+
+pub struct Events<'a> {
+    shadow: &'a Shadow,
+    tests_ended: &'a Counter,
+    events: BufReader<File>,
+    unfinished_line: Vec<u8>,
+    pub report: &'a mut RunReport,
+    /// The test that is running, or the file that is being imported.
+    pub running: Option<TestId>,
+    pub last_event: Instant,
+    pub budget_started: Option<Instant>,
+    pub has_listed: bool,
+    pub has_ended: bool,
+    pub has_succeeded: bool,
+    pub has_other_failure: bool,
+    /// Something could not be collected that would be with the start folder on `sys.path`.
+    pub needs_start_folder: bool,
+    pub hits: Vec<Hit>,
+    pub skipped_subtests: HashMap<TestId, usize>,
+    /// Files that were imported from the user's project, and not from the shadow.
+    pub leaks: Vec<RelPath>,
+}
+
+impl<'a> Events<'a> {
+    pub fn new(launcher: &'a Launcher, events: File, report: &'a mut RunReport) -> Self {
+        report.end = End::Complete;
+        Self {
+            shadow: &launcher.shadow,
+            tests_ended: &launcher.tests_ended,
+            events: BufReader::new(events),
+            unfinished_line: Vec::new(),
+            report,
+            running: None,
+            last_event: Instant::now(),
+            budget_started: None,
+            has_listed: false,
+            has_ended: false,
+            has_succeeded: false,
+            has_other_failure: false,
+            needs_start_folder: false,
+            hits: Vec::new(),
+            skipped_subtests: HashMap::new(),
+            leaks: Vec::new(),
+        }
+    }
+
+    pub fn catch_up(&mut self) {
+        while self.events.read_until(b'\n', &mut self.unfinished_line).is_ok() && self.unfinished_line.ends_with(b"\n")
+        {
+            if let Ok(event) = serde_json::from_slice(&std::mem::take(&mut self.unfinished_line)) {
+                self.last_event = Instant::now();
+                self.record(event);
+            }
+        }
+    }
+
+    fn record(&mut self, event: Event) {
+        match event {
+            Event::Loading { test } | Event::Started { test } => self.running = Some(test.into()),
+            Event::Loaded => self.running = None,
+            Event::Imported { lines } => {
+                for (file, lines) in lines {
+                    let known = self.report.coverage.get_or_insert_default().outside.entry(file).or_default();
+                    known.extend(lines);
+                    known.sort_unstable();
+                    known.dedup();
+                }
+            }
+            Event::Listed { tests } => {
+                self.has_listed = true;
+                self.report.listed = tests.into_iter().map(TestId::from).collect();
+            }
+            Event::Covered { test, lines } => {
+                self.report.coverage.get_or_insert_default().by_test.insert(test.into(), lines);
+            }
+            Event::Passed { test } => self.settle(test.into(), Verdict::Passed),
+            Event::Skipped { test, reason } => self.settle(test.into(), Verdict::Skipped(self.hide(&reason))),
+            Event::Failed { test, message, detail, mut frames, setup } => {
+                for (_, value) in frames.iter_mut().flat_map(|frame| &mut frame.locals) {
+                    *value = self.hide(value);
+                }
+                let failure = Failure { message: self.hide(&message), detail: self.hide(&detail), frames, setup };
+                self.settle(test.into(), Verdict::Failed(failure));
+            }
+            Event::SkippedSubtest { test } => *self.skipped_subtests.entry(test.into()).or_default() += 1,
+            Event::Hit(hit) => self.hits.push(hit),
+            Event::BudgetStarted => self.budget_started = Some(Instant::now()),
+            Event::BudgetSpent => self.report.end = End::OutOfBudget,
+            Event::Stopped { why } => self.report.end = End::Crashed(why),
+            Event::OtherFailure => self.has_other_failure = true,
+            Event::NeedsStartFolder => self.needs_start_folder = true,
+            Event::Ended { leaks, status } => {
+                (self.has_ended, self.has_succeeded) = (true, status == 0);
+                self.leaks = leaks;
+            }
+        }
+    }
+
+    fn hide(&self, text: &str) -> String {
+        self.shadow.hide(text)
+    }
+
+    /// A failure stands, whatever is reported for the same id later.
+    fn settle(&mut self, test: TestId, verdict: Verdict) {
+        self.tests_ended.add_one();
+        self.running.take_if(|running| *running == test);
+        if self.report.results.get(&test).is_none_or(|earlier| earlier.failure().is_none()) {
+            self.report.results.insert(test, verdict);
+        }
+    }
+
+    /// The process ended before its time. `how` completes a sentence about it.
+    pub fn crashed(&mut self, how: &str, output: &str) {
+        self.report.end = End::Crashed(format!("the test process {how}"));
+        let Some(test) = self.running.clone() else { return };
+        let message = if test.is_scope() {
+            format!("did not run: the test process {how} while importing the tests")
+        } else {
+            format!("did not run to its end: the test process {how}")
+        };
+        let (frames, output) = (self.fault_frames(output), self.hide(output));
+        let detail = output.lines().filter(|line| !line.contains("-packages/") && !line.contains("/_testmend/"));
+        let detail = clip(&detail.collect::<Vec<_>>().join("\n"), 2000).into_owned();
+        self.settle(test, Verdict::Failed(Failure { message, detail, frames, setup: None }));
+    }
+
+    /// The stack that Python's fault handler prints, innermost first, when the interpreter itself dies.
+    fn fault_frames(&self, output: &str) -> Vec<Frame> {
+        static FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^  File "(.+)", line (\d+) in (.+)$"#));
+        let frames = FRAME.captures_iter(output).filter_map(|found| {
+            let file = self.shadow.locate(Path::new(&found[1]))?;
+            Some(Frame { file, line: found[2].parse().ok()?, function: found[3].to_owned(), locals: Vec::new() })
+        });
+        let mut frames: Vec<_> = frames.take(12).collect();
+        frames.reverse();
+        frames
+    }
+}

@@ -1,0 +1,16 @@
+//! The user's files, and the shadow that stands in for them. Only `disk::write_patch` ever writes into the project.
+
+mod disk;
+mod git;
+mod ignored;
+mod large;
+mod mirror;
+mod repository;
+mod shadow;
+mod slot;
+mod state;
+
+pub use self::disk::{read_current, read_disk, write_patch};
+pub use self::git::git;
+pub use self::shadow::Shadow;
+pub use self::state::{Freshness, ProjectState};
