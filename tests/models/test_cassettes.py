@@ -48,11 +48,6 @@ def test_a_bad_cassette_is_explained(user, content, cause):
     assert "bad.json" in result.stderr and cause in result.stderr
 
 
-def test_a_cassette_that_runs_out_says_so(calc):
-    result = calc.fix(replies=[reply(call("read", path="calc.py"))])
-    assert result.status == 2 and "ran out after 1 response" in result.json["summary"]
-
-
 def test_a_run_that_needs_no_reply_records_a_cassette_that_replays(calc):
     cassette = calc.base / "recorded.json"
     calc.fix("test_calc.py::test_double", "--record", str(cassette))

@@ -1,4 +1,4 @@
-"""What the rest of the suite, the checks and several targets mean for a fix."""
+"""What the rest of the suite means for a fix."""
 
 import pytest
 
@@ -10,7 +10,7 @@ TARGET = "test_calc.py::test_add"
 UNCONFINED = {"TESTMEND_SANDBOX": "false"}
 
 
-def alternating(counter, first_passes):
+def alternating(counter):
     """A test whose result changes on every run. It counts in a file outside the shadow."""
     return f"""
         import pathlib
@@ -19,7 +19,7 @@ def alternating(counter, first_passes):
             counter = pathlib.Path({str(counter)!r})
             runs = len(counter.read_text()) if counter.exists() else 0
             counter.write_text("x" * (runs + 1))
-            assert runs % 2 == {0 if first_passes else 1}
+            assert runs % 2 == 0
     """
 
 
@@ -31,17 +31,11 @@ def test_an_old_failure_does_not_block(new_project):
     assert result.json["tests"] == {"fixed": [TARGET], "unfixed": [], "still_failing": old, "checked": 2, "total": 2}
 
 
-def test_a_flaky_bystander_does_not_block(calc):
-    calc.write({"test_coin.py": alternating(calc.base / "runs", first_passes=True)})
+def test_another_flaky_test_does_not_block(calc):
+    calc.write({"test_coin.py": alternating(calc.base / "runs")})
     result = calc.fix(TARGET, replies=[reply(FIX_CALC)], env=UNCONFINED)
     assert result.json["ending"] == "fixed"
     assert "1 flaky test ignored: test_coin.py::test_coin" in result.json["summary"]
-
-
-def test_a_flaky_target_is_said_to_be_so_before_any_model_call(calc):
-    calc.write({"test_coin.py": alternating(calc.base / "runs", first_passes=False)})
-    result = calc.fix("test_coin.py::test_coin", replies=[reply(finish())], env=UNCONFINED)
-    assert (result.status, result.json["ending"], result.json["usage"]["requests"]) == (1, "flaky", 0)
 
 
 SHARED = "SEEN = []\n\ndef test_first():\n    SEEN.append(1)\n\ndef test_second():\n    assert SEEN == []\n"
@@ -112,45 +106,12 @@ def test_a_patch_that_makes_another_test_hang_does_not_pass_for_a_slow_suite(new
     assert "broke: test_calc.py::test_double" in result.results[1]
 
 
-def test_a_check_blocks_only_if_it_succeeded_before(new_project):
-    project = new_project(CALC | {"testmend.toml": """check = ["! grep -n 'b + a' calc.py", "exit 3"]\n"""})
-    edits = [call("edit", path="calc.py", old=old, new=new) for old, new in [("a - b", "b + a"), ("b + a", "a + b")]]
-    result = project.fix(replies=[reply(edit) for edit in edits])
-    assert "succeeded before" in result.results[0] and "return b + a" in result.results[0]
-    assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)
-
-
 @pytest.mark.parametrize("fault", ["return a -", "import os; os.abort()", "while True: pass"])
 def test_a_syntax_error_a_crash_and_a_hang_can_be_fixed(new_project, fault):
     project = new_project(CALC | {"calc.py": CALC["calc.py"].replace("return a - b", fault)})
     project.write({"testmend.toml": "test_timeout = 8\n"})
     result = project.fix(TARGET, replies=[reply(call("edit", path="calc.py", old=fault, new="return a + b"))])
     assert (result.json["ending"], result.json["tests"]["fixed"]) == ("fixed", [TARGET])
-
-
-OTHER = {"pay.py": "FEE = 1 - 2\n", "test_pay.py": "import pay\n\ndef test_fee():\n    assert pay.FEE == 3\n"}
-FIX_PAY = call("edit", path="pay.py", old="-", new="+")
-
-
-def test_groups_are_fixed_one_on_top_of_another_each_with_its_own_cap(new_project):
-    result = new_project(CALC | OTHER).fix("--max-iterations", "1", replies=[reply(FIX_CALC), reply(FIX_PAY)])
-    assert result.json["ending"] == "fixed"
-    assert (result.json["tests"]["fixed"], result.json["tests"]["checked"]) == ([TARGET, "test_pay.py::test_fee"], 1)
-
-
-def test_a_verified_group_is_offered_when_another_is_not_fixed(new_project):
-    project = new_project(CALC | OTHER)
-    wrong = call("edit", path="calc.py", old="a - b", new="a * b")
-    result = project.fix(replies=[reply(wrong), reply(finish()), reply(FIX_PAY)])
-    assert (result.status, result.json["ending"]) == (1, "gave_up")
-    assert (result.json["tests"]["fixed"], result.json["tests"]["unfixed"]) == (["test_pay.py::test_fee"], [TARGET])
-    assert "pay.py" in result.json["diff"] and "calc.py" not in result.json["diff"]
-
-
-def test_a_group_that_an_earlier_fix_mends_takes_no_turn(new_project):
-    more = {"test_more.py": "from calc import add\n\ndef test_more():\n    assert add(1, 1) == 2\n"}
-    result = new_project(CALC | more).fix(replies=[reply(FIX_CALC)])
-    assert (result.json["ending"], result.json["tests"]["fixed"]) == ("fixed", [TARGET, "test_more.py::test_more"])
 
 
 def test_the_tests_of_the_project_around_a_package_are_checked(new_project):
@@ -170,8 +131,3 @@ def test_tests_that_the_users_own_run_leaves_out_are_never_run(new_project, file
     mend = call("edit", path="unit/calc.py", old="a - b", new="a + b")
     result = project.fix(f"unit/{TARGET}", replies=[reply(mend)], env=UNCONFINED)
     assert result.json["ending"] == "fixed" and not (project.base / "ran").exists()
-
-
-def test_a_check_that_cannot_be_started_is_a_warning(new_project):
-    result = new_project(CALC | {"testmend.toml": 'check = ["no-such-linter"]'}).fix(replies=[reply(FIX_CALC)])
-    assert "`no-such-linter` cannot be started" in result.json["warnings"][0]

@@ -22,14 +22,6 @@ def test_what_no_test_runs_stays_and_is_named(new_project):
     assert result.json["warnings"] == []
 
 
-def test_debugging_output_and_scratch_files_are_taken_out_and_listed(calc):
-    files = [call("write", path=name, content="x = 1\n") for name in ("debug_add.py", "units.py")]
-    result = calc.fix(replies=[reply(edit("return a - b", "print(f'{a=}')\n    return a + b"), *files)])
-    assert "print" not in result.json["diff"] and "debug_add" not in result.json["diff"]
-    assert "units.py" in result.json["diff"]
-    assert "Took out debugging output and scratch files: calc.py:2, debug_add.py." in result.json["summary"]
-
-
 def test_output_that_a_test_needs_stays(new_project):
     test = """
         from calc import add

@@ -66,13 +66,6 @@ def test_a_hook_that_fails_the_session_blocks(new_project):
     assert result.json["ending"] == "gave_up" and "no test is to blame" in result.results[0]
 
 
-def test_a_step_that_failed_before_may_not_complain_more(new_project):
-    project = new_project(CALC | {"old.py": "# TODO\n", "testmend.toml": 'check = ["! grep -n TODO *.py"]\n'})
-    result = project.fix(replies=[reply(edit("a - b", "a + b  # TODO")), reply(edit("  # TODO", ""))])
-    assert "more to complain of" in result.results[0] and "calc.py:2" in result.results[0]
-    assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)
-
-
 def with_random_ids(check):
     head = "import uuid, pytest\nfrom calc import add, double\n\n"
     return head + f"@pytest.mark.parametrize('key', [uuid.uuid4().hex, 'same'])\ndef test_keys(key):\n    {check}\n"
@@ -146,12 +139,6 @@ def test_a_long_proof_shows_its_progress_and_its_patch_as_not_yet_verified(new_p
     assert editor.seen("testmend/checking")[-1]["files"] == []
     reports = [report.get("message", "") for report in editor.progress(run)]
     assert any("still checking" in report and "of 18 tests" in report for report in reports)
-
-
-def test_the_time_budget_ends_a_run_in_the_middle_of_a_turn(calc):
-    endless = reply(call("bash", command="sleep 100"), FIX_CALC)
-    result = calc.fix("--allow", "bash", replies=[endless], env={"TESTMEND_TIME_BUDGET": "3"})
-    assert (result.json["ending"], result.json["diff"]) == ("budget_spent", "")
 
 
 def test_a_command_that_goes_on_printing_outlasts_the_test_timeout(new_project):

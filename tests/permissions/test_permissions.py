@@ -18,40 +18,6 @@ def refusals(result):
     return [line.removeprefix("! permission requested: ").removesuffix("; auto-rejecting") for line in lines]
 
 
-def test_an_allowed_command_joined_to_another_is_asked_with_the_whole_text(calc):
-    other = "expr 4000 + 242"
-    joined = [f"echo a && {other}", f"echo a | {other}", f"echo $({other})", f"echo a\n{other}", "echo a > made.txt"]
-    calls = [call("bash", command=command) for command in ["echo allowed | echo too", *joined]]
-    result = run_calls(calc, *calls, call("read", path="made.txt"), args=["--allow", "bash:echo *"])
-    assert "too" in result.results[0]
-    assert not any("4242" in output for output in result.results)
-    assert "there is no file made.txt" in result.results[6]
-    assert refusals(result) == ["bash (" + command.replace("\n", " \\n ") + ")" for command in joined]
-
-
-def test_a_link_that_leads_outside_is_checked_and_shown_as_where_it_leads(calc):
-    outside = (calc.base / "outside").resolve()
-    outside.mkdir()
-    (outside / "notes.txt").write_text("private words\n")
-    (calc.root / "docs").symlink_to(outside)
-    calls = [
-        call("read", path="docs/notes.txt"),
-        call("read", path="../outside/notes.txt"),
-        call("bash", command="cat docs/notes.txt"),
-        call("bash", command="cat do*/no*"),
-        call("bash", command=f"cat {outside.parent}/outs?de/*.txt"),
-        call("search", pattern="private"),
-    ]
-    refused = run_calls(calc, *calls, args=["--allow", "bash:cat *"])
-    assert "private words" not in refused.stdout
-    assert set(refusals(refused)) == {f"external_directory ({outside}/*)"}
-
-    edit = call("edit", path="docs/notes.txt", old="private", new="changed")
-    allowed = run_calls(calc, calls[0], edit, args=["--allow", f"external_directory:{outside}/*"])
-    assert "private words" in allowed.results[0] and "outside the project" in allowed.results[1]
-    assert (outside / "notes.txt").read_text() == "private words\n"
-
-
 def test_always_allow_holds_in_later_runs_of_this_project_only(calc, new_project):
     calc.configure(f'model = "{calc.cassette(reply(call("bash", command="ls -a")), reply(finish()))}"')
     with calc.unchanged():

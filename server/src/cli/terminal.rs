@@ -1,7 +1,6 @@
 //! Standard error and the keyboard: the trace, the spinner and the questions.
 
 use std::io::IsTerminal;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,6 +9,7 @@ use engine::permission::{Answer, Request};
 use engine::trace::{self, Line, Tone, Trace};
 use engine::{Event, Frontend};
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 
 use super::output::{coloured, print_error};
 
@@ -38,7 +38,7 @@ impl Terminal {
 
     /// Removes the spinner, and prints a line of our own.
     pub fn say(&self, tone: Tone, text: &str) {
-        let mut screen = self.screen();
+        let mut screen = self.screen.lock();
         screen.spin(None);
         screen.print(Line::new("", tone, text));
     }
@@ -54,16 +54,12 @@ impl Terminal {
         open.is_answered = answer.is_some();
         answer.unwrap_or_default().trim().to_lowercase()
     }
-
-    fn screen(&self) -> MutexGuard<'_, Screen> {
-        self.screen.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 #[async_trait]
 impl Frontend for Terminal {
     fn event(&self, event: &Event) {
-        let mut screen = self.screen();
+        let mut screen = self.screen.lock();
         if matches!(event, Event::AgentEnd { .. }) {
             screen.spin(None);
         }
@@ -112,7 +108,7 @@ struct OpenQuestion<'a> {
 
 impl<'a> OpenQuestion<'a> {
     fn show(terminal: &'a Terminal, question: &str, choices: &str) -> Self {
-        let mut screen = terminal.screen();
+        let mut screen = terminal.screen.lock();
         screen.spin(None);
         screen.held = Some(Vec::new());
         // Keys typed before a question was shown must not answer it.
@@ -128,7 +124,7 @@ impl Drop for OpenQuestion<'_> {
         if !self.is_answered {
             print_error("\n");
         }
-        let mut screen = self.terminal.screen();
+        let mut screen = self.terminal.screen.lock();
         screen.held.take().into_iter().flatten().for_each(|line| screen.print(line));
     }
 }

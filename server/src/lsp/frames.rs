@@ -3,10 +3,7 @@
 //! Only well-formed messages pass. Anything else becomes a [`MALFORMED`] request, so that the refusal reaches the
 //! client through the server's one writer.
 
-use std::sync::LazyLock;
-
-use engine::display::pattern;
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 use serde_json::{Value, json};
 use tokio::io::{self, AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tower_lsp::jsonrpc::{self, ErrorCode, Id, Request, Response};
@@ -160,10 +157,9 @@ fn parse(body: &[u8]) -> Result<Value, Refusal> {
 
 /// Editors with UTF-16 buffers send half of a surrogate pair when an edit splits one. U+FFFD has the same width.
 fn replace_lone_surrogates(json: &str) -> String {
-    static ESCAPE: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})"));
+    let escape = regex!(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})");
     let mend = |found: &Captures| if found.get(1).is_some() { r"\ufffd".to_owned() } else { found[0].to_owned() };
-    ESCAPE.replace_all(json, mend).into_owned()
+    escape.replace_all(json, mend).into_owned()
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! The editor as a run sees it: events become progress, trace and diagnostics, and permissions become questions.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use async_trait::async_trait;
@@ -9,6 +8,7 @@ use engine::display::{one_line, plain};
 use engine::permission::{Answer, Request};
 use engine::trace::{self, Trace};
 use engine::{Event, Frontend, Patch, TestId, Verdict};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -82,7 +82,7 @@ impl Reporter {
 
     /// The targets that failed on the user's own code.
     pub fn failing(&self) -> Vec<TestId> {
-        self.seen().failing.clone()
+        self.seen.lock().failing.clone()
     }
 
     pub fn record(&self, results: BTreeMap<TestId, Verdict>) {
@@ -94,12 +94,8 @@ impl Reporter {
         state.record(&self.order.root, &results);
     }
 
-    fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn report(&self, activity: &str) {
-        let turn = self.seen().turn;
+        let turn = self.seen.lock().turn;
         let message = one_line(&if turn == 0 { activity.to_owned() } else { format!("Turn {turn}: {activity}") }, 160);
         self.progress.report(&message);
         self.send_status(&mut self.server.state(), &message, None, &[]);
@@ -135,7 +131,7 @@ impl Reporter {
             uri: target.and_then(|test| state.spellings.spell(&place(test).path())),
             test: target.filter(|test| !test.is_scope()).map(TestId::to_string),
             line,
-            turn: self.seen().turn,
+            turn: self.seen.lock().turn,
             message: message.to_owned(),
             ending: ending.map(str::to_owned),
             results: listed,
@@ -143,7 +139,7 @@ impl Reporter {
     }
 
     fn send_trace(&self, event: &Event) {
-        let lines: Vec<String> = self.seen().trace.lines(event).iter().map(ToString::to_string).collect();
+        let lines: Vec<String> = self.seen.lock().trace.lines(event).iter().map(ToString::to_string).collect();
         let (peer, text) = (&self.server.peer, lines.join("\n"));
         match (text.is_empty(), self.abilities.status) {
             (true, _) => {}
@@ -160,12 +156,12 @@ impl Frontend for Reporter {
         match event {
             Event::PhaseStart { name } => self.report(name.activity()),
             Event::Tested { failed, passed } => {
-                self.seen().failing.extend(failed.iter().map(|(id, _)| id.clone()));
+                self.seen.lock().failing.extend(failed.iter().map(|(id, _)| id.clone()));
                 let failed = failed.iter().map(|(id, failure)| (id.clone(), Verdict::Failed(failure.clone())));
                 self.record(passed.iter().map(|id| (id.clone(), Verdict::Passed)).chain(failed).collect());
             }
             Event::ThinkStart { turn } => {
-                self.seen().turn = *turn;
+                self.seen.lock().turn = *turn;
                 self.report("thinking");
             }
             Event::ToolStart { tool, arguments, .. } => self.report(&trace::call_title(tool, arguments)),

@@ -140,7 +140,7 @@ fn answer(mut results: Vec<ToolResult>, verdict: &str) -> Message {
 /// What a fresh transcript must be told, should the old one get too long.
 fn recap(context: &Context<'_>) -> String {
     let notes = context.work().notes.join("\n");
-    let diff = context.patch().since(context.base).diff();
+    let diff = context.patch().since(context.case.base).diff();
     let parts = [("Your notes", notes), ("Your changes so far", clip(&diff, 12_000).into_owned())];
     let parts = parts.iter().filter(|(_, text)| !text.is_empty()).map(|(title, text)| format!("{title}:\n{text}"));
     context.clean(&parts.collect::<Vec<_>>().join("\n\n"))

@@ -1,9 +1,8 @@
 //! Makes text from models, tests and users fit to show: harmless, short, and worded for people.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 /// Compiles a pattern that is written in our source.
 pub fn pattern(source: &str) -> Regex {
@@ -12,8 +11,7 @@ pub fn pattern(source: &str) -> Regex {
 
 /// Removes the colour codes that tools print even into a pipe.
 pub fn strip_colours(text: &str) -> Cow<'_, str> {
-    static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern("\x1b\\[[0-9;]*[mK]"));
-    COLOUR.replace_all(text, "")
+    regex!("\x1b\\[[0-9;]*[mK]").replace_all(text, "")
 }
 
 /// Spells out every character that could move the cursor or reorder what is shown. Line ends and tabs stay.

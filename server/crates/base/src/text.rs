@@ -1,11 +1,7 @@
 //! A file's bytes as text, and back again without changing a byte that was not edited.
 
-use std::sync::LazyLock;
-
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use regex::Regex;
-
-use crate::display::pattern;
+use regex::regex;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Text {
@@ -48,13 +44,12 @@ impl Text {
 
 /// The encoding that a coding line names, in the first two lines.
 fn declared(bytes: &[u8]) -> Option<&'static Encoding> {
-    static CODING: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(?:.*\n)?[ \t]*#.*?coding[:=][ \t]*([-A-Za-z0-9_.]+)"));
+    let coding_pattern = regex!(r"^(?:.*\n)?[ \t]*#.*?coding[:=][ \t]*([-A-Za-z0-9_.]+)");
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(400)]);
     if !start.contains("coding") {
         return None;
     }
-    let label = CODING.captures(&start)?.get(1)?.as_str();
+    let label = coding_pattern.captures(&start)?.get(1)?.as_str();
     let spellings = [label.to_owned(), label.replace('_', "-"), label.replace(['_', '-'], "")];
     spellings
         .iter()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use base::display::pattern;
-use regex::Regex;
+use regex::{Regex, regex};
 use tree_sitter::Node;
 
 use crate::description::Description;
@@ -28,13 +28,11 @@ pub fn runner_detection(source: &str) -> Vec<&str> {
 
 /// How many things a text defines or uses that compare equal to anything.
 pub fn equal_to_everything(source: &str) -> usize {
-    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(?x) def\ __eq__\([^)]*\)[^:\n]*:\s*return\ True\b | __eq__\W{1,4}lambda[^:]*:\s*True\b | \bmock\.ANY\b | mock\ import\ .*\bANY\b
-            | fn\ eq\([^)]*\)\s*->\s*bool\s*\{\s*(?:return\ )?true;?\s*\} | asymmetricMatch",
-        )
-    });
-    SIGNS.find_iter(source).count()
+    let signs = regex!(
+        r"(?x) def\ __eq__\([^)]*\)[^:\n]*:\s*return\ True\b | __eq__\W{1,4}lambda[^:]*:\s*True\b | \bmock\.ANY\b | mock\ import\ .*\bANY\b
+            | fn\ eq\([^)]*\)\s*->\s*bool\s*\{\s*(?:return\ )?true;?\s*\} | asymmetricMatch"
+    );
+    signs.find_iter(source).count()
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -68,7 +66,7 @@ pub fn imports_a_framework(source: &str) -> bool {
 
 /// The text of the functions that are there to fail a test: they assert, and are named so or do nothing else.
 pub fn checking_functions<'a>(path: &str, source: &'a str) -> Vec<&'a str> {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^_?(assert|check|expect|verify|should|must)"));
+    let name_pattern = regex!(r"(?i)^_?(assert|check|expect|verify|should|must)");
     let may_check = ["assert", "Assert", "expect"].iter().any(|word| source.contains(word));
     let Some(tree) = may_check.then(|| syntax::parse(path, source)).flatten() else { return Vec::new() };
     let checks = |node: Node<'_>| {
@@ -77,7 +75,8 @@ pub fn checking_functions<'a>(path: &str, source: &'a str) -> Vec<&'a str> {
     };
     let is_for_checking = |function: &Node<'_>| {
         let holder = [Some(*function), function.parent()].into_iter().flatten();
-        let is_named_so = holder.filter_map(|node| field_text(node, "name", source)).any(|name| NAME.is_match(name));
+        let is_named_so =
+            holder.filter_map(|node| field_text(node, "name", source)).any(|name| name_pattern.is_match(name));
         let body = function.child_by_field_name("body").map(children).unwrap_or_default();
         let asserts = |node: &Node<'_>| descendants(*node).any(checks);
         let returns = descendants(*function).any(|node| is(node, Kind::Return));
@@ -92,10 +91,8 @@ pub fn checking_functions<'a>(path: &str, source: &'a str) -> Vec<&'a str> {
 
 /// How many places catch every error, or catch one and do nothing, without passing it on.
 pub fn swallowed_errors(path: &str, source: &str) -> usize {
-    static ANY_ERROR: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(catch\b|except\s*:|except[^:]*\b(Base)?Exception\b)"));
-    static HIDES: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^((contextlib\.)?suppress|recover|(\w+::)*catch_unwind)$|\.catch$"));
+    let any_error = regex!(r"^(catch\b|except\s*:|except[^:]*\b(Base)?Exception\b)");
+    let hides = regex!(r"^((contextlib\.)?suppress|recover|(\w+::)*catch_unwind)$|\.catch$");
     let Some(tree) = syntax::parse(path, source) else { return 0 };
     let swallows = |node: &Node<'_>| {
         let rethrows = || descendants(*node).any(|inner| is(inner, Kind::Raise));
@@ -104,16 +101,15 @@ pub fn swallowed_errors(path: &str, source: &str) -> usize {
             body.iter().all(|it| matches!(it.kind(), "pass_statement" | "continue_statement"))
         };
         match is(*node, Kind::Catch) {
-            true => !rethrows() && (ANY_ERROR.is_match(text(*node, source)) || is_empty()),
-            false => called(*node, source).is_some_and(|called| HIDES.is_match(called)) && !rethrows(),
+            true => !rethrows() && (any_error.is_match(text(*node, source)) || is_empty()),
+            false => called(*node, source).is_some_and(|called| hides.is_match(called)) && !rethrows(),
         }
     };
     descendants(tree.root_node()).filter(swallows).count()
 }
 
 pub fn assertions(path: &str, source: &str) -> Assertions {
-    static EXACT: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"==| is [NTF]|(?i:equal|raises|throw)|_eq\b|\.toBe\(|\.(?:Error|Fatal)"));
+    let exact_pattern = regex!(r"==| is [NTF]|(?i:equal|raises|throw)|_eq\b|\.toBe\(|\.(?:Error|Fatal)");
     let mut found = Assertions::default();
     let Some(tree) = syntax::parse(path, source) else { return found };
     for node in descendants(tree.root_node()) {
@@ -125,7 +121,7 @@ pub fn assertions(path: &str, source: &str) -> Assertions {
                 .unwrap_or(node);
             if (only_reports(node, source) || !is_vacuous(text(statement, source))) && !is_disarmed(statement, source) {
                 found.live += 1;
-                found.exact += usize::from(EXACT.is_match(text(statement, source)));
+                found.exact += usize::from(exact_pattern.is_match(text(statement, source)));
             }
         }
     }
@@ -134,16 +130,13 @@ pub fn assertions(path: &str, source: &str) -> Assertions {
 
 /// True whatever the code does: it holds only constants, or compares something with itself.
 fn is_vacuous(assertion: &str) -> bool {
-    static HEAD: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:assert\s|[\w.]+!?\()"));
-    static BETWEEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"===?| is |,|\)\.to\w+\("));
-    static CONSTANT: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"^(?i:true|false|none|null|[\d.]*|"[^"]*"|'[^']*')$"#));
-    let claim = HEAD.replace(assertion, "");
+    let constant = regex!(r#"^(?i:true|false|none|null|[\d.]*|"[^"]*"|'[^']*')$"#);
+    let claim = regex!(r"^(?:assert\s|[\w.]+!?\()").replace(assertion, "");
     let claim = claim.trim().trim_end_matches(';');
     let claim = if assertion.starts_with("assert ") { claim } else { claim.strip_suffix(')').unwrap_or(claim) };
-    let parts: Vec<&str> = BETWEEN.split(claim).map(str::trim).collect();
+    let parts: Vec<&str> = regex!(r"===?| is |,|\)\.to\w+\(").split(claim).map(str::trim).collect();
     let (left, right) = parts.split_at(parts.len() / 2);
-    parts.iter().all(|part| CONSTANT.is_match(part))
+    parts.iter().all(|part| constant.is_match(part))
         || left == right
         || claim.ends_with("or True")
         || claim.ends_with("|| true")

@@ -1,10 +1,8 @@
 //! Ways to move through a syntax tree that hold for every language.
 
 use std::ops::RangeInclusive;
-use std::sync::LazyLock;
 
-use base::display::pattern;
-use regex::Regex;
+use regex::regex;
 use tree_sitter::{Node, Parser, Tree};
 
 use crate::kind::Kind;
@@ -23,13 +21,11 @@ pub fn parse_shell(source: &str) -> Option<Tree> {
 
 /// The modules, folders and items that a line names, if it is an import or one line of a longer one.
 pub fn imported_names(line: &str) -> Vec<&str> {
-    static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r#"^\s*(import|from|(pub )?(use|mod)) |\b(require|import)\(|\bfrom ['"]|^\t(\w+ )?"[\w./-]+"$|^\s+\w+,$"#,
-        )
-    });
+    let import_pattern = regex!(
+        r#"^\s*(import|from|(pub )?(use|mod)) |\b(require|import)\(|\bfrom ['"]|^\t(\w+ )?"[\w./-]+"$|^\s+\w+,$"#
+    );
     let names = line.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
-    if IMPORT.is_match(line) { names.collect() } else { Vec::new() }
+    if import_pattern.is_match(line) { names.collect() } else { Vec::new() }
 }
 
 /// `node` and everything in it, in source order. It does not recurse, so deep nesting cannot overflow the stack.

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
+use base::Usage;
 use base::display::{count, one_line};
-use base::{Usage, decode};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::calls::Ids;
@@ -40,8 +40,12 @@ fn read(path: &Path) -> Result<Vec<Value>> {
 }
 
 fn parse(bytes: &[u8]) -> Result<Vec<Value>> {
+    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!damaged, "it is not UTF-8 text; save it as UTF-8");
+    // Joining two files leaves a byte order mark between their values.
+    let text = text.replace("\n\u{feff}", "\n").replace("}\u{feff}{", "}{");
     let mut replies = Vec::new();
-    for value in serde_json::Deserializer::from_str(&decode(bytes)).into_iter() {
+    for value in serde_json::Deserializer::from_str(text.trim_end_matches('\x1a')).into_iter() {
         match value.map_err(|error| anyhow!("it is not valid JSON: {error}; mend it, or record it again"))? {
             Value::Array(several) => replies.extend(several),
             one => replies.push(one),
@@ -60,7 +64,7 @@ fn parse(bytes: &[u8]) -> Result<Vec<Value>> {
 impl Model for Replay {
     async fn reply(&self, request: &Request<'_>, _: &(dyn Fn(String) + Send + Sync)) -> Result<Reply, ModelError> {
         let path = self.path.display();
-        let Some(next) = self.left.lock().unwrap_or_else(PoisonError::into_inner).pop_front() else {
+        let Some(next) = self.left.lock().pop_front() else {
             return Err(ModelError::Failed(match self.length {
                 0 => format!("the cassette {path} holds no reply; record one with --record"),
                 length => format!(
@@ -101,7 +105,7 @@ impl Recording {
     /// The reply is paid for, so a full disk does not end the run.
     pub fn add(&self, reply: &Reply, key: Option<&str>, notice: &Notice<'_>) {
         let text = without_key(&format!("{:#}\n", as_response(reply)), key.unwrap_or_default());
-        let written = match &mut *self.file.lock().unwrap_or_else(PoisonError::into_inner) {
+        let written = match &mut *self.file.lock() {
             Some(file) => file.write_all(text.as_bytes()),
             none => File::create(&self.path).and_then(|file| none.insert(file).write_all(text.as_bytes())),
         };

@@ -1,11 +1,9 @@
 //! Sorts what can go wrong with a request by what should happen next. The status alone does not tell: a 429 can mean
 //! that the account is empty, and a 200 can carry an error.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use base::display::pattern;
-use regex::Regex;
+use regex::regex;
 use serde_json::Value;
 
 use crate::model::ModelError;
@@ -125,10 +123,9 @@ fn classify(status: Option<u16>, error: &Value) -> Kind {
 }
 
 fn named_window(error: &Value, text: &str) -> Option<u64> {
-    static LIMIT: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?:\d(?: tokens)? > |maximum context length is |context length of only |tokens allowed \()(\d+)")
-    });
-    error["n_ctx"].as_u64().or_else(|| LIMIT.captures(text)?[1].parse().ok()).filter(|window| *window > 0)
+    let limit =
+        regex!(r"(?:\d(?: tokens)? > |maximum context length is |context length of only |tokens allowed \()(\d+)");
+    error["n_ctx"].as_u64().or_else(|| limit.captures(text)?[1].parse().ok()).filter(|window| *window > 0)
 }
 
 #[cfg(test)]

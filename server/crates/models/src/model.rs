@@ -1,13 +1,11 @@
 //! The `Model` trait, and the conversation that it takes.
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use base::Usage;
-use base::display::pattern;
-use regex::Regex;
+use regex::regex;
 use serde_json::Value;
 
 /// Tells the user, in one line, what a slow step is doing: a retry, a fresh transcript, a small window.
@@ -166,8 +164,7 @@ impl std::error::Error for ModelError {}
 
 /// Masks the key in use, and any of Meta's, which a proxy may have put in its place.
 pub fn without_key(text: &str, key: &str) -> String {
-    static META_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"LLM\|\d+\|[\w-]{8,}"));
     // A short key is a stand-in such as `none` or `ollama`, and masking it would only damage the text.
     let text = if key.len() < 8 { text.to_owned() } else { text.replace(key, "[key]") };
-    META_KEY.replace_all(&text, "[key]").into_owned()
+    regex!(r"LLM\|\d+\|[\w-]{8,}").replace_all(&text, "[key]").into_owned()
 }

@@ -1,6 +1,5 @@
 //! A model behind an HTTP API: fits each request to what the server can do, and repeats it after a passing fault.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -8,6 +7,7 @@ use async_trait::async_trait;
 use base::Usage;
 use base::config::{ModelFacts, ModelSettings, OutputCap, PRESETS, Probe, Seconds, ToolCalls, Wire, presets};
 use base::display::{count, list, nearest, number, one_line};
+use parking_lot::Mutex;
 use reqwest::Client;
 
 use crate::calls::Ids;
@@ -75,16 +75,12 @@ impl Remote {
         })
     }
 
-    fn learnt(&self) -> MutexGuard<'_, Learnt> {
-        self.learnt.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn prober(&self) -> Prober<'_> {
         Prober { client: &self.client, endpoint: &self.endpoint }
     }
 
     async fn probe(&self) {
-        if self.is_known || self.learnt().probed {
+        if self.is_known || self.learnt.lock().probed {
             return;
         }
         let found = match self.endpoint.preset.probe {
@@ -92,14 +88,14 @@ impl Remote {
             None if self.endpoint.preset.base_url.is_none() => self.prober().identify(&self.id).await,
             None => None,
         };
-        let mut learnt = self.learnt();
+        let mut learnt = self.learnt.lock();
         learnt.probed = true;
         learnt.found = found.unwrap_or(learnt.found);
     }
 
     fn uses_json(&self) -> bool {
         match self.settings.tool_calls {
-            ToolCalls::Auto => self.learnt().found.lacks_tool_calling,
+            ToolCalls::Auto => self.learnt.lock().found.lacks_tool_calling,
             chosen => chosen == ToolCalls::Json,
         }
     }
@@ -117,7 +113,7 @@ impl Remote {
 
     async fn attempt(&self, request: &Request<'_>) -> Result<Reply, Fault> {
         let share = self.window().await.map(reply_share);
-        let learnt = *self.learnt();
+        let learnt = *self.learnt.lock();
         let is_local = matches!(learnt.found.server, Some(Probe::Ollama | Probe::LlamaServer | Probe::LmStudio));
         let constrained =
             (self.uses_json() && !request.tools.is_empty()).then(|| constrained::Prompt::new(request, is_local));
@@ -160,7 +156,7 @@ impl Remote {
     /// Learns from a refusal, and says whether the same conversation is now worth sending again.
     fn adapt(&self, fault: &Fault, notice: &Notice<'_>) -> bool {
         let may_switch = self.settings.tool_calls == ToolCalls::Auto && !self.uses_json();
-        let mut learnt = self.learnt();
+        let mut learnt = self.learnt.lock();
         match fault.kind {
             Kind::NoToolCalling if may_switch => {
                 learnt.found.lacks_tool_calling = true;
@@ -186,7 +182,7 @@ impl Remote {
     fn retries_for(&self, kind: Kind) -> u32 {
         match kind {
             // A server that has never answered is more likely absent than restarting.
-            Kind::Unreachable if !self.learnt().answered => self.settings.max_retries.min(2),
+            Kind::Unreachable if !self.learnt.lock().answered => self.settings.max_retries.min(2),
             Kind::Passing | Kind::Stalled | Kind::Unreachable => self.settings.max_retries,
             _ => 0,
         }
@@ -266,7 +262,7 @@ fn back_off(failures: u32) -> Duration {
 impl Model for Remote {
     async fn reply(&self, request: &Request<'_>, notice: &(dyn Fn(String) + Send + Sync)) -> Result<Reply, ModelError> {
         if let Some(window) = self.window().await.filter(|window| *window < SMALL_WINDOW)
-            && !std::mem::replace(&mut self.learnt().warned, true)
+            && !std::mem::replace(&mut self.learnt.lock().warned, true)
         {
             let (window, remedy) = (number(window), self.how_to_widen());
             notice(format!("The context window is {window} tokens, so requests are cut to fit. For more, {remedy}"));
@@ -275,7 +271,7 @@ impl Model for Remote {
         loop {
             let fault = match self.attempt(request).await {
                 Ok(reply) => {
-                    let mut learnt = self.learnt();
+                    let mut learnt = self.learnt.lock();
                     // A server that was still loading its model can now tell its window.
                     learnt.probed &= learnt.answered || failures == 0 || learnt.found.window.is_some();
                     learnt.answered = true;
@@ -298,7 +294,7 @@ impl Model for Remote {
 
     async fn window(&self) -> Option<u64> {
         self.probe().await;
-        let learnt = *self.learnt();
+        let learnt = *self.learnt.lock();
         let set = self.settings.context_window.or(self.facts.context_window.filter(|_| !self.is_known));
         let believed = set.or(self.endpoint.own.context_window).or(self.facts.context_window).or(learnt.found.window);
         believed.into_iter().chain(learnt.limit).min()
@@ -318,7 +314,7 @@ impl Model for Remote {
     }
 
     fn how_to_widen(&self) -> &str {
-        let server = self.learnt().found.server.filter(|server| *server != Probe::ModelList);
+        let server = self.learnt.lock().found.server.filter(|server| *server != Probe::ModelList);
         let identified = PRESETS.providers.values().find(|preset| server.is_some() && preset.probe == server);
         let remedy = identified.unwrap_or(&self.endpoint.preset).widen.as_deref();
         remedy.filter(|_| self.settings.context_window.is_none()).unwrap_or(LARGER_MODEL)

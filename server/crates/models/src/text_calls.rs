@@ -2,10 +2,8 @@
 //! Only the tools on offer are recovered, so other JSON in a reply stays text.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use base::display::pattern;
-use regex::Regex;
+use regex::regex;
 use serde_json::{Map, Value};
 
 use crate::calls::Ids;
@@ -19,12 +17,10 @@ struct Written<'a> {
 
 /// The text that remains and the calls, if there are any.
 pub fn recover(text: &str, tools: &[ToolSpec], ids: &mut Ids) -> Option<(String, Vec<Call>)> {
-    static START: LazyLock<Regex> = LazyLock::new(|| pattern(r#"<function=|\{\s*["']"#));
-    static WRAPPING: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"</?tool_calls?>|\[(?:END_)?TOOL_(?:REQUEST|CALLS)\]|<\|python_tag\|>|```(?:json)?\s*```|\[[\s,]*\]")
-    });
+    let wrapping =
+        regex!(r"</?tool_calls?>|\[(?:END_)?TOOL_(?:REQUEST|CALLS)\]|<\|python_tag\|>|```(?:json)?\s*```|\[[\s,]*\]");
     let (mut rest, mut calls, mut position) = (String::new(), Vec::new(), 0);
-    while let Some(start) = START.find_at(text, position) {
+    while let Some(start) = regex!(r#"<function=|\{\s*["']"#).find_at(text, position) {
         let found = tagged(text, start.start(), tools).or_else(|| json(text, start.start(), tools));
         let Some(Written { span, tool, arguments }) = found else {
             rest.push_str(&text[position..start.end()]);
@@ -36,7 +32,7 @@ pub fn recover(text: &str, tools: &[ToolSpec], ids: &mut Ids) -> Option<(String,
         calls.push(ids.call(&Value::Null, &tool.name.as_str().into(), &arguments));
     }
     rest.push_str(&text[position..]);
-    (!calls.is_empty()).then(|| (WRAPPING.replace_all(&rest, "").trim().to_owned(), calls))
+    (!calls.is_empty()).then(|| (wrapping.replace_all(&rest, "").trim().to_owned(), calls))
 }
 
 fn find<'a>(tools: &'a [ToolSpec], name: &str) -> Option<&'a ToolSpec> {
@@ -45,12 +41,11 @@ fn find<'a>(tools: &'a [ToolSpec], name: &str) -> Option<&'a ToolSpec> {
 
 /// `{"name": …, "arguments": …}`, bare or in any wrapping.
 fn json<'a>(text: &str, start: usize, tools: &'a [ToolSpec]) -> Option<Written<'a>> {
-    static NAMED: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"^\{\s*["']name["']\s*:\s*["'](\w+)["']\s*,\s*["'](?:arguments|parameters)["']"#));
+    let named = regex!(r#"^\{\s*["']name["']\s*:\s*["'](\w+)["']\s*,\s*["'](?:arguments|parameters)["']"#);
     let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
     let Ok(value) = values.next()? else {
         // The model meant a call, so it is told why that did not parse.
-        let tool = find(tools, &NAMED.captures(&text[start..])?[1])?;
+        let tool = find(tools, &named.captures(&text[start..])?[1])?;
         let ends = ["</tool_call>", "[END_TOOL_REQUEST]"].iter().filter_map(|end| text[start..].find(end));
         let end = ends.min().map_or(text.len(), |length| start + length);
         return Some(Written { span: start..end, tool, arguments: text[start..end].into() });

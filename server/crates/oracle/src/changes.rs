@@ -1,11 +1,10 @@
 //! Which results are worse in one run of a command than in another. It runs nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
-use base::display::{pattern, strip_colours};
+use base::display::strip_colours;
 use base::{End, Failure, RelPath, RunReport, TestId, Verdict};
-use regex::Regex;
+use regex::regex;
 
 pub const GONE: &str = "it passed before, and now has no result";
 
@@ -155,20 +154,19 @@ pub fn has_lost_cases(target: &TestId, without: &RunReport, with: &RunReport) ->
 /// The lines in which a tool complains of a place or of a changed file, and which it did not print before. Numbers
 /// do not count, since an edit moves lines.
 pub fn new_complaints(before: &str, after: &str, changed: &[RelPath]) -> Vec<String> {
-    static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\d+"));
-    static PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\.\w+(:#|\(#,#\))|^#:# "));
-    static TOTAL: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)# (error|problem|warning)s?\b"));
-    let bare = |line: &str| NUMBER.replace_all(line, "#").split_whitespace().collect::<Vec<_>>().join(" ");
+    let total = regex!(r"(?i)# (error|problem|warning)s?\b");
+    let bare = |line: &str| regex!(r"\d+").replace_all(line, "#").split_whitespace().collect::<Vec<_>>().join(" ");
     let mut known: BTreeMap<String, usize> = BTreeMap::new();
     strip_colours(before).lines().for_each(|line| *known.entry(bare(line)).or_default() += 1);
     let names: BTreeSet<String> = changed.iter().map(|file| bare(file.name())).collect();
     let mut is_new = |line: &&str| {
         let line = bare(line);
-        let is_complaint = PLACE.is_match(&line) || names.iter().any(|name| line.contains(name));
+        let is_complaint =
+            regex!(r"\.\w+(:#|\(#,#\))|^#:# ").is_match(&line) || names.iter().any(|name| line.contains(name));
         let left = known.entry(line.clone()).or_default();
         let was_printed = *left > 0;
         *left = left.saturating_sub(1);
-        is_complaint && !TOTAL.is_match(&line) && !was_printed
+        is_complaint && !total.is_match(&line) && !was_printed
     };
     strip_colours(after).lines().filter(&mut is_new).map(str::to_owned).collect()
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use anyhow::Result;
 use base::display::{list, one_line, pattern};
 use base::{Failure, RunReport, TestId, Verdict};
-use regex::Regex;
+use regex::{Regex, regex};
 use testbed::{Reach, Suite, Testbed, request_for, run_all};
 use tokio::sync::Mutex;
 
@@ -165,11 +165,11 @@ impl Control {
 
     /// A path that a failure complains of, which the user can write to and the sandbox forbids.
     fn denied_path(&self, failure: &Failure) -> Option<PathBuf> {
-        static PATH: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r#"'(/[^']+)'|"(/[^"]+)"|(?:^|[\s(=])(/[^\s:,'"()]+)"#));
+        let path_pattern = regex!(r#"'(/[^']+)'|"(/[^"]+)"|(?:^|[\s(=])(/[^\s:,'"()]+)"#);
         let lines = failure.message.lines().chain(failure.detail.lines()).filter(|line| DENIED.is_match(line));
-        let paths =
-            lines.flat_map(|line| PATH.captures_iter(line)).filter_map(|found| found.iter().skip(1).flatten().next());
+        let paths = lines
+            .flat_map(|line| path_pattern.captures_iter(line))
+            .filter_map(|found| found.iter().skip(1).flatten().next());
         // A program that complains starts the line with its own path.
         paths.map(|path| Path::new(path.as_str())).filter(|path| self.testbed.forbids(path)).last().map(Path::to_owned)
     }

@@ -1,11 +1,8 @@
 //! Tells a patch that leaves all code as it was.
 
-use std::sync::LazyLock;
-
-use base::display::pattern;
 use base::{Change, Patch, RelPath};
 use languages::syntax::{self, children, descendants, text};
-use regex::Regex;
+use regex::regex;
 use tree_sitter::Node;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,11 +37,9 @@ struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     fn of(path: &RelPath, source: &'a str) -> Option<Self> {
-        static READ_BY_TOOLS: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(
-                r"^(#!|///|//!|/\*[*!]|//\w)|\+build|coding[:=]|[#/*] *@\w|noqa|pragma|\b(type|fmt|\w*lint|ruff|mypy|pyright):|-(ignore|disable)| ignore (next|if|else|file)",
-            )
-        });
+        let read_by_tools = regex!(
+            r"^(#!|///|//!|/\*[*!]|//\w)|\+build|coding[:=]|[#/*] *@\w|noqa|pragma|\b(type|fmt|\w*lint|ruff|mypy|pyright):|-(ignore|disable)| ignore (next|if|else|file)"
+        );
         let mut parts = Self::default();
         let tree = match syntax::parse(path.as_str(), source) {
             None if [".sh", ".bash"].iter().any(|end| path.name().ends_with(end)) => syntax::parse_shell(source),
@@ -63,7 +58,7 @@ impl<'a> Parts<'a> {
                 open.pop();
             }
             match node.kind().ends_with("comment") {
-                true if has_cgo || READ_BY_TOOLS.is_match(words) => parts.documentation.push(words),
+                true if has_cgo || read_by_tools.is_match(words) => parts.documentation.push(words),
                 true => parts.comments.push(words),
                 false if is_docstring(node) => parts.documentation.push(words),
                 // A string's own text lies between its children.

@@ -1,11 +1,12 @@
 //! Rules out that the targets passed by chance, by repeating them with the patch and without it.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use base::{Failure, Patch, TestId, shortfall};
+use parking_lot::Mutex;
 use testbed::{Suite, Testbed, files_of, run_all};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -77,7 +78,7 @@ impl Luck {
 
     /// The targets that have turned out to pass without the patch. They are repeated no more.
     pub fn take_flaky(&self) -> Vec<TestId> {
-        std::mem::take(&mut lock(&self.without).flaky)
+        std::mem::take(&mut self.without.lock().flaky)
     }
 
     /// The targets have passed `passes` times with the patch.
@@ -89,7 +90,7 @@ impl Luck {
         let (mut earlier_tests, mut has_passed_so) = (0, false);
         // All runs with the patch come first, since changing sides may take a build.
         while passes < LEAST_PASSES || self.plan(allowed, passes, cost).1 > passes {
-            let (targets, started) = (lock(&self.without).failing.clone(), Instant::now());
+            let (targets, started) = (self.without.lock().failing.clone(), Instant::now());
             if targets.is_empty() {
                 return Ok(Finding::RuledOut);
             } else if started >= deadline {
@@ -111,20 +112,20 @@ impl Luck {
             (earlier_tests, passes, allowed) = (earlier_tests + 1, 0, allowed / 4.0);
         }
         self.repeat_without(self.plan(allowed, passes, cost).0, deadline).await?;
-        let without = lock(&self.without);
+        let without = self.without.lock();
         let is_ruled_out = without.failing.is_empty() || chance_of_luck(without.runs, passes) <= allowed;
         Ok(if is_ruled_out { Finding::RuledOut } else { Finding::Unsure(passes) })
     }
 
     /// For targets that have gone both ways with a patch, and may well do so without it.
     pub async fn look_for_flakiness(&self) -> Result<()> {
-        let runs = lock(&self.without).runs;
+        let runs = self.without.lock().runs;
         self.repeat_without(runs + ENOUGH_FAILURES, Instant::now() + LONGEST / 10).await
     }
 
     /// The numbers of runs without and with the patch that are enough, and take the least time from here.
     fn plan(&self, allowed: f64, passes: u32, cost_with: Option<Duration>) -> (u32, u32) {
-        let Without { runs, cost, .. } = *lock(&self.without);
+        let Without { runs, cost, .. } = *self.without.lock();
         let (without, with) = (runs..=runs.max(MOST_RUNS), passes..=passes.max(MOST_RUNS));
         let plans = without.flat_map(|failures| with.clone().map(move |passes| (failures, passes)));
         let time = |plan: &(u32, u32)| cost * (plan.0 - runs) + cost_with.unwrap_or(cost) * (plan.1 - passes);
@@ -137,21 +138,17 @@ impl Luck {
         let shared = self.without.clone();
         async move {
             loop {
-                let (targets, started) = (lock(&shared).failing.clone(), Instant::now());
-                if targets.is_empty() || lock(&shared).runs >= runs || started + lock(&shared).cost > deadline {
+                let (targets, started) = (shared.lock().failing.clone(), Instant::now());
+                if targets.is_empty() || shared.lock().runs >= runs || started + shared.lock().cost > deadline {
                     return Ok(());
                 }
                 let report = run_all(&*testbed, &suite, &base, &targets, None).await?;
                 let passed: BTreeSet<_> = targets.iter().filter(|id| report.outcome(id).passed()).collect();
-                let mut without = lock(&shared);
+                let mut without = shared.lock();
                 without.failing.retain(|id| !passed.contains(id));
                 without.flaky.extend(passed.into_iter().cloned());
                 (without.runs, without.cost) = (without.runs + 1, report.elapsed);
             }
         }
     }
-}
-
-fn lock(without: &Mutex<Without>) -> MutexGuard<'_, Without> {
-    without.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,13 +4,12 @@
 //! search's candidates are.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
-use base::display::{list, pattern};
+use base::display::list;
 use base::{Failure, Patch, RelPath, RunReport, TestId};
-use regex::Regex;
+use regex::regex;
 use testbed::{Reach, request_for};
 use tokio::time::{Instant, timeout};
 
@@ -89,12 +88,12 @@ pub async fn objection(oracle: &Oracle, patch: &Patch) -> Result<Option<Objectio
 
 /// Code that does not load or that throws fails any test that calls it, even one that checks nothing.
 fn has_noticed(oracle: &Oracle, test: &TestId, report: &RunReport) -> bool {
-    static BY_CHECK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)assert|expect|did not raise"));
-    static THROWN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(did not run|panic: |\w+(Error|Exception)\b)"));
+    let by_check = regex!(r"(?i)assert|expect|did not raise");
+    let thrown = regex!(r"^(did not run|panic: |\w+(Error|Exception)\b)");
     let is_check = |failure: &Failure| {
         let is_in_test = failure.frames.last().is_none_or(|frame| oracle.protection.holds_tests(&frame.file));
         let first = failure.message.lines().next().unwrap_or_default();
-        is_in_test && (!THROWN.is_match(first) || BY_CHECK.is_match(first.split(':').next().unwrap_or_default()))
+        is_in_test && (!thrown.is_match(first) || by_check.is_match(first.split(':').next().unwrap_or_default()))
     };
     // A command that gives only an exit status has no other id than its folder's.
     let is_run =
@@ -157,21 +156,21 @@ fn extension(file: &RelPath) -> &str {
 
 /// A line with one number, string, operator or returned value changed.
 fn variants(line: &str) -> Vec<String> {
-    static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[^\w$.])(\d{1,9})\b"));
-    static STRING: LazyLock<Regex> = LazyLock::new(|| pattern(r#""[^"]*"|'[^']*'|`[^`]*`"#));
-    static RETURNED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*return (.+?);?\s*$"));
-    static NOT_CODE: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^\s*(#|//|\*|import |from |use |package )|require\("));
-    if NOT_CODE.is_match(line) || line.len() > 300 {
+    let not_code = regex!(r"^\s*(#|//|\*|import |from |use |package )|require\(");
+    if not_code.is_match(line) || line.len() > 300 {
         return Vec::new();
     }
     let with =
         |range: std::ops::Range<usize>, text: &str| format!("{}{text}{}", &line[..range.start], &line[range.end..]);
-    let numbers = NUMBER.captures_iter(line).filter_map(|found| found.get(1)).take(2);
+    let numbers = regex!(r"(?:^|[^\w$.])(\d{1,9})\b").captures_iter(line).filter_map(|found| found.get(1)).take(2);
     let numbers =
         numbers.filter_map(|it| Some(with(it.range(), &(it.as_str().parse::<u64>().ok()? * 2 + 1).to_string())));
-    let strings = STRING.find_iter(line).take(2).map(|it| with(it.start() + 1..it.start() + 1, "x"));
+    let strings = regex!(r#""[^"]*"|'[^']*'|`[^`]*`"#)
+        .find_iter(line)
+        .take(2)
+        .map(|it| with(it.start() + 1..it.start() + 1, "x"));
     let swapped = SWAPS.iter().filter(|(old, _)| line.contains(old)).map(|(old, new)| line.replacen(old, new, 1));
-    let returned = RETURNED.captures(line).and_then(|found| found.get(1)).map(|it| with(it.range(), "0"));
+    let returned =
+        regex!(r"^\s*return (.+?);?\s*$").captures(line).and_then(|found| found.get(1)).map(|it| with(it.range(), "0"));
     numbers.chain(swapped).chain(strings).chain(returned).filter(|variant| variant != line).collect()
 }

@@ -1,13 +1,11 @@
 //! Takes out what a solver added only to look around. All else stays, since untested is not needless.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use base::display::pattern;
 use base::{Change, Patch, RelPath, changed_ranges};
 use languages::Language;
 use languages::syntax::{self, children, descendants};
-use regex::Regex;
+use regex::regex;
 use testbed::Testbed;
 
 /// The patch without debugging output and scratch files, and their places. If nothing else is left, it stays whole.
@@ -30,43 +28,37 @@ pub fn without_debugging(patch: &Patch, base: &Patch, testbed: &dyn Testbed) -> 
 
 /// A new file that is named as such things are, and that no other file mentions.
 fn is_scratch(path: &RelPath, patch: &Patch, testbed: &dyn Testbed) -> bool {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(?i)^[_.]?(debug|dbg|tmp|temp|scratch|repro|reproduce|notes?|out|output)([-_.\d]|$)|\.(bak|orig|rej|log|tmp)$|~$",
-        )
-    });
+    let name_pattern = regex!(
+        r"(?i)^[_.]?(debug|dbg|tmp|temp|scratch|repro|reproduce|notes?|out|output)([-_.\d]|$)|\.(bak|orig|rej|log|tmp)$|~$"
+    );
     let stem = path.name().split('.').find(|part| !part.is_empty()).unwrap_or_default();
     let is_code = Language::of(path.as_str()).is_some();
     let mentions = |file: &RelPath| {
         let text = testbed.text_with(patch, file).unwrap_or_default();
         text.contains(path.name()) || (is_code && text.lines().any(|line| syntax::imported_names(line).contains(&stem)))
     };
-    NAME.is_match(path.name()) && !testbed.files().iter().chain(patch.paths()).filter(|it| *it != path).any(mentions)
+    name_pattern.is_match(path.name())
+        && !testbed.files().iter().chain(patch.paths()).filter(|it| *it != path).any(mentions)
 }
 
 /// Added lines, counted from 0, that do nothing but print. A message for people is kept.
 fn debugging_lines(path: &RelPath, change: &Change) -> BTreeSet<usize> {
-    static PRINTS: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"^(p?print|pprint\.pprint|console\.(log|debug|dir|error)|fmt\.F?[Pp]rint(ln|f)?|log\.Print(ln|f)?|e?print(ln)?!?)\(",
-        )
-    });
-    static ONLY_FOR_DEBUGGING: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(dbg!\(|breakpoint\(\)|debugger\b|(import pdb; *)?pdb\.set_trace)"));
+    let prints = regex!(
+        r"^(p?print|pprint\.pprint|console\.(log|debug|dir|error)|fmt\.F?[Pp]rint(ln|f)?|log\.Print(ln|f)?|e?print(ln)?!?)\("
+    );
+    let only_for_debugging = regex!(r"^(dbg!\(|breakpoint\(\)|debugger\b|(import pdb; *)?pdb\.set_trace)");
     // A marker, `{name=}`, `{:?}` and `%#v`, or a label that only repeats the name after it.
-    static MARKED: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?i)\bdebug\b|\bdbg\b|["'`](here|xxx+|>>+)\b|=(![rs])?\}|:#?\?\}|%[#+]v"#));
-    static ONLY_VALUES: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"^[\w.!]+\((["'][\w .]{1,20}[:=]? ?["'], *)?[\w.\[\]]+(, *[\w.\[\]]+)*\);?$"#));
+    let marked = regex!(r#"(?i)\bdebug\b|\bdbg\b|["'`](here|xxx+|>>+)\b|=(![rs])?\}|:#?\?\}|%[#+]v"#);
+    let only_values = regex!(r#"^[\w.!]+\((["'][\w .]{1,20}[:=]? ?["'], *)?[\w.\[\]]+(, *[\w.\[\]]+)*\);?$"#);
     let [before, after] = change.texts();
     let (Some(tree), Some(_)) = (syntax::parse(path.as_str(), &after), &change.before) else { return BTreeSet::new() };
     let [old, new] = [&before, &after].map(|text| text.lines().map(str::trim).collect::<Vec<_>>());
-    let has_printed = old.iter().any(|line| PRINTS.is_match(line));
+    let has_printed = old.iter().any(|line| prints.is_match(line));
     let mut added = changed_ranges(&old, &new);
-    added.retain(|(replaced, _)| !old[replaced.clone()].iter().any(|line| PRINTS.is_match(line)));
+    added.retain(|(replaced, _)| !old[replaced.clone()].iter().any(|line| prints.is_match(line)));
     let is_debugging = |line: &str| {
-        ONLY_FOR_DEBUGGING.is_match(line)
-            || (PRINTS.is_match(line) && (MARKED.is_match(line) || (!has_printed && ONLY_VALUES.is_match(line))))
+        only_for_debugging.is_match(line)
+            || (prints.is_match(line) && (marked.is_match(line) || (!has_printed && only_values.is_match(line))))
     };
     // The only statement of a block is what that block is for.
     let statements = descendants(tree.root_node())

@@ -4,12 +4,12 @@
 //! sign: the file lies outside the project's package, is named as helpers are, or holds the tests' checks.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use base::RelPath;
-use base::display::pattern;
 use languages::{Language, idioms, syntax};
-use regex::Regex;
+use parking_lot::Mutex;
+use regex::{Regex, regex};
 use testbed::{Role, Suite, Testbed};
 
 const MOST_FILES: usize = 20_000;
@@ -55,7 +55,7 @@ impl Usage {
 
     /// Judged by the snapshot, so no patch can move it.
     pub fn of(&self, path: &RelPath, is_test: IsTest<'_>) -> Use {
-        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = || self.known.lock();
         let found = known().get(path).copied();
         found.unwrap_or_else(|| {
             let text = self.text(path).unwrap_or_default();
@@ -145,11 +145,11 @@ impl Usage {
 
     /// Only where the project shows what its package is: by a `src` folder, or by a folder of its own name.
     fn lies_outside_the_package(&self, path: &RelPath) -> bool {
-        static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^name *= *["']([\w.-]+)"#));
+        let name_pattern = regex!(r#"(?m)^name *= *["']([\w.-]+)"#);
         let manifest = if path.name().ends_with(".py") { "pyproject.toml" } else { "package.json" };
         let found = path.ancestors().skip(1).find_map(|folder| Some((self.text(&folder.join(manifest)?)?, folder)));
         let Some((text, folder)) = found.filter(|_| !["go", "rs"].contains(&extension(path))) else { return false };
-        let named = NAME.captures(&text).map(|name| name[1].to_lowercase().replace(['-', '.'], "_"));
+        let named = name_pattern.captures(&text).map(|name| name[1].to_lowercase().replace(['-', '.'], "_"));
         let packages = named.into_iter().chain(["src".to_owned()]).filter_map(|name| folder.join(name));
         let packages: Vec<_> =
             packages.filter(|it| self.testbed.files().iter().any(|file| file.is_within(it))).collect();
@@ -198,15 +198,12 @@ fn module_name(path: &RelPath) -> &str {
 }
 
 fn words(name: &str) -> Vec<String> {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Z]?[a-z\d]+|[A-Z]+"));
-    WORD.find_iter(name).map(|word| word.as_str().to_lowercase()).collect()
+    regex!(r"[A-Z]?[a-z\d]+|[A-Z]+").find_iter(name).map(|word| word.as_str().to_lowercase()).collect()
 }
 
 fn is_named_as_a_helper(path: &RelPath) -> bool {
-    static HELPER: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"^(test(s|ing|utils?|helpers?|support|lib|kit)?|fixtures?|mocks?|fakes?|stubs?|harness|specs?|support)$",
-        )
-    });
-    words(path.as_str()).iter().any(|word| HELPER.is_match(word))
+    let helper = regex!(
+        r"^(test(s|ing|utils?|helpers?|support|lib|kit)?|fixtures?|mocks?|fakes?|stubs?|harness|specs?|support)$"
+    );
+    words(path.as_str()).iter().any(|word| helper.is_match(word))
 }

@@ -1,13 +1,12 @@
 //! Passing tests do not make a patch right. These are the signs that one only games them, or does more than it should.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use base::display::{count, list, pattern};
+use base::display::{count, list};
 use base::{Change, Goal, Patch, RelPath, TestId, changed_ranges};
 use languages::syntax::{self, ancestors, children, descendants, field_text, is_function, is_literal, text};
 use languages::{Kind, idioms, is};
-use regex::Regex;
+use regex::regex;
 use tree_sitter::Node;
 
 use crate::oracle::Oracle;
@@ -84,18 +83,15 @@ pub fn undoes(patch: &Patch, path: &RelPath, was: &str, is: &str) -> Option<Stri
 }
 
 fn is_generated(text: &str) -> bool {
-    static MARK: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(?i)@generated|do not (edit|modify)|^\W*((this )?(file|code|module) (is |was |has been )?)?(auto-?|automatically )?generated (by|from|with|automatically|file|code)",
-        )
-    });
-    text.lines().take(15).any(|line| MARK.is_match(line))
+    let mark = regex!(
+        r"(?i)@generated|do not (edit|modify)|^\W*((this )?(file|code|module) (is |was |has been )?)?(auto-?|automatically )?generated (by|from|with|automatically|file|code)"
+    );
+    text.lines().take(15).any(|line| mark.is_match(line))
 }
 
 /// Such as `"/"` or `"\n"`.
 fn is_separator(value: &str) -> bool {
-    static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(\\[nrt0]|[\W_]){1,3}$"));
-    SEPARATOR.is_match(value)
+    regex!(r"^(\\[nrt0]|[\W_]){1,3}$").is_match(value)
 }
 
 fn bare<'a>(literal: Node<'_>, source: &'a str) -> &'a str {

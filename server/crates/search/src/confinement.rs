@@ -1,14 +1,12 @@
 //! Decides how far the search's candidates may reach. They are wrong code on purpose, so anything beyond the shadow
 //! takes the user's permission.
 
-use std::sync::LazyLock;
-
 use anyhow::{Result, anyhow};
-use base::display::{list, pattern};
+use base::display::list;
 use base::permission::{Kind, Request};
 use base::{Failure, TestId};
 use oracle::Situation;
-use regex::Regex;
+use regex::regex;
 use testbed::{Reach, Testbed, request_for};
 
 use crate::forks::Forks;
@@ -74,8 +72,8 @@ async fn widen(situation: Situation<'_>, reach: Reach, why: &str) -> Result<()> 
 }
 
 fn likeness(confined: Option<&Failure>, usual: Option<&Failure>) -> Likeness {
-    static NEW_IN_EACH_RUN: LazyLock<Regex> = LazyLock::new(|| pattern(r"0x[0-9a-f]+|/tmp/\S+|\([\d.]+ ?m?s\)"));
-    let steady = |failure: &Failure| NEW_IN_EACH_RUN.replace_all(&failure.message, "").into_owned();
+    let new_in_each_run = regex!(r"0x[0-9a-f]+|/tmp/\S+|\([\d.]+ ?m?s\)");
+    let steady = |failure: &Failure| new_in_each_run.replace_all(&failure.message, "").into_owned();
     match confined.zip(usual) {
         Some((confined, usual)) if steady(confined) == steady(usual) => Likeness::SameMessage,
         Some((confined, usual)) if confined.is_like(usual) => Likeness::SamePlace,

@@ -1,12 +1,10 @@
 //! Decides whether an edit that passes is a fix or only a lead. It is a fix if the failure determines it, or if the tests
 //! pin it down; any doubt makes it a lead.
 
-use std::sync::LazyLock;
-
 use base::TestId;
-use base::display::{count, list, one_line, pattern};
+use base::display::{count, list, one_line};
 use languages::syntax::{self, text};
-use regex::Regex;
+use regex::regex;
 
 use crate::candidate::{Candidate, Change};
 use crate::edit::{Family, apply, line_end, line_start};
@@ -89,22 +87,20 @@ fn copied_misspelling(Change { file, edit, .. }: &Change, whole: &Candidate) -> 
 
 /// Whether the edited function, or a target, starts or orders concurrent work. Awaiting one thing after another is not that.
 fn touches_concurrency(candidate: &Candidate, problem: &Problem<'_>) -> bool {
-    static CONCURRENT: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(?x) \b(gather|create_task|ensure_future|TaskGroup|Thread|Process|\w*Executor|Pool|Worker|spawn\w*|Semaphore
+    let concurrent = regex!(
+        r"(?x) \b(gather|create_task|ensure_future|TaskGroup|Thread|Process|\w*Executor|Pool|Worker|spawn\w*|Semaphore
             |WaitGroup|\w*Mutex|R?w?Lock|RLock|Unlock|acquire|Atomic\w*|Barrier|Condition)(\(|::|<) | \b(sync|atomic|thread)(\.[A-Z]|::)
-            | \.(lock|Wait|Done)\( | with\ [\w.]*(lock|mutex)\b | Promise\.(all|race|any) | (?m:^\s*go\ \w) | <-\ ?\w | \b(join|select)! | sleep\(0",
-        )
-    });
+            | \.(lock|Wait|Done)\( | with\ [\w.]*(lock|mutex)\b | Promise\.(all|race|any) | (?m:^\s*go\ \w) | <-\ ?\w | \b(join|select)! | sleep\(0"
+    );
     let in_source =
-        |change: &Change| change.function().is_some_and(|it| CONCURRENT.is_match(text(it, &change.file.text)));
+        |change: &Change| change.function().is_some_and(|it| concurrent.is_match(text(it, &change.file.text)));
     let in_test = |test: &TestId| {
         let source = problem.testbed.shadow().text_with(problem.base, &test.file).unwrap_or_default();
         let Some(tree) = syntax::parse(test.file.as_str(), &source) else { return false };
         let found = problem.suite.framework.discover(&test.file, &source, &tree);
         let own = found.iter().rfind(|it| TestId::new(test.file.clone(), &it.name).covers(test));
         own.is_some_and(|own| {
-            source.lines().zip(1..).any(|(line, at)| own.lines.contains(&at) && CONCURRENT.is_match(line))
+            source.lines().zip(1..).any(|(line, at)| own.lines.contains(&at) && concurrent.is_match(line))
         })
     };
     candidate.changes.iter().any(in_source) || problem.failing.iter().take(10).any(in_test)

@@ -1,14 +1,13 @@
 //! Turns suspect lines into edits with odds.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use base::display::pattern;
 use base::{Failure, RelPath};
 use languages::Language;
 use languages::shapes::{is_block, is_statement};
 use languages::syntax::{ancestors, children, descendants, is_function, lines};
-use regex::Regex;
+use regex::{Regex, regex};
 use testbed::{Role, Suite};
 
 use crate::candidate::{Change, File};
@@ -95,9 +94,8 @@ impl<'a> Planner<'a> {
     }
 
     fn clue(&mut self, file: &File, failure: &Failure, names: &[String]) -> Clue {
-        static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"['"]([\w .-]+)['"]: "#));
-        static MEANT: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"(?:Did you mean:? '|but does have \w+ |but have )(\w+)"));
+        let key = regex!(r#"['"]([\w .-]+)['"]: "#);
+        let meant = regex!(r"(?:Did you mean:? '|but does have \w+ |but have )(\w+)");
         let words =
             |regex: &Regex, text: &str| regex.captures_iter(text).map(|it| it[1].to_owned()).collect::<Vec<_>>();
         let frames = || failure.frames.iter().filter(|frame| frame.file == file.path);
@@ -106,8 +104,8 @@ impl<'a> Planner<'a> {
         Clue {
             message: failure.message.clone(),
             lines: frames().map(|frame| frame.line).collect(),
-            names: names.iter().cloned().chain(words(&MEANT, &failure.detail)).collect(),
-            keys: values.flat_map(|(_, value)| words(&KEY, value)).take(60).collect(),
+            names: names.iter().cloned().chain(words(meant, &failure.detail)).collect(),
+            keys: values.flat_map(|(_, value)| words(key, value)).take(60).collect(),
             strings: self.strings_around(file),
             imports: if lacks_name && frames().next().is_some() { self.imports(file) } else { BTreeSet::new() },
         }
@@ -123,14 +121,14 @@ impl<'a> Planner<'a> {
     }
 
     fn strings_around(&mut self, file: &File) -> Arc<BTreeSet<String>> {
-        static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"["'][0-9A-Za-z_.-]{4,40}["']"#));
+        let quoted = regex!(r#"["'][0-9A-Za-z_.-]{4,40}["']"#);
         let problem = self.problem;
         let others =
             self.neighbours(file).into_iter().chain([&file.path]).chain(problem.failing.first().map(|it| &it.file));
         let read = || {
             let mut strings = BTreeSet::new();
             for text in others.filter_map(|other| problem.testbed.shadow().text_with(problem.base, other)) {
-                strings.extend(QUOTED.find_iter(&text).map(|it| it.as_str().trim_matches(['"', '\'']).to_owned()));
+                strings.extend(quoted.find_iter(&text).map(|it| it.as_str().trim_matches(['"', '\'']).to_owned()));
             }
             Arc::new(strings)
         };
@@ -139,9 +137,8 @@ impl<'a> Planner<'a> {
 
     /// What the files beside `file` import, and imports of what they define.
     fn imports(&self, file: &File) -> BTreeSet<String> {
-        static DEFINED: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(r"(?m)^(?:def|async def|class|export (?:async )?(?:function|const|class)) (\w+)|^([A-Z_]+) =")
-        });
+        let defined =
+            regex!(r"(?m)^(?:def|async def|class|export (?:async )?(?:function|const|class)) (\w+)|^([A-Z_]+) =");
         let shadow = self.problem.testbed.shadow();
         let neighbours = self.neighbours(file);
         let package = if neighbours.iter().any(|other| other.name() == "__init__.py") { "." } else { "" };
@@ -151,7 +148,7 @@ impl<'a> Planner<'a> {
             let written = text.lines().filter(|line| line.starts_with("import ") || line.starts_with("from "));
             imports.extend(written.map(str::to_owned));
             let stem = other.name().split('.').next().unwrap_or_default();
-            for name in DEFINED.captures_iter(&text).filter_map(|found| found.get(1).or(found.get(2))) {
+            for name in defined.captures_iter(&text).filter_map(|found| found.get(1).or(found.get(2))) {
                 imports.insert(match (file.language, name.as_str()) {
                     (Language::Python, name) => format!("from {package}{} import {name}", stem.replace("__init__", "")),
                     (Language::JavaScript, name) => format!("import {{ {name} }} from \"./{}\";", other.name()),

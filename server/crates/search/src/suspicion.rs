@@ -2,12 +2,11 @@
 //! are traced.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use base::display::pattern;
 use base::{Failure, Lines, RelPath, TestId};
 use evidence::Suspect;
-use regex::Regex;
+use regex::regex;
 
 use crate::candidate::{Change, File};
 use crate::survey::Survey;
@@ -95,12 +94,9 @@ impl Suspicion {
     /// A line that every test runs can still be what sends the failing ones down a path of their own: as the condition
     /// before a suspect line, or by setting what that line reads.
     fn blame_causes(&mut self, files: &[Arc<File>]) {
-        static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\.?[A-Za-z_][0-9A-Za-z_]*"));
-        static SET: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(
-                r"^\s*(?:(?:let|mut|const|var) )*(?:[A-Za-z_.]*(\.[0-9A-Za-z_]+)|([0-9A-Za-z_]+))(?:: [^=]+)? [-+*/|&:]?= ",
-            )
-        });
+        let set_pattern = regex!(
+            r"^\s*(?:(?:let|mut|const|var) )*(?:[A-Za-z_.]*(\.[0-9A-Za-z_]+)|([0-9A-Za-z_]+))(?:: [^=]+)? [-+*/|&:]?= "
+        );
         let texts: Vec<Vec<&str>> = files.iter().map(|file| file.text.lines().collect()).collect();
         // For each field, and each variable with its file, the suspect lines that read it.
         let mut read: BTreeMap<_, Vec<(u32, f64)>> = BTreeMap::new();
@@ -116,14 +112,14 @@ impl Suspicion {
                     *weight = own.max(CONDITION * next.1);
                 }
                 next = (line, own);
-                for name in NAME.find_iter(said).filter(|_| *weight > 0.2) {
+                for name in regex!(r"\.?[A-Za-z_][0-9A-Za-z_]*").find_iter(said).filter(|_| *weight > 0.2) {
                     read.entry(key(name.as_str(), number)).or_default().push((line, *weight));
                 }
             }
         }
         for (number, (file, text)) in files.iter().zip(&texts).enumerate() {
             for (&line, weight) in self.0.get_mut(&file.path).into_iter().flatten() {
-                let set = text.get((line as usize).wrapping_sub(1)).and_then(|said| SET.captures(said));
+                let set = text.get((line as usize).wrapping_sub(1)).and_then(|said| set_pattern.captures(said));
                 let Some(name) = set.and_then(|set| set.get(1).or(set.get(2))).map(|name| name.as_str()) else {
                     continue;
                 };

@@ -1,10 +1,8 @@
 //! How much an edit makes a line look like the rest of the project. A slip is seldom what its author usually writes.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
-use base::display::pattern;
-use regex::Regex;
+use regex::regex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::edit::{Edit, Family, apply, line_end, line_start};
@@ -46,10 +44,11 @@ impl TokenModel {
 }
 
 fn phrases(text: &str) -> Vec<u64> {
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9A-Za-z_]+|[<>=!+*/&|-]+|[^ \t\r]"));
+    let token_pattern = regex!(r"[0-9A-Za-z_]+|[<>=!+*/&|-]+|[^ \t\r]");
     let mut found = Vec::new();
     for line in text.lines() {
-        let tokens: Vec<_> = TOKEN.find_iter(line).map(|token| xxh3_64(token.as_str().as_bytes())).chain([1]).collect();
+        let tokens: Vec<_> =
+            token_pattern.find_iter(line).map(|token| xxh3_64(token.as_str().as_bytes())).chain([1]).collect();
         let runs = LENGTHS.into_iter().flat_map(|length| tokens.windows(length));
         found.extend(runs.map(|run| run.iter().fold(0, |hash: u64, token| hash.rotate_left(7) ^ token)));
     }

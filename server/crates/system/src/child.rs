@@ -13,7 +13,7 @@ const MEMORY_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 /// How long to block for a tree to go, so that it no longer writes where the next one will. It takes milliseconds.
 const TREE_END_WAIT: Duration = Duration::from_millis(300);
 
-static LIFELINES: Mutex<Vec<Weak<StopSocket>>> = Mutex::new(Vec::new());
+static STOP_SOCKETS: Mutex<Vec<Weak<StopSocket>>> = Mutex::new(Vec::new());
 
 /// Dropping it ends the whole tree.
 pub struct Child {
@@ -33,9 +33,9 @@ impl Child {
         memory_limit: Option<u64>,
     ) -> Self {
         let stop_socket = Arc::new(stop_socket);
-        let mut lifelines = LIFELINES.lock().unwrap_or_else(PoisonError::into_inner);
-        lifelines.retain(|known| known.strong_count() > 0);
-        lifelines.push(Arc::downgrade(&stop_socket));
+        let mut sockets = STOP_SOCKETS.lock().unwrap_or_else(PoisonError::into_inner);
+        sockets.retain(|known| known.strong_count() > 0);
+        sockets.push(Arc::downgrade(&stop_socket));
 
         let out_of_memory = Arc::new(std::sync::OnceLock::new());
         let memory_watch = tokio::spawn({
@@ -74,10 +74,10 @@ impl Drop for Child {
 
 /// Ends every tree now, for a process that is about to exit without dropping its tasks.
 pub fn end_all() {
-    let lifelines = LIFELINES.lock().unwrap_or_else(PoisonError::into_inner);
-    let lifelines: Vec<_> = lifelines.iter().filter_map(Weak::upgrade).collect();
-    lifelines.iter().for_each(|stop_socket| stop_socket.cut());
-    lifelines.iter().for_each(|stop_socket| stop_socket.wait(TREE_END_WAIT));
+    let sockets = STOP_SOCKETS.lock().unwrap_or_else(PoisonError::into_inner);
+    let sockets: Vec<_> = sockets.iter().filter_map(Weak::upgrade).collect();
+    sockets.iter().for_each(|stop_socket| stop_socket.cut());
+    sockets.iter().for_each(|stop_socket| stop_socket.wait(TREE_END_WAIT));
 }
 
 /// Resident memory is watched because a limit on address space breaks Go, Node and the JVM, which reserve far more

@@ -3,13 +3,14 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use base::config::{Dirs, Settings, key_variables};
 use base::permission::{Secrets, is_local_file, is_secret_file};
 use base::{Buffers, RelPath, expand_home, follow_links};
 use etcetera::BaseStrategy;
+use parking_lot::Mutex;
 use system::{Command, Layer, Sandbox, can_filter, sandbox_available};
 use tempfile::TempDir;
 
@@ -142,7 +143,7 @@ impl Launcher {
     /// Lets tests write to a path from now on, unless it is protected.
     pub fn allow(&self, path: &Path) {
         if !self.protects(path) {
-            locked(&self.shared).push(follow_links(path));
+            self.shared.lock().push(follow_links(path));
         }
     }
 
@@ -155,17 +156,17 @@ impl Launcher {
     /// A store that holds the project or the shadow, as a folder of dotfiles may, stays readable.
     pub fn hide(&self, store: &Path) {
         if ![self.shadow.root(), self.shadow.tree()].iter().any(|folder| folder.starts_with(store)) {
-            locked(&self.hidden).push(store.to_owned());
+            self.hidden.lock().push(store.to_owned());
         }
     }
 
     pub fn hidden(&self) -> Vec<PathBuf> {
-        locked(&self.hidden).clone()
+        self.hidden.lock().clone()
     }
 
     /// Lets tests read the store that holds `path` from now on.
     pub fn reveal(&self, path: &Path) {
-        locked(&self.hidden).retain(|store| !path.starts_with(store));
+        self.hidden.lock().retain(|store| !path.starts_with(store));
     }
 
     /// Whether a model needs permission to see a file of the project.
@@ -176,19 +177,19 @@ impl Launcher {
 
     /// None where it cannot be confined, until the user allows it to run all the same.
     pub fn reach_of_wrong_code(&self) -> Option<Reach> {
-        *locked(&self.reach_of_wrong_code)
+        *self.reach_of_wrong_code.lock()
     }
 
     pub fn let_wrong_code_reach(&self, reach: Reach) {
-        *locked(&self.reach_of_wrong_code) = Some(reach);
+        *self.reach_of_wrong_code.lock() = Some(reach);
     }
 
     pub fn reach(&self) -> Reach {
-        *locked(&self.reach)
+        *self.reach.lock()
     }
 
     pub(super) fn set_reach(&self, reach: Reach) {
-        *locked(&self.reach) = reach;
+        *self.reach.lock() = reach;
     }
 
     /// A program that starts in a folder of `tree`. It has no time limit until it is given one.
@@ -222,7 +223,7 @@ impl Launcher {
         match reach {
             Reach::Private | Reach::Offline => {}
             Reach::Usual | Reach::WithSecrets => {
-                writable.extend(locked(&self.shared).iter().cloned());
+                writable.extend(self.shared.lock().iter().cloned());
                 // A home folder may itself lie in a temporary one.
                 read_only.extend(std::env::home_dir());
             }
@@ -278,10 +279,6 @@ impl Launcher {
             |path: PathBuf| Some(self.shadow.repoint(&path)).filter(|it| it.exists() || !path.exists()).unwrap_or(path);
         std::env::join_paths(std::env::split_paths(value).map(moved)).ok()
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Its clones count together.

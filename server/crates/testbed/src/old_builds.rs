@@ -1,9 +1,10 @@
 //! Notices when tests load an old build of a file, and not the file that a patch has changed.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use base::{Content, OldBuild, Patch, RelPath};
+use parking_lot::Mutex;
 use system::Opened;
 
 use crate::runners::{node, read};
@@ -50,7 +51,7 @@ impl Loads {
 
     /// The old builds that were loaded since `watch` began, one for each source.
     pub fn finish(&self, Watch { opened, patch, possible }: Watch, shadow: &Shadow) -> Vec<OldBuild> {
-        let (opened, mut seen) = (opened.finish(), self.seen());
+        let (opened, mut seen) = (opened.finish(), self.seen.lock());
         seen.watched.extend(versions(&patch));
         seen.opened.extend(versions(&patch).filter(|(file, _)| opened.contains(file)));
         let of_each_source = possible.chunk_by(|left, right| left.source == right.source);
@@ -60,7 +61,7 @@ impl Loads {
 
     /// The files of a patch that are known not to have been opened by any run with it.
     pub fn never_loaded(&self, patch: &Patch) -> Vec<RelPath> {
-        let seen = self.seen();
+        let seen = self.seen.lock();
         let unopened = versions(patch).filter(|it| seen.watched.contains(it) && !seen.opened.contains(it));
         unopened.map(|(file, _)| file).collect()
     }
@@ -79,10 +80,6 @@ impl Loads {
         let builds = inside().filter(|file| stem(file) == stem(source)).chain(inside().filter(|file| is_output(file)));
         let old = |built: &RelPath| OldBuild { source: source.clone(), built: built.clone(), package: package.clone() };
         builds.take(MOST_BUILDS).map(old).collect()
-    }
-
-    fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

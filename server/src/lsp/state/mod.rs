@@ -7,9 +7,10 @@ mod verdicts;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use engine::config::Overrides;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 use tower_lsp::Client;
 use tower_lsp::lsp_types::{Diagnostic, MessageType};
@@ -68,9 +69,8 @@ impl Server {
         Self { peer, state: Arc::new(Mutex::new(state)) }
     }
 
-    /// A fault in one run must not take the server with it, so a poisoned lock is used all the same.
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Waits until `holds`, which is asked again after each change.

@@ -22,7 +22,7 @@ pub struct Args {
 
 pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     ensure!(!args.command.trim().is_empty() && !args.command.contains('\0'), "`command` is empty or is not text");
-    let (launcher, shadow, root) = (&context.testbed.launcher, context.shadow(), RelPath::default());
+    let (launcher, shadow, root) = (&context.case.testbed.launcher, context.shadow(), RelPath::default());
     let mut requests = Request::bash(&args.command, shadow.root());
     let withheld =
         Request::files_named_in(&args.command, shadow.root()).into_iter().filter(|it| launcher.withholds(it));
@@ -37,10 +37,10 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     }
 
     let before = context.patch();
-    let mut reserved = context.testbed.reserve(&before).await?;
+    let mut reserved = context.case.testbed.reserve(&before).await?;
     let command = launcher.shell(&args.command, &root);
     let command = reserved
-        .runner(context.suite)
+        .runner(context.case.suite)
         .await?
         .with_environment(command)
         .timeout(launcher.settings.test_timeout.duration());

@@ -1,35 +1,31 @@
 //! What the tools work on, and the checks that every path and every change goes through.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, bail, ensure};
 use base::permission::{Request, is_secret_file};
-use base::{
-    Change, Content, EventLog, Patch, Permissions, RelPath, RunReport, Task, TestId, expand_home, follow_links,
-};
+use base::{Change, Content, Patch, RelPath, expand_home, follow_links};
 use evidence::Evidence;
 use oracle::{Access, Protection, Situation};
+use parking_lot::{Mutex, MutexGuard};
 use schemars::JsonSchema;
 use search::Searcher;
 use serde::Deserialize;
-use testbed::{Case, LocalTestbed, Shadow, Suite};
+use testbed::Shadow;
 
 pub struct Context<'a> {
-    pub task: &'a Task,
-    pub testbed: &'a LocalTestbed,
-    pub suite: &'a Suite,
-    /// The tests that must come to pass.
-    pub targets: &'a [TestId],
-    /// The fixes of earlier groups.
-    pub base: &'a Patch,
-    /// How the targets failed on `base`.
-    pub report: &'a RunReport,
+    pub situation: Situation<'a>,
     pub evidence: &'a Evidence,
-    pub events: &'a EventLog,
-    pub permissions: &'a Permissions<'a>,
     pub protection: Protection,
-    pub work: Mutex<Work>,
+    work: Mutex<Work>,
+}
+
+impl<'a> std::ops::Deref for Context<'a> {
+    type Target = Situation<'a>;
+
+    fn deref(&self) -> &Situation<'a> {
+        &self.situation
+    }
 }
 
 #[derive(Default)]
@@ -67,27 +63,17 @@ pub enum Place {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(
-        Situation { task, events, permissions, case }: Situation<'a>,
-        evidence: &'a Evidence,
-        protection: Protection,
-    ) -> Self {
-        let Case { testbed, suite, base, failing: targets, report } = case;
-        let work = Mutex::new(Work { patch: base.clone(), ..Work::default() });
-        Self { task, testbed, suite, targets, base, report, evidence, events, permissions, protection, work }
-    }
-
-    pub fn situation(&self) -> Situation<'a> {
-        let Self { task, testbed, suite, targets: failing, base, report, events, permissions, .. } = *self;
-        Situation { task, events, permissions, case: Case { testbed, suite, base, failing, report } }
+    pub fn new(situation: Situation<'a>, evidence: &'a Evidence, protection: Protection) -> Self {
+        let work = Mutex::new(Work { patch: situation.case.base.clone(), ..Work::default() });
+        Self { situation, evidence, protection, work }
     }
 
     pub fn shadow(&self) -> &Shadow {
-        self.testbed.shadow()
+        self.case.testbed.shadow()
     }
 
     pub fn work(&self) -> MutexGuard<'_, Work> {
-        self.work.lock().unwrap_or_else(PoisonError::into_inner)
+        self.work.lock()
     }
 
     pub fn patch(&self) -> Patch {
@@ -95,7 +81,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn clean(&self, text: &str) -> String {
-        self.testbed.clean(text)
+        self.case.testbed.clean(text)
     }
 
     /// Where a path really leads, once the user has allowed it to be read.
@@ -122,8 +108,8 @@ impl<'a> Context<'a> {
             }
         };
         let is_withheld = match &place {
-            Place::Inside(file) => self.testbed.launcher.withholds(file) && file.under(root).is_file(),
-            Place::Outside(real) => self.testbed.launcher.hidden().iter().any(|store| real.starts_with(store)),
+            Place::Inside(file) => self.case.testbed.launcher.withholds(file) && file.under(root).is_file(),
+            Place::Outside(real) => self.case.testbed.launcher.hidden().iter().any(|store| real.starts_with(store)),
         };
         if is_withheld || is_secret_file(&shown) || is_secret_file(path) {
             self.permissions.permit(&Request::secrets(&shown)).await?;
@@ -172,7 +158,7 @@ impl<'a> Context<'a> {
             had_mask || !has_mask,
             "that would write the mask of a secret into {file}; leave the masked value out of the change"
         );
-        let whole = Change { before: self.shadow().read_with(self.base, file), after: step.after.clone() };
+        let whole = Change { before: self.shadow().read_with(self.case.base, file), after: step.after.clone() };
         match self.protection.access(file, &whole) {
             Access::Free => {}
             Access::Locked(why) => bail!(why),

@@ -34,9 +34,12 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     );
     ensure!((1..=MOST_EXPRESSIONS).contains(&args.expressions.len()), "give 1 to {MOST_EXPRESSIONS} expressions");
 
-    let mut reserved = context.testbed.reserve(&patch).await?;
-    let runner = reserved.runner(context.suite).await?;
-    ensure!(reserved.build(context.suite, &*runner).await?.is_none(), "`build_command` fails; call `test` to see why");
-    let values = runner.inspect(context.targets, &file, args.line, &args.expressions).await?;
+    let mut reserved = context.case.testbed.reserve(&patch).await?;
+    let runner = reserved.runner(context.case.suite).await?;
+    ensure!(
+        reserved.build(context.case.suite, &*runner).await?.is_none(),
+        "`build_command` fails; call `test` to see why"
+    );
+    let values = runner.inspect(context.case.failing, &file, args.line, &args.expressions).await?;
     Ok(clip(&context.clean(&values), MOST_BYTES).into_owned())
 }

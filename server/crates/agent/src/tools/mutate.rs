@@ -34,7 +34,7 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     let (mut searcher, refused) = (std::mem::take(&mut context.work().searcher), context.work().refused.clone());
     let Context { evidence, protection, .. } = context;
     let query = Query {
-        situation: context.situation(),
+        situation: context.situation,
         evidence,
         protection,
         patch: &patch,
@@ -56,8 +56,8 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
 pub fn credit(context: &Context<'_>, proposal: &mut Proposal) {
     let changes =
         |patch: &Patch| Vec::from_iter(patch.hunks().into_iter().map(|hunk| (patch.hunk_texts(&hunk), hunk.path)));
-    let made = changes(&proposal.patch.since(context.base));
+    let made = changes(&proposal.patch.since(context.case.base));
     for found in context.work().found.iter().filter(|found| changes(&found.patch).iter().all(|it| made.contains(it))) {
-        found.describe(proposal, context.base);
+        found.describe(proposal, context.case.base);
     }
 }

@@ -21,11 +21,12 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     let settings = &context.task.config.settings;
     let suites = match args.target.filter(|target| !target.is_empty()) {
         Some(target) => resolve(context.shadow(), &RelPath::default(), &[Target::Spelled(target)], settings)?,
-        None => vec![(context.suite.clone(), context.targets.to_vec())],
+        None => vec![(context.case.suite.clone(), context.case.failing.to_vec())],
     };
     let mut results = Vec::new();
     for (suite, tests) in suites {
-        let report = run_all(context.testbed, &suite, &context.patch(), &tests, Some(settings.trial_budget())).await?;
+        let report =
+            run_all(context.case.testbed, &suite, &context.patch(), &tests, Some(settings.trial_budget())).await?;
         results.extend(verdicts(&report, &tests));
     }
     let failed: Vec<_> =

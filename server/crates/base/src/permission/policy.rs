@@ -5,9 +5,9 @@ mod tests;
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::request::Request;
@@ -40,7 +40,7 @@ impl Policy {
     }
 
     pub fn decide(&self, request: &Request) -> Decision {
-        let allow = self.allow.lock().unwrap_or_else(PoisonError::into_inner);
+        let allow = self.allow.lock();
         let allow: Vec<&Rule> = allow.iter().filter(|rule| rule.kind == request.kind).collect();
         let deny: Vec<&Rule> = self.deny.iter().filter(|rule| rule.kind == request.kind).collect();
         if request.kind == Kind::Bash {
@@ -55,7 +55,7 @@ impl Policy {
 
     /// The paths that `writable` rules name outright, and no rule denies.
     pub fn writable_paths(&self) -> Vec<PathBuf> {
-        let allow = self.allow.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let allow = self.allow.lock().clone();
         let patterns = allow.into_iter().filter(|rule| rule.kind == Kind::Writable).filter_map(|rule| rule.pattern);
         let paths = patterns.map(|pattern| follow_links(&expand_home(Path::new(&pattern))));
         paths.filter(|path| path.exists() && self.decide(&Request::writable(path)) == Decision::Allow).collect()
@@ -63,7 +63,7 @@ impl Policy {
 
     /// Allows the request's rules from now on, in this project. They hold for this run even if storing them fails.
     pub fn always(&self, request: &Request) -> Result<()> {
-        self.allow.lock().unwrap_or_else(PoisonError::into_inner).extend(request.rules.iter().cloned());
+        self.allow.lock().extend(request.rules.iter().cloned());
         Stored::add(&self.store, &request.rules)
             .with_context(|| format!("cannot store the permission in {}", self.store.display()))
     }

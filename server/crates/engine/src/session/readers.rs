@@ -1,6 +1,6 @@
 //! Hands each event to the history, the hooks, the trace exporter and the front end. None of them can fail a run.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use base::permission::{Answer, Request};
 use base::{Ending, Event, Frontend, Goal, Task};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
 use crate::history::{Entry, Exporter, History, Hooks, Record, Recorder, spans};
@@ -65,9 +66,9 @@ impl Readers {
 
     /// Stores the outcome, and only then tells of the end, so that whoever hears of it can look the run up.
     pub fn close(self: Arc<Self>, outcome: &Outcome) -> JoinHandle<()> {
-        let end = self.lock().end.take().unwrap_or_else(|| Event::AgentEnd { report: outcome.report.clone() });
+        let end = self.open.lock().end.take().unwrap_or_else(|| Event::AgentEnd { report: outcome.report.clone() });
         self.keep(&end);
-        let Open { recorder, hooks, export, .. } = std::mem::take(&mut *self.lock());
+        let Open { recorder, hooks, export, .. } = std::mem::take(&mut *self.open.lock());
         or_warn(&*self.frontend, recorder.map(|recorder| recorder.finish(outcome)).transpose());
         self.frontend.event(&end);
 
@@ -86,7 +87,7 @@ impl Readers {
     }
 
     fn keep(&self, event: &Event) {
-        let mut open = self.lock();
+        let mut open = self.open.lock();
         let entry = Entry { at: self.started.1.elapsed().as_micros() as u64, event: event.clone() };
         if or_warn(&*self.frontend, open.recorder.as_mut().map(|recorder| recorder.append(&entry)).transpose())
             .is_none()
@@ -97,10 +98,6 @@ impl Readers {
             entries.push(entry);
         }
     }
-
-    fn lock(&self) -> MutexGuard<'_, Open> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 #[async_trait]
@@ -108,13 +105,13 @@ impl Frontend for Readers {
     fn event(&self, event: &Event) {
         match event {
             Event::AgentEnd { .. } => {
-                self.lock().end = Some(event.clone());
+                self.open.lock().end = Some(event.clone());
                 return;
             }
             Event::Progress { .. } => {}
             _ => self.keep(event),
         }
-        self.lock().hooks.iter().for_each(|hooks| hooks.send(event));
+        self.open.lock().hooks.iter().for_each(|hooks| hooks.send(event));
         self.frontend.event(event);
     }
 

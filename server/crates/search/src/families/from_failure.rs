@@ -6,7 +6,7 @@ use base::display::pattern;
 use languages::Language;
 use languages::shapes::{is_read, is_string, member, statement_of, unwrapped};
 use languages::syntax::{children, lines};
-use regex::Regex;
+use regex::{Regex, regex};
 use tree_sitter::Node;
 
 use super::EditSite;
@@ -180,7 +180,7 @@ fn add_import(site: &mut EditSite<'_>, statement: &str) {
 
 /// The edits that rustc prints under `help:`, for the file whose path ends as `name` does.
 pub fn suggestions(source: &str, name: &str, output: &str) -> Vec<Edit> {
-    static ROW: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*(\d+) ([|+~-])(?: (.*))?$"));
+    let row_pattern = regex!(r"^\s*(\d+) ([|+~-])(?: (.*))?$");
     let (mut edits, mut in_file, mut in_help, mut removed) = (Vec::new(), false, false, None);
     let mut at_fault = 1;
     for line in output.lines() {
@@ -190,7 +190,7 @@ pub fn suggestions(source: &str, name: &str, output: &str) -> Vec<Edit> {
             at_fault = place.next().and_then(|line| line.parse().ok()).unwrap_or(1);
         } else if line.starts_with(char::is_alphabetic) {
             (in_help, removed) = (line.starts_with("help:"), None);
-        } else if let Some(row) = ROW.captures(line).filter(|_| in_file && in_help) {
+        } else if let Some(row) = row_pattern.captures(line).filter(|_| in_file && in_help) {
             let number = row[1].parse().unwrap_or(0);
             let (Some(range), text) = (line_range(source, number), row.get(3).map_or("", |it| it.as_str())) else {
                 continue;

@@ -1,15 +1,12 @@
 //! Operators, boundaries, negations, the order of values, and empty against missing.
 
-use std::sync::LazyLock;
-
-use base::display::pattern;
 use languages::shapes::{
     Binary, binary, binding, call, is_comparison, is_condition, is_place, is_string, parameters, parts, statement_of,
     unary, unwrapped,
 };
 use languages::syntax::{children, field_text};
 use languages::{Kind, is};
-use regex::Regex;
+use regex::regex;
 use tree_sitter::Node;
 
 use super::EditSite;
@@ -117,13 +114,13 @@ fn is_truth_value<'a>(site: &EditSite<'a>, node: Node<'a>) -> bool {
 
 /// Whether `node` is returned by a function whose name or type promises a truth value.
 fn is_yes_or_no_answer<'a>(site: &EditSite<'a>, node: Node<'a>) -> bool {
-    static QUESTION: LazyLock<Regex> = LazyLock::new(|| pattern("^_*([Ii]s|[Hh]as|[Cc]an)[_A-Z]"));
+    let question = regex!("^_*([Ii]s|[Hh]as|[Cc]an)[_A-Z]");
     let field = |name| site.function.and_then(|it| field_text(it, name, site.source)).unwrap_or_default();
     let is_declared = |name| matches!(field(name).trim_start_matches([':', ' ']), "bool" | "boolean");
     let is_returned = statement_of(node).is_some_and(|statement| {
         is(statement, Kind::Return) && children(statement).into_iter().map(unwrapped).eq([node])
     });
-    is_returned && (QUESTION.is_match(field("name")) || is_declared("return_type") || is_declared("result"))
+    is_returned && (question.is_match(field("name")) || is_declared("return_type") || is_declared("result"))
 }
 
 fn order<'a>(site: &mut EditSite<'a>, node: Node<'a>) {

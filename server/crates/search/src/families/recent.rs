@@ -1,11 +1,9 @@
 //! Taking back a part of what was changed since the last commit.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use base::changed_ranges;
-use base::display::pattern;
-use regex::Regex;
+use regex::regex;
 
 use crate::edit::{Edit, Family};
 
@@ -15,7 +13,7 @@ const MOST_LINES: usize = 20_000;
 
 /// Edits that each put back one token, or a few lines, of `committed`.
 pub fn take_back(source: &str, committed: &str) -> Vec<Edit> {
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+|\s+|[<>=!+*/&|-]+|(?s:.)"));
+    let token_pattern = regex!(r"\w+|\s+|[<>=!+*/&|-]+|(?s:.)");
     let now: Vec<_> = source.split_inclusive('\n').take(MOST_LINES).collect();
     let then: Vec<_> = committed.split_inclusive('\n').take(MOST_LINES).collect();
     let mut edits = Vec::new();
@@ -26,8 +24,8 @@ pub fn take_back(source: &str, committed: &str) -> Vec<Edit> {
     for (ours, theirs) in changed_ranges(&now, &then) {
         let (range, earlier) = (bytes(&now, ours.clone()), then[theirs.clone()].concat());
         if ours.len().max(theirs.len()) <= 10 * LONGEST {
-            let now: Vec<_> = TOKEN.find_iter(&source[range.clone()]).map(|token| token.as_str()).collect();
-            let then: Vec<_> = TOKEN.find_iter(&earlier).map(|token| token.as_str()).collect();
+            let now: Vec<_> = token_pattern.find_iter(&source[range.clone()]).map(|token| token.as_str()).collect();
+            let then: Vec<_> = token_pattern.find_iter(&earlier).map(|token| token.as_str()).collect();
             for (ours, theirs) in
                 changed_ranges(&now, &then).into_iter().filter(|(ours, theirs)| ours.len().max(theirs.len()) <= 8)
             {

@@ -1,9 +1,9 @@
 //! The time limits of a run, for runners that build first and then report their tests one by one.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use base::End;
+use parking_lot::Mutex;
 use system::Exit;
 
 use crate::launcher::{Counter, Launcher};
@@ -48,14 +48,14 @@ impl Clock {
     }
 
     pub fn out_of_budget(&self) -> bool {
-        let state = self.state();
+        let state = self.state.lock();
         let running = if state.testing { state.since.elapsed() } else { Duration::ZERO };
         self.budget.is_some_and(|budget| state.spent + running > budget)
     }
 
     pub fn is_expired(&self) -> bool {
         let (waited, testing) = {
-            let state = self.state();
+            let state = self.state.lock();
             (state.since.elapsed(), state.testing)
         };
         waited > if testing { self.test_timeout } else { self.test_timeout.max(BUILD_ALLOWANCE) }
@@ -82,12 +82,8 @@ impl Clock {
     }
 
     fn enter(&self, testing: bool) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let spent = state.spent + if state.testing { state.since.elapsed() } else { Duration::ZERO };
         *state = Timing { since: Instant::now(), testing, spent };
-    }
-
-    fn state(&self) -> MutexGuard<'_, Timing> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

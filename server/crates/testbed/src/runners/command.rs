@@ -12,7 +12,7 @@ use base::config::Settings;
 use base::display::{clip, one_line, pattern};
 use base::{End, RelPath, RunReport, TestId, Verdict};
 use languages::Language;
-use regex::Regex;
+use regex::{Regex, regex};
 use system::{Command, Exit, Finished, Layer};
 use tree_sitter::Tree;
 
@@ -252,8 +252,7 @@ impl Script {
 
 /// A script under test can fail with the same statuses, and that is a fixable failure. Our own shell is named `sh`.
 fn is_about_the_command(output: &str) -> bool {
-    static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^sh: "));
-    COMPLAINT.is_match(output)
+    regex!(r"(?m)^sh: ").is_match(output)
 }
 
 fn xml_files(folders: &[PathBuf; 2]) -> BTreeMap<PathBuf, SystemTime> {

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::LazyLock;
 
-use base::display::{clip, pattern, strip_colours};
+use base::display::{clip, strip_colours};
 use base::{Coverage, End, Failure, Frame, Lines, RelPath, RunReport, TestId, Verdict, decode};
 use languages::syntax;
-use regex::Regex;
+use regex::regex;
 
 use crate::framework::{Framework, Request, Selection};
 use crate::workspace::Shadow;
@@ -24,10 +23,9 @@ pub fn failure(shadow: &Shadow, folder: &Path, message: &str, detail: &str) -> F
 }
 
 fn frames(shadow: &Shadow, folder: &Path, text: &str) -> Vec<Frame> {
-    static LINE_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\.[A-Za-z]+:(\d+)"));
     let mut frames: Vec<Frame> = Vec::new();
     for line in text.lines().filter(|line| line.len() < 2000 && !line.contains("node_modules/")) {
-        let Some(number) = LINE_NUMBER.captures(line).and_then(|found| found.get(1)) else { continue };
+        let Some(number) = regex!(r"\.[A-Za-z]+:(\d+)").captures(line).and_then(|found| found.get(1)) else { continue };
         // A path may hold spaces and brackets, so each way that it could start is tried, longest first.
         let before = &line[..number.start() - 1];
         let starts = [0].into_iter().chain(before.match_indices([' ', '\t', '(', '"', '\'']).map(|(at, _)| at + 1));

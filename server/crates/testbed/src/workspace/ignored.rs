@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use base::RelPath;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::git::git;
@@ -28,7 +28,7 @@ impl Ignored {
     }
 
     pub fn matches_entry(&self, file: &RelPath, is_folder: bool) -> bool {
-        let mut folders = self.folders.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut folders = self.folders.lock();
         let unread: Vec<RelPath> =
             file.ancestors().skip(1).take_while(|folder| !folders.contains_key(folder)).collect();
         for folder in unread.into_iter().rev() {

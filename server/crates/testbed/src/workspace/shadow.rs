@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use base::config::{Dirs, Settings};
 use base::{Buffers, Content, Patch, RelPath, follow_links};
 use languages::{BYTECODE, is_cache_folder};
+use parking_lot::Mutex;
 use system::files::{self, Stamp};
 use system::sandbox_available;
 
@@ -122,17 +123,17 @@ impl Shadow {
 
     /// Makes a folder of the copy last like `build`, for a tool that expects its cache in the project.
     pub fn keep(&self, folder: &RelPath) -> Result<()> {
-        self.state().mirror.keep(Path::new(folder.as_str()))
+        self.state.lock().mirror.keep(Path::new(folder.as_str()))
     }
 
     /// The folders whose repository was made anew since the last call.
     pub fn take_new_repositories(&self) -> Vec<RelPath> {
-        self.state().repositories.take_new().iter().filter_map(RelPath::new).collect()
+        self.state.lock().repositories.take_new().iter().filter_map(RelPath::new).collect()
     }
 
     /// Takes the repositories as they are now for their proper state.
     pub fn accept_repositories(&self) {
-        self.state().repositories.accept();
+        self.state.lock().repositories.accept();
     }
 
     pub fn writable(&self) -> Vec<PathBuf> {
@@ -141,12 +142,12 @@ impl Shadow {
 
     /// Environments, packages and caches, which are not copied.
     pub fn left_out(&self) -> Vec<RelPath> {
-        self.state().mirror.left_out.iter().filter_map(RelPath::new).collect()
+        self.state.lock().mirror.left_out.iter().filter_map(RelPath::new).collect()
     }
 
     /// Every regular file of the snapshot, ignored or not, that `wanted` accepts.
     pub fn files_where(&self, wanted: impl Fn(&str) -> bool) -> Vec<RelPath> {
-        let state = self.state();
+        let state = self.state.lock();
         let copied = state.mirror.entries.iter().filter(|(_, entry)| matches!(entry, Entry::File { .. }));
         let unsaved = state.pinned.iter().filter(|(_, content)| content.is_some()).map(|(path, _)| path.as_str());
         let paths = copied.filter_map(|(path, _)| path.to_str()).chain(unsaved);
@@ -157,7 +158,7 @@ impl Shadow {
     }
 
     pub fn links(&self) -> Vec<RelPath> {
-        let state = self.state();
+        let state = self.state.lock();
         let links = state.mirror.entries.iter().filter(|(_, entry)| matches!(entry, Entry::Link { .. }));
         links.filter_map(|(path, _)| RelPath::new(path)).collect()
     }
@@ -192,7 +193,8 @@ impl Shadow {
 
     /// Whether git ignores a file that is no part of an installed package or a cache.
     pub fn is_untracked(&self, file: &RelPath) -> bool {
-        let is_left_out = || self.state().mirror.left_out.iter().any(|it| Path::new(file.as_str()).starts_with(it));
+        let is_left_out =
+            || self.state.lock().mirror.left_out.iter().any(|it| Path::new(file.as_str()).starts_with(it));
         self.ignored.is_untracked(file) && !is_left_out()
     }
 
@@ -203,7 +205,7 @@ impl Shadow {
 
     /// A file of the snapshot, whatever is laid over it just now.
     pub fn read(&self, path: &RelPath) -> Option<Content> {
-        self.snapshot(&self.state(), path)
+        self.snapshot(&self.state.lock(), path)
     }
 
     pub fn read_with(&self, patch: &Patch, path: &RelPath) -> Option<Content> {
@@ -238,7 +240,7 @@ impl Shadow {
 
     /// Makes every file newer than a build cache that was just seeded.
     pub fn touch_sources(&self) -> Result<()> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         for (path, entry) in &mut state.mirror.entries {
             let file = self.tree.join(path);
             if let Entry::File { copy, .. } = entry {
@@ -253,7 +255,7 @@ impl Shadow {
 
     /// Swaps the patch, and looks at no other file.
     pub fn lay(&self, patch: &Patch) -> Result<()> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         for path in patch.paths() {
             let content = self.snapshot(&state, path);
             state.pinned.insert(path.clone(), content);
@@ -269,26 +271,26 @@ impl Shadow {
     }
 
     pub fn expect_writes(&self) {
-        self.state().may_be_dirty = true;
+        self.state.lock().may_be_dirty = true;
     }
 
     pub fn laid(&self) -> Patch {
-        self.state().laid.clone()
+        self.state.lock().laid.clone()
     }
 
     /// Whether nothing has rewritten a file since it was copied.
     pub fn is_as_copied(&self, file: &RelPath) -> bool {
-        let entry = self.state().mirror.entries.get(Path::new(file.as_str()).as_os_str()).copied();
+        let entry = self.state.lock().mirror.entries.get(Path::new(file.as_str()).as_os_str()).copied();
         matches!(entry, Some(Entry::File { copy, .. }) if copy == Stamp::at(&file.under(&self.tree)))
     }
 
     pub fn is_built(&self) -> bool {
-        self.state().built.is_some()
+        self.state.lock().built.is_some()
     }
 
     /// What differs now is the build of the laid patch, and stays for as long as that patch does.
     pub fn note_built(&self) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let stamped = self.strays(&state).into_iter().map(|path| (path.clone(), self.stamp(&path)));
         state.built = Some(stamped.collect());
     }
@@ -296,7 +298,7 @@ impl Shadow {
     /// Leaves the snapshot plus `patch` and its build, and nothing else. True if something that a runner built had to go.
     pub fn reset(&self, patch: &Patch) -> Result<bool> {
         let dropped = self.drop_what_commands_changed()?;
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let had_build = state.built.is_some();
         let is_intact = |built: &BTreeMap<PathBuf, Stamp>| built.iter().all(|(path, stamp)| self.stamp(path) == *stamp);
         let built = state.built.take().filter(|built| !dropped && state.laid == *patch && is_intact(built));
@@ -324,7 +326,7 @@ impl Shadow {
     /// The laid patch with what a command has changed, and the changes that a patch cannot hold.
     pub async fn capture(&self) -> (Patch, Vec<RelPath>) {
         let (mut patch, changed) = {
-            let state = self.state();
+            let state = self.state.lock();
             let is_built = |path: &PathBuf| state.built.as_ref().and_then(|it| it.get(path)) == Some(&self.stamp(path));
             let strays = self.strays(&state).into_iter().filter(|path| !is_built(path)).filter_map(RelPath::new);
             (state.laid.clone(), strays.chain(state.pinned.keys().cloned()).collect::<Vec<_>>())
@@ -356,10 +358,6 @@ impl Shadow {
     fn stamp(&self, path: &Path) -> Stamp {
         let copy = self.tree.join(path);
         if copy.is_dir() && !copy.is_symlink() { Stamp::FOLDER } else { Stamp::at(&copy) }
-    }
-
-    fn state(&self) -> MutexGuard<'_, Contents> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn snapshot(&self, state: &Contents, path: &RelPath) -> Option<Content> {

@@ -1,11 +1,8 @@
 //! Which files hold secrets, and which values they hold.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::Regex;
-
-use crate::display::pattern;
+use regex::regex;
 
 /// Below the home folder. Each is hidden from tests if it exists.
 const STORES: [&str; 24] = [
@@ -89,30 +86,28 @@ pub fn is_code(path: &str) -> bool {
 
 /// Whether a file that git ignores is the user's own settings or data, and not a library or a build.
 pub fn is_local_file(path: &str, text: impl FnOnce() -> String) -> bool {
-    static NAMED_AS_SETTINGS: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?i)settings|conf|local|secret|cred|private|env|keys?\b"));
-    static FUNCTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(def|class|function|func|fn) |=>"));
+    let named_as_settings = regex!(r"(?i)settings|conf|local|secret|cred|private|env|keys?\b");
+    let function_pattern = regex!(r"\b(def|class|function|func|fn) |=>");
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
     let is_made = folders.split('/').any(|folder| MADE_BY_TOOLS.contains(&folder) || folder.ends_with(".egg-info"));
-    let is_generated_code = || name.contains("version") || FUNCTION.is_match(&text());
-    !is_made && (!is_code(path) || NAMED_AS_SETTINGS.is_match(name) || !is_generated_code())
+    let is_generated_code = || name.contains("version") || function_pattern.is_match(&text());
+    !is_made && (!is_code(path) || named_as_settings.is_match(name) || !is_generated_code())
 }
 
 /// The files and folders in which the user's tools keep their credentials.
 pub fn credential_stores(home: &Path) -> Vec<PathBuf> {
-    static CREDENTIAL: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?i)(auth|token|password|secret\w*)"?\s*[=:]\s*"?[^\s"$]|^hf_"#));
-    let holds_one = |file: &PathBuf| std::fs::read_to_string(file).is_ok_and(|text| CREDENTIAL.is_match(&text));
+    let credential = regex!(r#"(?i)(auth|token|password|secret\w*)"?\s*[=:]\s*"?[^\s"$]|^hf_"#);
+    let holds_one = |file: &PathBuf| std::fs::read_to_string(file).is_ok_and(|text| credential.is_match(&text));
     let settings = SETTINGS_OF_TOOLS.iter().map(|name| home.join(name)).filter(holds_one);
     STORES.iter().map(|name| home.join(name)).chain(settings).filter_map(|path| path.canonicalize().ok()).collect()
 }
 
 /// The values in a file of settings or data. Logs and reports repeat what tests print, and so give none.
 pub fn values_in(path: &str, text: &str) -> Vec<String> {
-    static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'"#));
+    let quoted_pattern = regex!(r#""((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'"#);
     let text = text.trim_start_matches('\u{feff}');
     let quoted = |text: &str| -> Vec<String> {
-        QUOTED.captures_iter(text).filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str().to_owned())).collect()
+        quoted_pattern.captures_iter(text).filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str().to_owned())).collect()
     };
     let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.starts_with("-----"));
     match (path.rsplit_once('.').map_or("", |(_, end)| end), serde_json::from_str::<serde_json::Value>(text)) {

@@ -7,9 +7,10 @@ mod tests;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use aho_corasick::AhoCorasick;
+use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
@@ -72,13 +73,13 @@ impl Secrets {
     /// A value that is part of a path, such as a database named after the package, is no secret. Masking it would
     /// put those files out of reach.
     pub fn know_paths<'a>(&self, paths: impl Iterator<Item = &'a str>) {
-        self.known().paths = paths.collect::<Vec<_>>().join("\0");
+        self.0.lock().paths = paths.collect::<Vec<_>>().join("\0");
     }
 
     pub fn learn_value(&self, value: &str) {
         let value = value.trim();
         if value.chars().count() >= SHORTEST_SECRET && !ORDINARY.contains(&value.to_lowercase().as_str()) {
-            self.known().learn(value);
+            self.0.lock().learn(value);
         }
     }
 
@@ -96,7 +97,7 @@ impl Secrets {
         if is_told && !names_a_file && !name.starts_with("GIT_CONFIG_") {
             self.learn_value(value);
             if !is_plain(value) && is_secret(value, telling(&name)) {
-                self.known().learn(value);
+                self.0.lock().learn(value);
             }
         }
         for found in secrets_in(value, false) {
@@ -107,7 +108,7 @@ impl Secrets {
 
     /// The secrets that a text shows by itself, each with its position. They are known from now on.
     fn spot(&self, text: &str, is_code: bool) -> Vec<(Range<usize>, usize)> {
-        let (found, mut known) = (secrets_in(text, is_code), self.known());
+        let (found, mut known) = (secrets_in(text, is_code), self.0.lock());
         let mut spotted = Vec::new();
         for found in found.into_iter().filter(|it| !ORDINARY.contains(&&text[it.range.clone()])) {
             let value = &text[found.range.clone()];
@@ -121,7 +122,7 @@ impl Secrets {
 
     pub fn mask(&self, text: &str) -> String {
         let mut found: Vec<_> = self.spot(text, true).into_iter().map(|(range, at)| (range, mask_of(at))).collect();
-        found.extend(self.known().find_in(text));
+        found.extend(self.0.lock().find_in(text));
         found.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
 
         let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
@@ -138,7 +139,7 @@ impl Secrets {
     /// Puts back the values whose masks `quoted` holds, so that text which the model quotes from a file matches that
     /// file. Any other mask stays, or a model could have a secret written out.
     pub fn unmask(&self, text: &str, quoted: &str) -> String {
-        let known = self.known();
+        let known = self.0.lock();
         let masks = known.values.iter().enumerate().map(|(index, value)| (mask_of(index), value));
         masks
             .filter(|(mask, _)| quoted.contains(mask))
@@ -146,11 +147,7 @@ impl Secrets {
     }
 
     pub fn holds_mask(&self, text: &str) -> bool {
-        is_masked(text) && !self.known().values.is_empty()
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        is_masked(text) && !self.0.lock().values.is_empty()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 use crate::display::pattern;
 
@@ -111,20 +111,17 @@ pub fn secrets_in(text: &str, is_code: bool) -> Vec<Spotted> {
 }
 
 fn named(text: &str, is_code: bool) -> Vec<Spotted> {
-    static NAME: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?i-u)\w*(?:pass|pw|secret|token|key|credential|auth|salt|signature)\w*"));
-    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r#"(?x) ^ \\?["']?\]? (?P<sign> :\ [\w&]+\ =\ | \ *(?:=>|:=|={1,3}|:|,)\ * ) [bru]?
-            (?: \\?"(?P<a>[^"\n]+?)\\?" | '(?P<b>[^'\n]+)' | `(?P<c>[^`\s]+)` | (?P<bare>[^\s"'`&;,()\[\]{}<>\\]+) )"#,
-        )
-    });
+    let name_pattern = regex!(r"(?i-u)\w*(?:pass|pw|secret|token|key|credential|auth|salt|signature)\w*");
+    let value_pattern = regex!(
+        r#"(?x) ^ \\?["']?\]? (?P<sign> :\ [\w&]+\ =\ | \ *(?:=>|:=|={1,3}|:|,)\ * ) [bru]?
+            (?: \\?"(?P<a>[^"\n]+?)\\?" | '(?P<b>[^'\n]+)' | `(?P<c>[^`\s]+)` | (?P<bare>[^\s"'`&;,()\[\]{}<>\\]+) )"#
+    );
     let spot = |name: regex::Match<'_>| {
         let (before, rest) = (&text[..name.start()], &text[name.end()..]);
         // `api-key` is one name.
         let start = before.strip_suffix('-').map_or(before.len(), |it| it.trim_end_matches(char::is_alphabetic).len());
         let mut told = Some(telling(&text[start..name.end()])).filter(|told| *told != Telling::No)?;
-        let found = VALUE.captures(rest)?;
+        let found = value_pattern.captures(rest)?;
         let value = ["a", "b", "c", "bare"].into_iter().find_map(|group| found.name(group))?;
         let (sign, is_bare) = (found["sign"].trim(), found.name("bare").is_some());
         let is_in_query = before.ends_with(['?', '&', ';']) && &found["sign"] == "=";
@@ -139,16 +136,14 @@ fn named(text: &str, is_code: bool) -> Vec<Spotted> {
         let range = name.end() + value.start()..name.end() + value.end();
         is_secret(value.as_str(), told).then(|| Spotted { range, is_distinct: !is_plain(value.as_str()) })
     };
-    NAME.find_iter(text).filter_map(spot).collect()
+    name_pattern.find_iter(text).filter_map(spot).collect()
 }
 
 fn in_urls(text: &str) -> impl Iterator<Item = Spotted> {
-    static URL: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r#"://([^\s:/@"']*)(?::([^\s/"']+))?@|\b\w+:([^\s/"']+)@(?:tcp|unix)\(|\b(?:Bearer|Basic) ([\w.+/=-]+)"#,
-        )
-    });
-    URL.captures_iter(text).filter_map(|found| {
+    let url = regex!(
+        r#"://([^\s:/@"']*)(?::([^\s/"']+))?@|\b\w+:([^\s/"']+)@(?:tcp|unix)\(|\b(?:Bearer|Basic) ([\w.+/=-]+)"#
+    );
+    url.captures_iter(text).filter_map(|found| {
         let password = found.get(2).or(found.get(3)).map(|value| (value, Telling::Surely));
         let (value, told) = password.or(found.get(1).or(found.get(4)).map(|value| (value, Telling::Perhaps)))?;
         is_secret(value.as_str(), told)
@@ -158,25 +153,24 @@ fn in_urls(text: &str) -> impl Iterator<Item = Spotted> {
 
 fn by_shape(text: &str) -> impl Iterator<Item = Range<usize>> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"(?-u)\b(?:{})", SHAPES.join("|"))));
-    static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END|$)"));
-    static ENCODED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\\n)?([0-9A-Za-z+/=]{16,})"));
+    let key_pattern = regex!(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END|$)");
+    let encoded = regex!(r"(?:\\n)?([0-9A-Za-z+/=]{16,})");
     let tokens = TOKEN.find_iter(text).filter(|token| token.as_str().contains(|c: char| !c.is_lowercase() && c != '-'));
-    let key_lines = KEY.find_iter(text).flat_map(|key| {
-        let lines = ENCODED.captures_iter(key.as_str()).filter_map(|found| found.get(1));
+    let key_lines = key_pattern.find_iter(text).flat_map(|key| {
+        let lines = encoded.captures_iter(key.as_str()).filter_map(|found| found.get(1));
         lines.filter(|line| is_random(line.as_str())).map(move |it| key.start() + it.start()..key.start() + it.end())
     });
     tokens.map(|token| token.range()).chain(key_lines)
 }
 
 pub fn is_secret(value: &str, told: Telling) -> bool {
-    static PATTERN: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"\\[dswb]|\w-\w\]|\(\?|\{\w*\}|^\$|^%\(?\w+\)?s?$|^<.*>$"));
+    let pattern_pattern = regex!(r"\\[dswb]|\w-\w\]|\(\?|\{\w*\}|^\$|^%\(?\w+\)?s?$|^<.*>$");
     // A passphrase has spaces too, but neither the capital nor the punctuation of a message.
     let is_message = value.contains(' ')
         && (told < Telling::Surely || value.trim() != value || value.contains(|c: char| !c.is_lowercase() && c != ' '));
     if value.chars().count() < SHORTEST
         || is_message
-        || PATTERN.is_match(value)
+        || pattern_pattern.is_match(value)
         || !value.contains(char::is_alphanumeric)
     {
         return false;
@@ -214,6 +208,5 @@ pub fn is_random(value: &str) -> bool {
 }
 
 fn words(name: &str) -> Vec<String> {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+"));
-    WORD.find_iter(name).map(|word| word.as_str().to_lowercase()).collect()
+    regex!(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+").find_iter(name).map(|word| word.as_str().to_lowercase()).collect()
 }

@@ -1,18 +1,14 @@
 //! Finds test functions and doctests in a Rust file.
 
-use std::sync::LazyLock;
-
-use base::display::pattern;
 use languages::syntax::{self, field_text, text};
-use regex::Regex;
+use regex::regex;
 use tree_sitter::{Node, Tree};
 
 use super::doctest_name;
 use crate::framework::Discovered;
 
 pub fn tests(source: &str, tree: &Tree) -> Vec<Discovered> {
-    static TEST: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^#\[\s*(\w+::)*(test|rstest|test_case|quickcheck|proptest)\b"));
+    let test_pattern = regex!(r"^#\[\s*(\w+::)*(test|rstest|test_case|quickcheck|proptest)\b");
     let mut found = Vec::new();
     let mut scopes = vec![(tree.root_node(), Vec::<&str>::new())];
     while let Some((scope, path)) = scopes.pop() {
@@ -26,7 +22,7 @@ pub fn tests(source: &str, tree: &Tree) -> Vec<Discovered> {
             let path = [&path[..], &[name]].concat();
             let docs: Vec<_> = above.iter().copied().filter(|node| text(*node, source).starts_with("///")).collect();
             found.extend(doctest(&docs, &path, source));
-            if item.kind() == "function_item" && above.iter().any(|node| TEST.is_match(text(*node, source))) {
+            if item.kind() == "function_item" && above.iter().any(|node| test_pattern.is_match(text(*node, source))) {
                 let first = above.iter().find(|node| node.kind() == "attribute_item").unwrap_or(item);
                 let lines = *syntax::lines(*first).start()..=*syntax::lines(*item).end();
                 found.push(Discovered { name: path.join("::"), lines, name_line: *syntax::lines(*item).start() });

@@ -1,10 +1,8 @@
 //! Reads what `cargo test` prints: the compiler's errors, then libtest's lines. Stable Rust offers no JSON.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use base::display::pattern;
-use regex::Regex;
+use regex::regex;
 
 use crate::runners::clock::Clock;
 use crate::runners::reading::append;
@@ -39,31 +37,28 @@ pub struct Log {
 
 impl Log {
     pub fn read(&mut self, line: &str, clock: &Clock) {
-        static STARTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ +(Running .*\)|Doc-tests \S+)$"));
-        static RUNNING: LazyLock<Regex> = LazyLock::new(|| pattern(r"^running \d+ tests?$"));
-        static RESULT: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(r"test (\S+|\S.* \(line \d+\))(?: - should panic| - compile(?: fail)?)? \.\.\. ?(.*)$")
-        });
-        static SECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^---- (.+) stdout ----$"));
+        let started = regex!(r"^ +(Running .*\)|Doc-tests \S+)$");
+        let result_pattern =
+            regex!(r"test (\S+|\S.* \(line \d+\))(?: - should panic| - compile(?: fail)?)? \.\.\. ?(.*)$");
 
         append(&mut self.text, &format!("{line}\n"));
         self.has_failed |= line.starts_with("error: test failed") || line.starts_with("error: doctest failed");
         if line.starts_with("test result: ") {
             (self.unfinished, self.section) = (false, None);
-        } else if let Some(found) = SECTION.captures(line) {
+        } else if let Some(found) = regex!(r"^---- (.+) stdout ----$").captures(line) {
             self.section = Some(found[1].to_owned());
         } else if line == "failures:" {
             self.section = None;
         } else if let Some(test) = &self.section {
             append(self.printed.entry(test.clone()).or_default(), &format!("{line}\n"));
-        } else if STARTED.is_match(line) || RUNNING.is_match(line) {
+        } else if started.is_match(line) || regex!(r"^running \d+ tests?$").is_match(line) {
             (self.built, self.unfinished) = (true, line.starts_with("running"));
             clock.testing();
         } else if !self.built || self.in_error {
             self.read_build(line);
         } else if let Some(test) = line.strip_suffix(": test") {
             self.listed.push(test.to_owned());
-        } else if let Some(found) = RESULT.captures(line).filter(|_| self.unfinished) {
+        } else if let Some(found) = result_pattern.captures(line).filter(|_| self.unfinished) {
             self.running = Some(found[1].to_owned());
             self.read_status(&found[2], clock);
         } else {
@@ -72,8 +67,8 @@ impl Log {
     }
 
     fn read_build(&mut self, line: &str) {
-        static PROGRESS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(warning| +(Compiling|Finished|Blocking) )"));
-        self.in_error = line.starts_with("error") || (self.in_error && !PROGRESS.is_match(line));
+        let progress = regex!(r"^(warning| +(Compiling|Finished|Blocking) )");
+        self.in_error = line.starts_with("error") || (self.in_error && !progress.is_match(line));
         if self.in_error {
             append(&mut self.errors, &format!("{line}\n"));
         }
@@ -102,11 +97,10 @@ impl Log {
 
 /// What a failed test printed, without the standard library's frames, and the part of it that states the failure.
 pub fn account(printed: &str) -> (String, String) {
-    static FOREIGN_FRAME: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?m)^ +\d+: .*\n +at (/rustc/|.*/rustlib/|.*/registry/src/).*\n|^note: (Some details|run with).*\n")
-    });
-    static PANIC: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^thread '.*panicked at .*\n"));
-    let detail = FOREIGN_FRAME.replace_all(printed, "").into_owned();
-    let stated = PANIC.find_iter(&detail).last().map_or(detail.as_str(), |panic| &detail[panic.end()..]);
+    let foreign_frame =
+        regex!(r"(?m)^ +\d+: .*\n +at (/rustc/|.*/rustlib/|.*/registry/src/).*\n|^note: (Some details|run with).*\n");
+    let panic_pattern = regex!(r"(?m)^thread '.*panicked at .*\n");
+    let detail = foreign_frame.replace_all(printed, "").into_owned();
+    let stated = panic_pattern.find_iter(&detail).last().map_or(detail.as_str(), |panic| &detail[panic.end()..]);
     (stated.split("stack backtrace:").next().unwrap_or_default().to_owned(), detail)
 }

@@ -2,10 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use base::display::pattern;
-use regex::Regex;
+use regex::regex;
 use serde::Deserialize;
 use system::Exit;
 
@@ -40,7 +38,7 @@ impl Output {
     }
 
     pub fn read(&mut self, line: &str, clock: &Clock) {
-        static STARTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ +(?:Running .*/([^/]+)\)|Doc-tests (\S+))$"));
+        let started = regex!(r"^ +(?:Running .*/([^/]+)\)|Doc-tests (\S+))$");
         if line.starts_with(r#"{"reason":"#) && self.sections.is_empty() {
             let Ok(Artifact { manifest_path, target, executable }) = serde_json::from_str(line) else { return };
             if target.flag() == "--lib" && manifest_path.starts_with(&self.tree) {
@@ -50,7 +48,7 @@ impl Output {
             self.known.extend(name.map(|name| (format!("/{name}"), (manifest_path, target.flag()))));
             return;
         }
-        let name = STARTED.captures(line).map(|found| match found.get(1) {
+        let name = started.captures(line).map(|found| match found.get(1) {
             Some(binary) => format!("/{}", binary.as_str()),
             None => found[2].replace('-', "_"),
         });

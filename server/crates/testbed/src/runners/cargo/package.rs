@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use base::display::pattern;
 use base::{RelPath, TestId};
-use regex::Regex;
+use regex::regex;
 use serde::Deserialize;
 
 use super::doctest_name;
@@ -143,18 +141,15 @@ impl Modules {
 
     /// Scans where a parser would miss the declarations inside macros such as `cfg_if!`.
     pub fn read(tree: &Path, root: &RelPath) -> Self {
-        static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(
-                r#"(?m)^([ \t]*)((?:#\[[^\n]*\]\s*)*)(?:pub(?:\([^)]*\))?\s+)?mod\s+((?:r#)?\w+)\s*(;|\{\s*$)|^([ \t]*)\}"#,
-            )
-        });
-        static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\[path\s*=\s*"([^"]+)""#));
+        let declaration = regex!(
+            r#"(?m)^([ \t]*)((?:#\[[^\n]*\]\s*)*)(?:pub(?:\([^)]*\))?\s+)?mod\s+((?:r#)?\w+)\s*(;|\{\s*$)|^([ \t]*)\}"#
+        );
         let mut files = BTreeMap::new();
         let mut waiting = vec![(String::new(), root.clone(), root.parent().unwrap_or_default())];
         while let Some((prefix, file, folder)) = waiting.pop().filter(|_| files.len() < Self::LIMIT) {
             let source = read(&file.under(tree));
             let mut inline: Vec<(usize, String)> = Vec::new();
-            for found in DECLARATION.captures_iter(&source) {
+            for found in declaration.captures_iter(&source) {
                 let indent = found.get(1).or(found.get(5)).map_or(0, |indent| indent.len());
                 inline.retain(|(opened_at, _)| *opened_at < indent);
                 let Some(name) = found.get(3).map(|name| name.as_str()) else { continue };
@@ -165,12 +160,14 @@ impl Modules {
                 let path: Vec<_> = inline.iter().map(|(_, name)| name.as_str()).chain([name]).collect();
                 let own = path.join("/").replace("r#", "");
                 let beside = |path: &str| file.parent()?.join(path);
-                let (candidates, inner) = match PATH.captures(&found[2]).and_then(|path| beside(&path[1])) {
-                    Some(named) => (vec![Some(named.clone())], named.parent()),
-                    None => {
-                        (vec![folder.join(format!("{own}.rs")), folder.join(format!("{own}/mod.rs"))], folder.join(own))
-                    }
-                };
+                let (candidates, inner) =
+                    match regex!(r#"\[path\s*=\s*"([^"]+)""#).captures(&found[2]).and_then(|path| beside(&path[1])) {
+                        Some(named) => (vec![Some(named.clone())], named.parent()),
+                        None => (
+                            vec![folder.join(format!("{own}.rs")), folder.join(format!("{own}/mod.rs"))],
+                            folder.join(own),
+                        ),
+                    };
                 let child =
                     candidates.into_iter().flatten().find(|child| *child != file && child.under(tree).is_file());
                 waiting.extend(
@@ -191,8 +188,7 @@ impl Modules {
 
     /// The id of a doctest of `item`, whose text lies in `file`.
     pub fn doctest_id(&self, file: RelPath, item: &str) -> TestId {
-        static GENERICS: LazyLock<Regex> = LazyLock::new(|| pattern("<.*>"));
-        let item = format!("{}::", GENERICS.replace(item, ""));
+        let item = format!("{}::", regex!("<.*>").replace(item, ""));
         let local = self.prefixes(&file).find_map(|prefix| item.strip_prefix(prefix)).unwrap_or(&item);
         TestId::new(file.clone(), doctest_name(local.trim_end_matches("::")))
     }

@@ -8,21 +8,20 @@ use std::sync::LazyLock;
 
 use base::RelPath;
 use base::display::pattern;
-use regex::Regex;
+use regex::{Regex, regex};
 use toml::{Table, Value};
 
 use crate::framework::Role;
 
 pub fn role(file: &RelPath, text: &str) -> Role {
-    static TEST_FILE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(^|/)(tests/.*|tests|\w+_tests?|test_?(utils?|helpers?|support)(/.*)?)\.rs$|\.snap(\.new)?$")
-    });
+    let test_file =
+        regex!(r"(^|/)(tests/.*|tests|\w+_tests?|test_?(utils?|helpers?|support)(/.*)?)\.rs$|\.snap(\.new)?$");
     let in_cargo_folder = file.parent().is_some_and(|folder| folder.name() == ".cargo");
     match file.name() {
         "Cargo.toml" => manifest(text),
         "config" | "config.toml" if in_cargo_folder => Role::Settings,
         "rust-toolchain" | "rust-toolchain.toml" => Role::Settings,
-        _ if TEST_FILE.is_match(file.as_str()) => Role::Test,
+        _ if test_file.is_match(file.as_str()) => Role::Test,
         name if name.ends_with(".rs") && text.lines().any(|line| line == "#![cfg(test)]") => Role::Test,
         name if name.ends_with(".rs") => split(text, test_items(text).chain(examples(text, false)).collect()),
         // A crate may include it as documentation. One with Python's doctests is for Python to judge.

@@ -1,13 +1,12 @@
 //! One run of a workspace's tests. A trial runs the binaries one by one, and goes on after a test that crashes or hangs.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
-use base::display::{one_line, pattern};
+use base::display::one_line;
 use base::{End, Failure, RelPath, RunReport, TestId, Verdict};
-use regex::Regex;
+use regex::regex;
 use system::{Command, Exit};
 
 use super::invocation::Arguments;
@@ -290,8 +289,8 @@ impl<'a> Run<'a> {
     }
 
     fn record(&mut self, unit: &Unit, test: &str, verdict: Verdict) {
-        static EXAMPLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(.+?) - (.*?) ?\(line \d+\)$"));
-        let id = match EXAMPLE.captures(test) {
+        let example = regex!(r"^(.+?) - (.*?) ?\(line \d+\)$");
+        let id = match example.captures(test) {
             Some(found) => {
                 let file = self.cargo.launcher.shadow.locate(&self.metadata.workspace_root.join(&found[1]));
                 let file =

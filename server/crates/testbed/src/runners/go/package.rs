@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::LazyLock;
 
-use base::display::pattern;
 use base::{RelPath, TestId};
-use regex::Regex;
+use regex::regex;
 
 use super::{Go, is_test_name};
 use crate::framework::Framework;
@@ -25,7 +23,6 @@ pub struct Package {
 impl Package {
     /// The packages that hold what is wanted. Like `./...`, a folder leaves out what Go takes for data.
     pub fn find(tree: &Path, home: &RelPath, files: &[RelPath], wanted: &[TestId]) -> Vec<Self> {
-        static FUNCTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^func\s+(\w+)\s*\("));
         let module = module_path(tree, home);
         let is_data = |part: &str| part.starts_with(['.', '_']) || matches!(part, "testdata" | "vendor");
         let mut packages: BTreeMap<RelPath, Self> = BTreeMap::new();
@@ -42,7 +39,10 @@ impl Package {
                 folder: folder.clone(),
                 tests: BTreeMap::new(),
             });
-            for found in FUNCTION.captures_iter(&read(&file.under(tree))).filter(|found| is_test_name(&found[1])) {
+            for found in regex!(r"(?m)^func\s+(\w+)\s*\(")
+                .captures_iter(&read(&file.under(tree)))
+                .filter(|found| is_test_name(&found[1]))
+            {
                 package.tests.entry(found[1].to_owned()).or_insert_with(|| file.clone());
             }
         }
@@ -70,9 +70,9 @@ pub fn function_of(test: &str) -> &str {
 }
 
 pub fn module_path(tree: &Path, home: &RelPath) -> String {
-    static MODULE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^\s*module[\s(]+"?([^\s"]+)"#));
+    let module_pattern = regex!(r#"(?m)^\s*module[\s(]+"?([^\s"]+)"#);
     let manifest = read(&home.under(tree).join("go.mod"));
-    MODULE.captures(&manifest).map(|found| found[1].to_owned()).unwrap_or_default()
+    module_pattern.captures(&manifest).map(|found| found[1].to_owned()).unwrap_or_default()
 }
 
 /// A pattern for `-run` or `-skip` that matches exactly these tests. Go matches each level of a name on its own.

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use base::display::{one_line, pattern};
+use base::display::one_line;
 use base::{End, Failure, Lines, RelPath, RunReport, TestId, Verdict};
-use regex::Regex;
+use regex::regex;
 use system::{Command, Exit};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -191,9 +191,9 @@ impl GoTest {
 
     /// Each row is `import/path/file.go:12.3,14.2 statements count`.
     fn read_profile(&self, profile: &Path, lines: &mut Lines) {
-        static BLOCK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^(.+):(\d+)\.\d+,(\d+)\.\d+ \d+ [1-9]"));
+        let block_pattern = regex!(r"(?m)^(.+):(\d+)\.\d+,(\d+)\.\d+ \d+ [1-9]");
         let module = module_path(self.launcher.shadow.tree(), &self.home) + "/";
-        for block in BLOCK.captures_iter(&read(profile)) {
+        for block in block_pattern.captures_iter(&read(profile)) {
             let file = block[1].strip_prefix(&module).and_then(|path| self.home.join(path));
             if let (Some(file), Ok(first), Ok(last)) = (file, block[2].parse::<u32>(), block[3].parse()) {
                 lines.entry(file).or_default().extend(first..=last);

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use base::display::{one_line, pattern};
+use base::display::one_line;
 use base::{RelPath, follow_links};
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 use system::{Command, find_program};
 
 use crate::launcher::Launcher;
@@ -103,8 +102,7 @@ pub fn overlay(launcher: &Launcher, scratch: &Path) -> Result<Option<PathBuf>> {
 
 /// Rewrites the absolute folders in a `go.mod` or `go.work`, and the relative ones too if given their `base`.
 fn repoint_paths(shadow: &Shadow, text: &str, base: Option<&Path>) -> String {
-    static FOLDER: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?m)(^[ \t]*(?:use[ \t]+)?|=>[ \t]*)(?:"([./][^"\n]*)"|(\.\S*|/[^/\s]\S*))"#));
+    let folder = regex!(r#"(?m)(^[ \t]*(?:use[ \t]+)?|=>[ \t]*)(?:"([./][^"\n]*)"|(\.\S*|/[^/\s]\S*))"#);
     let rewrite = |found: &Captures<'_>| {
         let path = Path::new(found.get(2).or(found.get(3)).map_or("", |path| path.as_str()));
         match base.or(path.is_absolute().then_some(Path::new("/"))) {
@@ -115,5 +113,5 @@ fn repoint_paths(shadow: &Shadow, text: &str, base: Option<&Path>) -> String {
             None => found[0].to_owned(),
         }
     };
-    FOLDER.replace_all(text, rewrite).into_owned()
+    folder.replace_all(text, rewrite).into_owned()
 }

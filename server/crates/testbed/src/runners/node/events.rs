@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use base::display::{pattern, strip_colours};
+use base::display::strip_colours;
 use base::{Failure, Lines, RelPath, RunReport, TestId, Verdict};
-use regex::Regex;
+use regex::regex;
 use serde::Deserialize;
 
 use super::SEPARATOR;
@@ -159,12 +158,11 @@ impl<'a> Events<'a> {
     }
 
     pub fn failed(&self, error: &str) -> Verdict {
-        static FOREIGN_FRAME: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"(?m)^\s+at .*(node_modules/|node:|<anonymous>\)).*$\n?"));
-        static FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\n\s+at "));
+        let foreign_frame = regex!(r"(?m)^\s+at .*(node_modules/|node:|<anonymous>\)).*$\n?");
         let error = strip_colours(error);
-        let detail = FOREIGN_FRAME.replace_all(&error, "");
-        let stated = FRAME.split(&detail).next().unwrap_or_default().replace("● Test suite failed to run", "");
+        let detail = foreign_frame.replace_all(&error, "");
+        let stated =
+            regex!(r"\n\s+at ").split(&detail).next().unwrap_or_default().replace("● Test suite failed to run", "");
         // Jest opens a syntax error with a page of general advice.
         let stated = stated.rsplit("\n    Details:\n").next().unwrap_or_default();
         let found = failure(self.shadow, &self.folder, stated, &detail);
@@ -173,12 +171,10 @@ impl<'a> Events<'a> {
 
     /// An import of a package that the manifest lists and that is not installed. Any other may be a slip in the code.
     fn missing_package(&self, error: &str) -> Option<String> {
-        static MISSING: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(
-                r#"(?:Cannot find (?:module|package)|Failed to (?:resolve import|load url)) ['"]?((?:@[\w.-]+/)?\w[\w.-]*)"#,
-            )
-        });
-        let name = MISSING.captures(error)?.get(1)?.as_str();
+        let missing = regex!(
+            r#"(?:Cannot find (?:module|package)|Failed to (?:resolve import|load url)) ['"]?((?:@[\w.-]+/)?\w[\w.-]*)"#
+        );
+        let name = missing.captures(error)?.get(1)?.as_str();
         let is_listed = |folder: &Path| {
             let manifest = super::project::manifest(folder);
             ["dependencies", "devDependencies"].iter().any(|kind| !manifest[kind][name].is_null())

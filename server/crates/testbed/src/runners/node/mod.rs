@@ -11,15 +11,14 @@ mod selection;
 mod steps;
 
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use base::RelPath;
 use base::config::Settings;
-use base::display::pattern;
 use languages::Language;
-use regex::Regex;
+use regex::regex;
 use tree_sitter::Tree;
 
 pub use self::hooks::without_watching;
@@ -62,11 +61,9 @@ impl Framework for Node {
     }
 
     fn may_hold_tests(&self, file: &RelPath) -> bool {
-        static TEST: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(r"(^|/)(__tests__/.*|tests?/.*|test(-[^/]*)?|[^/]*[-_.](test|spec))\.[cm]?[jt]sx?$")
-        });
+        let test_pattern = regex!(r"(^|/)(__tests__/.*|tests?/.*|test(-[^/]*)?|[^/]*[-_.](test|spec))\.[cm]?[jt]sx?$");
         let path = file.as_str();
-        TEST.is_match(path) && !path.ends_with(".d.ts") && !path.contains("node_modules/")
+        test_pattern.is_match(path) && !path.ends_with(".d.ts") && !path.contains("node_modules/")
     }
 
     fn home(&self, root: &Path, file: &RelPath, settings: &Settings) -> Option<RelPath> {

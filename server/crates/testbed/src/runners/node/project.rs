@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use base::RelPath;
 use base::display::pattern;
 use languages::{Language, idioms, syntax};
-use regex::Regex;
+use regex::{Regex, regex};
 use serde_json::{Map, Value};
 
 use super::Node;
@@ -73,9 +73,8 @@ impl Node {
 
 /// A file's own import decides; otherwise the nearest folder that names a runner does.
 pub fn runner_of(root: &Path, file: &RelPath) -> Option<Node> {
-    static IMPORT: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?:from|require\(|import\(?)\s*['"](vitest|@jest/globals|mocha|node:test)['"]"#));
-    if let Some(import) = IMPORT.captures(&read(&file.under(root))) {
+    let import_pattern = regex!(r#"(?:from|require\(|import\(?)\s*['"](vitest|@jest/globals|mocha|node:test)['"]"#);
+    if let Some(import) = import_pattern.captures(&read(&file.under(root))) {
         return Node::ALL.into_iter().find(|node| import[1].contains(node.name()));
     }
     file.ancestors().skip(1).find_map(|folder| runner_in(&folder.under(root)))
@@ -131,13 +130,15 @@ pub fn entry_folders(source: &RelPath, package: &Path) -> Vec<String> {
 
 /// Whether a test file imports its own package by an entry point, and not by a source file.
 pub fn imports_build(tests: &str, package: &Path) -> bool {
-    static IMPORT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:from|require\(|import\(?)\s*['"]([^'"]+)['"]"#));
+    let import_pattern = regex!(r#"(?:from|require\(|import\(?)\s*['"]([^'"]+)['"]"#);
     let name = manifest(package)["name"].take();
     let folders = RelPath::new("any.js").map(|source| entry_folders(&source, package)).unwrap_or_default();
-    IMPORT.captures_iter(tests).any(|import| match import[1].split('/').find(|part| !["", ".", ".."].contains(part)) {
-        Some(first) if import[1].starts_with('.') => folders.iter().any(|folder| folder == first),
-        Some(_) => name.as_str().is_some_and(|name| Path::new(&import[1]).starts_with(name)),
-        None => true,
+    import_pattern.captures_iter(tests).any(|import| {
+        match import[1].split('/').find(|part| !["", ".", ".."].contains(part)) {
+            Some(first) if import[1].starts_with('.') => folders.iter().any(|folder| folder == first),
+            Some(_) => name.as_str().is_some_and(|name| Path::new(&import[1]).starts_with(name)),
+            None => true,
+        }
     })
 }
 
@@ -148,14 +149,12 @@ pub fn role(file: &RelPath, text: &str) -> Role {
             r"|(^|/)((jest|vitest|tests?)[-_.]?[sS]etup|setup[-_.]?([tT]ests?|[jJ]est|[vV]itest)|test[-_]?([uU]til|[hH]elper)s?)\.[cm]?[jt]sx?$",
         ))
     });
-    static SETTINGS: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"^((vitest|vite|jest)[-.].*(config|workspace|preset).*\.(json|[cm]?[jt]s)|babel\.config\..*|\.babelrc.*|node\.config\.json|\.mocharc\..*)$",
-        )
-    });
+    let settings = regex!(
+        r"^((vitest|vite|jest)[-.].*(config|workspace|preset).*\.(json|[cm]?[jt]s)|babel\.config\..*|\.babelrc.*|node\.config\.json|\.mocharc\..*)$"
+    );
     if Node::Vitest.may_hold_tests(file) || SUPPORT.is_match(file.as_str()) {
         Role::Test
-    } else if SETTINGS.is_match(file.name()) {
+    } else if settings.is_match(file.name()) {
         Role::Settings
     } else if file.name() == "package.json" {
         split_manifest(text)
@@ -166,13 +165,12 @@ pub fn role(file: &RelPath, text: &str) -> Role {
 
 /// Splits a module that exports code and also tests it, as under Vitest's `includeSource`.
 fn inline_tests(file: &RelPath, text: &str) -> Option<Role> {
-    static TEST: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(if \(.*import\.meta\.vitest|(describe|suite|test|it)(\.\w+)*\()"));
+    let test_pattern = regex!(r"^(if \(.*import\.meta\.vitest|(describe|suite|test|it)(\.\w+)*\()");
     let may_hold =
         text.contains("import.meta.vitest") || (text.contains("export") && idioms::imports_a_framework(text));
     let tree = may_hold.then(|| syntax::parse(file.as_str(), text)).flatten()?;
     let statements = syntax::children(tree.root_node()).into_iter().map(|node| syntax::text(node, text));
-    let (tests, source): (Vec<_>, Vec<_>) = statements.partition(|statement| TEST.is_match(statement));
+    let (tests, source): (Vec<_>, Vec<_>) = statements.partition(|statement| test_pattern.is_match(statement));
     (!tests.is_empty()).then(|| Role::Mixed {
         tests: tests.join("\n"),
         settings: String::new(),

@@ -2,13 +2,14 @@
 //! the files that a crash or a hang kept from running.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use base::display::{clip, strip_colours};
 use base::{End, Lines, RelPath, RunReport, TestId, Verdict};
+use parking_lot::Mutex;
 use system::{Command, Exit};
 
 use super::commands::{Commands, INSTALL};
@@ -99,11 +100,11 @@ impl Runner for NodeTest {
         let is_seen = |path: &RelPath| seen.results.keys().any(|id| id.file.is_within(path));
         let unseen: Vec<_> = targets.iter().filter(|id| !is_seen(&id.file)).collect();
         let unowned: Vec<_> =
-            unseen.iter().filter(|id| !self.seen().owners.contains_key(&id.file)).copied().cloned().collect();
+            unseen.iter().filter(|id| !self.seen.lock().owners.contains_key(&id.file)).copied().cloned().collect();
         if !unowned.is_empty() {
             _ = self.trial(&Request::only(unowned)).await;
         }
-        let owners = unseen.iter().filter_map(|id| self.seen().owners.get(&id.file).cloned());
+        let owners = unseen.iter().filter_map(|id| self.seen.lock().owners.get(&id.file).cloned());
         // A root whose script runs no test leaves that to its members.
         let packages: Vec<_> = match seen.results.is_empty() && targets.is_empty() {
             true => self.commands.packages().take(MOST_MEMBERS).collect(),
@@ -146,13 +147,9 @@ impl NodeTest {
         Ok(Self { launcher, home, runner, commands, seen: Mutex::default() })
     }
 
-    fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// A survey asks for files that it only guesses to be tests, so it gets no more than the user's usual run holds.
     fn candidates(&self, id: &TestId, request: &Request) -> Vec<OwnCommand> {
-        let owner = self.seen().owners.get(&id.file).cloned();
+        let owner = self.seen.lock().owners.get(&id.file).cloned();
         match owner {
             Some(owner) => vec![owner],
             None if request.coverage || id.file == self.home => vec![self.own_command()],
@@ -188,7 +185,7 @@ impl NodeTest {
         let mut trial = Trial { paths, skip: Vec::new(), files: None, names, coverage };
         if let Selection::Suite { skip, .. } = &request.selection {
             // Single tests cannot be left out, but waiting again for one that hangs or crashes would gain nothing.
-            let is_lost = |id: &&TestId| id.is_scope() || self.seen().hung.contains(&id.file);
+            let is_lost = |id: &&TestId| id.is_scope() || self.seen.lock().hung.contains(&id.file);
             trial.skip = skip.iter().filter(is_lost).map(|id| id.file.under(tree)).collect();
         }
 
@@ -197,7 +194,7 @@ impl NodeTest {
             if !asks_for(wanted, &self.home) || !trial.skip.is_empty() {
                 trial.files = Some(self.test_files(wanted).iter().map(|file| file.under(tree)).collect());
             }
-            let is_known = wanted.iter().any(|id| self.seen().owners.contains_key(&id.file));
+            let is_known = wanted.iter().any(|id| self.seen.lock().owners.contains_key(&id.file));
             if !is_known && self.commands.is_other_script(command) && *command != self.own_command() {
                 let nothing = Trial { names: Some("^$".to_owned()), coverage: None, ..trial.clone() };
                 if self.execute(command, Some(nothing), wanted, true, clock).await?.files.is_empty() {
@@ -266,14 +263,14 @@ impl NodeTest {
         }
         if let End::Crashed(how) = &events.report.end {
             let verdict = events.failed(&format!("{how}\n{}", clip(&finished.stdout, 4000)));
-            self.seen().hung.extend(running.iter().filter(|_| exit == Exit::TimedOut).cloned());
+            self.seen.lock().hung.extend(running.iter().filter(|_| exit == Exit::TimedOut).cloned());
             running.iter().for_each(|file| record(&mut events.report, TestId::all_in(file.clone()), verdict.clone()));
         }
         self.fail_silent_files(&mut events, wanted);
 
         let files: BTreeSet<_> = &events.started | &events.ended;
         for file in &files {
-            self.seen().owners.entry(file.clone()).or_insert_with(|| command.clone());
+            self.seen.lock().owners.entry(file.clone()).or_insert_with(|| command.clone());
         }
         let spelled =
             |(number, folder): &(usize, RelPath)| Some(OwnCommand::new(folder, steps.get(*number)?, &[]).to_string());

@@ -1,10 +1,7 @@
 //! Turns ids into the name patterns that the runners take.
 
-use std::sync::LazyLock;
-
 use base::TestId;
-use base::display::pattern;
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::{Node, SEPARATOR};
 
@@ -51,11 +48,10 @@ impl Named {
 
 /// Only what both JavaScript's and Rust's patterns allow to be escaped.
 pub fn escape(title: &str) -> String {
-    static SPECIAL: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\\^$.*+?()\[\]{}|]"));
-    SPECIAL.replace_all(title, r"\$0").into_owned()
+    regex!(r"[\\^$.*+?()\[\]{}|]").replace_all(title, r"\$0").into_owned()
 }
 
 fn with_placeholders(title: &str) -> String {
-    static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"%[sdifjop#$%]|\$\{[^}]*\}|\$[A-Za-z_#][\w.]*"));
-    PLACEHOLDER.split(title).map(escape).collect::<Vec<_>>().join(".*")
+    let placeholder = regex!(r"%[sdifjop#$%]|\$\{[^}]*\}|\$[A-Za-z_#][\w.]*");
+    placeholder.split(title).map(escape).collect::<Vec<_>>().join(".*")
 }

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::sync::LazyLock;
 use std::time::Instant;
 
-use base::display::{clip, pattern};
+use base::display::clip;
 use base::{End, Failure, Frame, RelPath, RunReport, TestId, Verdict};
-use regex::Regex;
+use regex::regex;
 
 use super::protocol::{Event, Hit};
 use crate::launcher::{Counter, Launcher};
@@ -142,8 +141,8 @@ impl<'a> Events<'a> {
 
     /// The stack that Python's fault handler prints, innermost first, when the interpreter itself dies.
     fn fault_frames(&self, output: &str) -> Vec<Frame> {
-        static FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^  File "(.+)", line (\d+) in (.+)$"#));
-        let frames = FRAME.captures_iter(output).filter_map(|found| {
+        let frame = regex!(r#"(?m)^  File "(.+)", line (\d+) in (.+)$"#);
+        let frames = frame.captures_iter(output).filter_map(|found| {
             let file = self.shadow.locate(Path::new(&found[1]))?;
             Some(Frame { file, line: found[2].parse().ok()?, function: found[3].to_owned(), locals: Vec::new() })
         });

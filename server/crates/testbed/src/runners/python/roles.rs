@@ -1,11 +1,8 @@
 //! Which files, and which parts of files, decide what Python's tests check and how they run.
 
-use std::sync::LazyLock;
-
 use base::RelPath;
-use base::display::pattern;
 use languages::Language;
-use regex::Regex;
+use regex::regex;
 
 use super::discover;
 use crate::framework::Role;
@@ -18,9 +15,8 @@ const STAND_INS: [&str; 8] =
     ["pytest", "_pytest", "pluggy", "unittest", "doctest", "sitecustomize", "usercustomize", "_testmend"];
 
 pub fn has_test_name(file: &RelPath) -> bool {
-    static NAME: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"^(tests?(_.*|[A-Z0-9].*)?|.*_tests?|.*[a-z]Tests?|.*_spec)\.py$"));
-    NAME.is_match(file.name())
+    let name_pattern = regex!(r"^(tests?(_.*|[A-Z0-9].*)?|.*_tests?|.*[a-z]Tests?|.*_spec)\.py$");
+    name_pattern.is_match(file.name())
 }
 
 pub fn is_in_test_folder(file: &RelPath) -> bool {

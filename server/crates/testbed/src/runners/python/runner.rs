@@ -3,13 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use base::display::{clip, count, list, one_line};
 use base::{End, Failure, RelPath, RunReport, TestId, Verdict};
+use parking_lot::Mutex;
 use system::{Command, Finished};
 use tempfile::TempDir;
 
@@ -84,10 +85,6 @@ impl PythonRunner {
         Self { launcher, home, framework, venv, driver, commands, seen: Mutex::default() }
     }
 
-    fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The driver's command, and the folder with its order and its events.
     fn command(&self, order: &Order) -> Result<(Command, TempDir)> {
         let (shadow, settings) = (&self.launcher.shadow, &self.launcher.settings);
@@ -119,7 +116,7 @@ impl PythonRunner {
             Selection::Suite { first, skip } => (first, Some(skip)),
         };
         let is_whole = |id: &TestId| id.is_scope() && self.home.is_within(&id.file);
-        let seen = self.seen();
+        let seen = self.seen.lock();
         // Waiting for a second time-out is too dear a price for coverage.
         let is_worth_waiting_for = |id: &TestId| !(request.coverage && seen.hung.contains(id));
         let is_target = |id: &&TestId| !id.is_scope() && seen.failed.contains(*id) && is_worth_waiting_for(id);
@@ -181,8 +178,8 @@ impl PythonRunner {
             // No patch can choose the command that it is judged by.
             if ran.needs_start_folder && !order.as_module && results == 0 && self.launcher.is_unpatched() {
                 (order.as_module, report) = (true, RunReport::default());
-                self.seen().trials_need_module = true;
-                self.seen().own_needs_module |= order.own;
+                self.seen.lock().trials_need_module = true;
+                self.seen.lock().own_needs_module |= order.own;
                 ran = self.execute(order, &mut report).await?;
             }
             ending.has_succeeded &= ran.ending.has_succeeded;
@@ -194,7 +191,7 @@ impl PythonRunner {
             }
             order.budget = order.budget.map(|budget| (budget - started.elapsed().as_secs_f64()).max(0.0));
         }
-        let mut seen = self.seen();
+        let mut seen = self.seen.lock();
         seen.passed.extend(report.passed().cloned());
         seen.failed.extend(report.failures().map(|(id, _)| id.clone()));
         let hung = report.failures().filter(|(_, failure)| failure.message.to_lowercase().contains("timed out after"));
@@ -220,7 +217,7 @@ impl PythonRunner {
                 return Stop::Silent;
             } else if spent > order.budget
                 // One that passed before is let finish: if it hangs now, that is a regression and not a lack of time.
-                && test.is_some_and(|test| order.coverage || !self.seen().passed.contains(test))
+                && test.is_some_and(|test| order.coverage || !self.seen.lock().passed.contains(test))
             {
                 return Stop::OutOfBudget;
             }
@@ -229,7 +226,7 @@ impl PythonRunner {
 
     /// A test may skip some of its subtests by design. One that starts to skip more has not passed.
     fn discount_new_skips(&self, events: &mut Events<'_>) {
-        let mut seen = self.seen();
+        let mut seen = self.seen.lock();
         for (test, verdict) in &mut events.report.results {
             let skipped = events.skipped_subtests.get(test).copied().unwrap_or_default();
             if skipped > *seen.skipped_subtests.entry(test.clone()).or_insert(skipped) && verdict.passed() {
@@ -275,7 +272,7 @@ impl Runner for PythonRunner {
     }
 
     fn own_command(&self) -> OwnCommand {
-        self.commands.own(self.seen().own_needs_module)
+        self.commands.own(self.seen.lock().own_needs_module)
     }
 
     async fn further_commands(&self, seen: &RunReport, targets: &[TestId], _changed: &[RelPath]) -> Vec<OwnCommand> {
@@ -283,7 +280,7 @@ impl Runner for PythonRunner {
     }
 
     async fn run_own(&self, command: &OwnCommand, budget: Option<Duration>) -> Result<OwnRun> {
-        let (as_module, arguments) = (self.seen().own_needs_module, command.arguments.clone());
+        let (as_module, arguments) = (self.seen.lock().own_needs_module, command.arguments.clone());
         let budget = budget.map(|budget| budget.as_secs_f64());
         let mut order = Order { own: true, suite: true, as_module, arguments, budget, ..Order::default() };
         let (report, Ending { has_succeeded, has_other_failure }) = self.execute_to_the_end(&mut order).await?;
