@@ -42,14 +42,14 @@ pub fn about(survivor: &Survivor, all: &[Survivor], problem: &Problem<'_>) -> Ve
     if survivor.leaves_dead_code {
         doubts.push("leaves code that the tests ran without effect".to_owned());
     }
-    if !is_self_evident && survivor.constants.as_ref().is_some_and(|passing| !passing.is_empty()) {
-        doubts.push("changes a condition that the tests accept just as well when it is constant".to_owned());
-    }
     // To tell empty from missing is by its nature to leave a branch to fewer values.
     if let Some(line) =
         survivor.avoided_line.filter(|_| survivor.is_alone && !is_self_evident && !is_all(&[Family::Falsy]))
     {
         doubts.push(format!("lets no test reach line {line} any more, so it may only step around the fault"));
+    }
+    if !is_self_evident && survivor.constants.as_ref().is_some_and(|passing| !passing.is_empty()) {
+        doubts.push("changes a condition that the tests accept just as well when it is constant".to_owned());
     }
     // A slip that every run of its line meets would have failed more than one of many tests.
     if survivor.is_alone

@@ -102,7 +102,7 @@ impl Survivor {
     /// Whether `other`, with this score or these odds, could be the fix in this one's place.
     pub fn is_rivalled_by(&self, other: &Candidate, score: f64) -> bool {
         let is_weak = self.is_alone && self.score() < OBVIOUS;
-        score >= self.score_for_rivals() * if is_weak { RIVAL_FOR_ONE_TEST } else { RIVAL } || self.must_rule_out(other)
+        score >= self.score() * if is_weak { RIVAL_FOR_ONE_TEST } else { RIVAL } || self.must_rule_out(other)
     }
 
     /// Whether this one is no fix until `other` has failed.
@@ -129,20 +129,15 @@ impl Survivor {
     }
 
     pub fn least_rival_worth(&self) -> f64 {
-        self.score_for_rivals() * if self.is_alone && self.score() < OBVIOUS { 0.05 } else { 0.1 }
+        self.score() * if self.is_alone && self.score() < OBVIOUS { 0.05 } else { 0.1 }
     }
 
     /// Once it `is_late`, the time goes only to this one's own function, and to what would be the new best.
     pub fn is_worth_a_try_beside(&self, other: &Candidate, worth: f64, is_late: bool, is_warm: bool) -> bool {
         let places = || [&self.candidate, other].map(|it| it.changes.first().map(Change::place));
         let is_near = || is_warm && !other.needs_import && !other.needs_own_fork && places()[0] == places()[1];
-        let bar = if is_late && self.leaves.is_empty() { self.score_for_rivals() } else { self.least_rival_worth() };
+        let bar = if is_late && self.leaves.is_empty() { self.score() } else { self.least_rival_worth() };
         self.is_rivalled_by(other, other.plausibility()) && (worth >= bar || is_near() || self.must_rule_out(other))
-    }
-
-    /// However natural an edit looks, an everyday slip that passes too is a rival.
-    fn score_for_rivals(&self) -> f64 {
-        self.score().min(2.0 * OBVIOUS)
     }
 
     pub fn score(&self) -> f64 {

@@ -31,7 +31,8 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
         },
         None => None,
     };
-    let (mut searcher, refused) = (std::mem::take(&mut context.work().searcher), context.work().refused.clone());
+    let mut searcher = std::mem::take(&mut context.work().searcher);
+    let refused = context.work().refused.clone();
     let Context { evidence, protection, .. } = context;
     let query = Query {
         situation: context.situation,
