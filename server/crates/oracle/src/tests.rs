@@ -1,12 +1,13 @@
 //! The rules, against a table in place of a test runner.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use base::config::Seconds;
 use base::{Content, Patch, RelPath};
 use proptest::prelude::*;
 use testbed::{Reach, Request, Selection, Testbed, run_all};
+use tokio::time::Instant;
 
 use super::fake::Does::*;
 use super::fake::{Does, Fake, Row, SOURCE};

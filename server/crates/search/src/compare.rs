@@ -12,14 +12,15 @@ use crate::check::{Checker, within};
 use crate::edit::Family;
 use crate::outcome::{Job, Outcome};
 use crate::survey::{Survey, has_line};
-use crate::survivor::Survivor;
+use crate::survivor::{OBVIOUS, Survivor};
 use crate::trial::Trials;
 
 const MOST_COMPARED: usize = 6;
 /// Seconds of passing tests to watch one survivor in, and several.
 const WATCHING_ONE: f64 = 0.1;
 const WATCHING_RIVALS: f64 = 0.5;
-/// Two names that agree in every test still mean different things, so from this share of the odds both are kept.
+/// Two names that agree in every test still mean different things. One is dropped only beside an obvious one, and
+/// below this share of its odds.
 const NEAR_TIE: f64 = 0.5;
 
 /// Drops the survivors that prove to be accidents, and those that behave as a better one does.
@@ -97,9 +98,11 @@ async fn watch(
         // Edits in different functions can differ in effects that no value shows.
         let is_same = |(other, seen): &(&Candidate, &Outcome)| {
             let is_aligned = candidate.changes.iter().chain(&other.changes).all(|change| change.growth() == 0);
+            let is_outclassed =
+                other.plausibility() >= OBVIOUS && candidate.plausibility() < NEAR_TIE * other.plausibility();
             candidate.places() == other.places()
                 && !(negates(candidate) && negates(other))
-                && (names(candidate) == names(other) || candidate.plausibility() < NEAR_TIE * other.plausibility())
+                && (names(candidate) == names(other) || is_outclassed)
                 && (!is_aligned || seen.steps == outcome.steps)
                 && steady.keys().any(|key| outcome.values.contains_key(key))
                 && !differ(&seen.values, &outcome.values, &steady)

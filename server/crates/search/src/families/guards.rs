@@ -103,6 +103,7 @@ fn guard<'a>(site: &mut EditSite<'a>, subject: Node<'a>, hazard: Hazard, is_dire
             }
         }
     }
+    let first_local = site.edits.len();
     if ancestors(statement).take_while(|it| Some(*it) != site.function).any(is_loop) {
         leave(site, statement, &bad, "continue");
     }
@@ -114,7 +115,18 @@ fn guard<'a>(site: &mut EditSite<'a>, subject: Node<'a>, hazard: Hazard, is_dire
         let and = site.language.words.and;
         site.replace(condition, format!("{good} {and} {}", site.text(condition)), Guard, AT_THE_CRASH);
     }
-    site.edits[first..].iter_mut().for_each(|edit| _ = edit.with(MAY_HIDE_THE_FAULT, !is_direct));
+    let leaves_other_uses = hazard != Hazard::Zero && is_looked_into_elsewhere(site, subject);
+    for (place, edit) in site.edits.iter_mut().enumerate().skip(first) {
+        edit.with(MAY_HIDE_THE_FAULT, !is_direct || (leaves_other_uses && place >= first_local));
+    }
+}
+
+/// Whether another line of the function takes a member or an item of `subject`, and so could crash in the same way.
+fn is_looked_into_elsewhere<'a>(site: &EditSite<'a>, subject: Node<'a>) -> bool {
+    let parts = site.function.into_iter().flat_map(descendants);
+    parts
+        .filter_map(|it| member(it).or_else(|| index(it)))
+        .any(|(owner, _)| site.text(owner) == site.text(subject) && lines(owner) != lines(subject))
 }
 
 /// The first statement that has the value which `subject` has in `statement`: people check a value where they get it.

@@ -130,6 +130,23 @@ fn the_failure_steers() {
 }
 
 #[test]
+fn a_guard_for_one_of_several_uses_may_hide_the_fault() {
+    let is_doubted = |rest: &str| {
+        let source = format!("def f(a, b):\n    if a[0] in b:\n        return 1\n    return {rest}\n");
+        let file = File::parse(RelPath::new("a.py").unwrap(), source.clone()).unwrap();
+        let clue = Clue { message: "NoneType".to_owned(), lines: [2].into(), ..Clue::default() };
+        let edits = propose(&file, &[2].into(), &clue);
+        let guard = edits
+            .iter()
+            .find(|edit| apply(&source, 0..source.len(), [*edit]).contains("if a is not None and"))
+            .unwrap();
+        guard.signs.contains(&(MAY_HIDE_THE_FAULT, 1.0))
+    };
+    assert!(is_doubted("a[1]"));
+    assert!(!is_doubted("b[1]"));
+}
+
+#[test]
 fn a_guard_goes_where_the_value_arrives() {
     let guard = "«¦    if c is None:\n        return\n»";
     check("a.py", &format!("def f(a):\n    c = g(a)\n{guard}    h()\n    with a:\n        c.x()\n"), "NoneType");
