@@ -56,6 +56,16 @@ def test_an_edit_with_a_rival_is_only_a_lead(new_project):
     assert "min(a, b) + max(a, b)" in told and "cannot tell it from" in told
 
 
+def test_a_key_that_only_resembles_the_missing_one_is_no_fix_if_another_passes(new_project):
+    source = """
+        def style(options):
+            return dict(compact=options["identifier_case"])
+    """
+    tests = checks("style({'compact': False, 'indent_after_first': False}) == {'compact': False}")
+    result = new_project({"lib.py": source, "test_lib.py": tests}).fix()
+    assert "cannot tell it from" in lead_of(result)
+
+
 def test_a_misspelt_name_is_respelt_although_another_name_passes_too(new_project):
     source = """
         def title(headers):

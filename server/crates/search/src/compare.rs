@@ -10,18 +10,16 @@ use testbed::Steps;
 use crate::candidate::{Candidate, Change};
 use crate::check::{Checker, within};
 use crate::edit::Family;
+use crate::families::OTHER_LEVEL;
 use crate::outcome::{Job, Outcome};
 use crate::survey::{Survey, has_line};
-use crate::survivor::{OBVIOUS, Survivor};
+use crate::survivor::{OBVIOUS, Survivor, is_loose_look_alike};
 use crate::trial::Trials;
 
 const MOST_COMPARED: usize = 6;
 /// Seconds of passing tests to watch one survivor in, and several.
 const WATCHING_ONE: f64 = 0.1;
 const WATCHING_RIVALS: f64 = 0.5;
-/// Two names that agree in every test still mean different things. One is dropped only beside an obvious one, and
-/// below this share of its odds.
-const NEAR_TIE: f64 = 0.5;
 
 /// Drops the survivors that prove to be accidents, and those that behave as a better one does.
 pub async fn rank(
@@ -98,11 +96,9 @@ async fn watch(
         // Edits in different functions can differ in effects that no value shows.
         let is_same = |(other, seen): &(&Candidate, &Outcome)| {
             let is_aligned = candidate.changes.iter().chain(&other.changes).all(|change| change.growth() == 0);
-            let is_outclassed =
-                other.plausibility() >= OBVIOUS && candidate.plausibility() < NEAR_TIE * other.plausibility();
             candidate.places() == other.places()
                 && !(negates(candidate) && negates(other))
-                && (names(candidate) == names(other) || is_outclassed)
+                && (names(candidate) == names(other) || gives_way(candidate, other))
                 && (!is_aligned || seen.steps == outcome.steps)
                 && steady.keys().any(|key| outcome.values.contains_key(key))
                 && !differ(&seen.values, &outcome.values, &steady)
@@ -120,6 +116,15 @@ async fn watch(
             avoided_line(candidate, &watch, survey, &outcome.steps).filter(|_| has_all_failing);
     }
     Ok(dropped)
+}
+
+/// Two names that agree in every test still mean different things. So `rival` is dropped only if it is much less likely
+/// than `best`, and either is another path to the same field or stands beside an obvious fix.
+fn gives_way(rival: &Candidate, best: &Candidate) -> bool {
+    const NEAR_TIE: f64 = 0.5;
+    let is_other_path = rival.changes.iter().all(|it| it.edit.signs.iter().any(|(sign, _)| *sign == OTHER_LEVEL));
+    let is_obvious = best.plausibility() >= OBVIOUS && !best.changes.iter().any(|it| is_loose_look_alike(&it.edit));
+    rival.plausibility() < NEAR_TIE * best.plausibility() && (is_other_path || is_obvious)
 }
 
 /// `not a and b` and `not (a and b)` agree for as long as no test makes `b` false.

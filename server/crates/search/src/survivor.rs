@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use base::TestId;
 
 use crate::candidate::{Candidate, Change};
-use crate::edit::Family;
+use crate::edit::{Edit, Family};
+use crate::families::ALIKE;
 use crate::problem::Problem;
 
 /// The score that an edit needs. Of many edits some pass by chance, so it rises with the lines that a target runs, and
@@ -111,8 +112,8 @@ impl Survivor {
         // Without forks, other names are too many to try, and one that passes is mostly another way to the same value.
         let is_name = matches!(other.edit.family, Family::Variable | Family::Member | Family::Key);
         // To tell empty from missing often makes a condition always true, which loose tests accept.
-        let needs_care =
-            if self.cannot_be_watched { !is_name } else { self.score() < OBVIOUS || one.edit.family == Family::Falsy };
+        let is_doubtful = one.edit.family == Family::Falsy || is_loose_look_alike(&one.edit);
+        let needs_care = if self.cannot_be_watched { !is_name } else { self.score() < OBVIOUS || is_doubtful };
         let is_same_line = (&one.file.path, one.edit.line) == (&other.file.path, other.edit.line);
         needs_care && is_same_line && other.edit.odds >= one.edit.odds * RIVAL_ON_ITS_LINE
     }
@@ -152,4 +153,10 @@ impl Survivor {
         ];
         doubts.into_iter().filter(|(holds, _)| *holds).fold(self.candidate.plausibility(), |score, (_, by)| score * by)
     }
+}
+
+/// A name that only resembles the unknown one scores well, though a wrong name is as likely a cause as a misspelling.
+pub fn is_loose_look_alike(edit: &Edit) -> bool {
+    const CLOSE: f64 = 0.64;
+    edit.family != Family::Spelling && edit.signs.iter().any(|(sign, amount)| *sign == ALIKE && *amount < CLOSE)
 }

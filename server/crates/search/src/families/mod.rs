@@ -24,6 +24,7 @@ use tree_sitter::Node;
 
 pub use self::from_failure::{ALIKE, suggestions};
 pub use self::guards::MAY_HIDE_THE_FAULT;
+pub use self::names::OTHER_LEVEL;
 pub use self::recent::take_back;
 use crate::candidate::File;
 use crate::edit::{Edit, Family, indentation};

@@ -14,6 +14,8 @@ use crate::edit::Sign;
 use crate::likeness::{likeness, siblings};
 use crate::words::keyed;
 
+pub const OTHER_LEVEL: &str = "other level";
+
 /// How many other names are tried in one place.
 const CHOICES: usize = 16;
 
@@ -138,7 +140,7 @@ fn field<'a>(site: &mut EditSite<'a>, node: Node<'a>, owner: Node<'a>, name: Nod
     }
     member(owner).into_iter().for_each(|(outer, _)| levels.add(site.text(outer), []));
     if !called {
-        levels.offer(site, owner, Member, "other level");
+        levels.offer(site, owner, Member, OTHER_LEVEL);
     }
 }
 
@@ -165,7 +167,7 @@ fn keys<'a>(site: &mut EditSite<'a>, owner: Node<'a>, key: Node<'a>) {
         levels.add(format!("{}[{level}]", site.text(owner)), []);
     }
     index(owner).into_iter().for_each(|(outer, _)| levels.add(site.text(outer), []));
-    levels.offer(site, owner, Key, "other level");
+    levels.offer(site, owner, Key, OTHER_LEVEL);
 }
 
 /// A parameter that the function has, and does not hand to a callee that takes it too.
