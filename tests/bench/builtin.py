@@ -37,7 +37,7 @@ from parity_reports import run_own
 REPO = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("TESTMEND_BIN", REPO / "target/release/testmend")).resolve()
 LABELS = json.loads(Path(__file__).with_name("builtin_labels.json").read_text())
-OTHERS = {"go-semver": 4, "mux": 3, "godotenv": 3, "humantime": 4, "shlex": 4, "pico-args": 4, "sanitize-url": 8}
+OTHERS = {"go-semver": 4, "mux": 3, "godotenv": 3, "humantime": 5, "shlex": 5, "pico-args": 5, "sanitize-url": 5}
 
 
 @dataclass

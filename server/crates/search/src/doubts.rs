@@ -10,7 +10,7 @@ use crate::candidate::{Candidate, Change};
 use crate::edit::{Family, apply, line_end, line_start};
 use crate::families::{ALIKE, MAY_HIDE_THE_FAULT};
 use crate::problem::Problem;
-use crate::survivor::Survivor;
+use crate::survivor::{Survivor, bar};
 
 /// From this score the code is wrong on its face, and the tests need not take it both ways.
 const SELF_EVIDENT: f64 = 6.0;
@@ -64,7 +64,7 @@ pub fn about(survivor: &Survivor, all: &[Survivor], problem: &Problem<'_>) -> Ve
     if touches_concurrency(candidate, problem) {
         doubts.push("is in concurrent code, where the tests show only one order of events".to_owned());
     }
-    if doubts.is_empty() && survivor.score() < survivor.bar(problem) {
+    if doubts.is_empty() && survivor.score() < bar(survivor.lines_run) {
         doubts.push("is an unusual slip in this place, and may pass by accident".to_owned());
     }
     doubts

@@ -104,6 +104,7 @@ impl<'a> Planner<'a> {
         Clue {
             message: failure.message.clone(),
             lines: frames().map(|frame| frame.line).collect(),
+            is_called_by_test: failure.frames.iter().nth_back(1).is_none_or(|it| Suite::may_hold_tests(&it.file)),
             names: names.iter().cloned().chain(words(meant, &failure.detail)).collect(),
             keys: values.flat_map(|(_, value)| words(key, value)).take(60).collect(),
             strings: self.strings_around(file),

@@ -7,18 +7,13 @@ use base::TestId;
 use crate::candidate::{Candidate, Change};
 use crate::edit::{Edit, Family};
 use crate::families::ALIKE;
-use crate::problem::Problem;
 
-/// The score that an edit needs. Of many edits some pass by chance, so it rises with the lines that a target runs, and
-/// falls with the number of failing tests that the edit mends.
-pub fn bar(mended: usize, lines_run: usize) -> f64 {
+/// The score that an edit needs. Of many edits some pass by chance, so it rises with the lines that a target runs.
+/// To mend many tests does not lower it: they often fail in the same way, and so fall for the same wrong edit.
+pub fn bar(lines_run: usize) -> f64 {
+    const IN_MUCH_CODE: f64 = 0.4;
     const MANY_LINES: f64 = 100.0;
-    let in_much_code = match mended {
-        0 | 1 => 0.4,
-        2 => 0.3,
-        _ => 0.18,
-    };
-    in_much_code * (lines_run as f64 / MANY_LINES).clamp(0.1, 1.0)
+    IN_MUCH_CODE * (lines_run as f64 / MANY_LINES).clamp(0.1, 1.0)
 }
 
 /// An edit with less than this share of a survivor's score is no serious rival.
@@ -89,11 +84,6 @@ impl Survivor {
             constants: None,
             met,
         }
-    }
-
-    /// The score from which it is a fix, if nothing else speaks against it.
-    pub fn bar(&self, problem: &Problem<'_>) -> f64 {
-        bar(problem.failing.len() + self.mends.len(), self.lines_run)
     }
 
     pub fn is_checked(&self) -> bool {

@@ -23,7 +23,7 @@ use crate::plan::Planner;
 use crate::problem::Problem;
 use crate::queue::Queue;
 use crate::survey::Survey;
-use crate::survivor::Survivor;
+use crate::survivor::{Survivor, bar};
 use crate::suspicion::Suspicion;
 use crate::trial::Trials;
 use crate::warm_up::warm_up;
@@ -201,7 +201,7 @@ impl Search<'_> {
 
     /// Whether the time for looking everywhere is over, with no edit in sight that could become a fix.
     fn is_impatient(&self) -> bool {
-        let could_be_a_fix = |best: &Survivor| best.leaves.is_empty() && best.score() >= best.bar(self.problem) / 2.0;
+        let could_be_a_fix = |best: &Survivor| best.leaves.is_empty() && best.score() >= bar(best.lines_run) / 2.0;
         self.patience_used() > 1.0 && !self.survivors.first().is_some_and(could_be_a_fix)
     }
 
@@ -296,8 +296,8 @@ impl Search<'_> {
             self.compare().await?;
         }
         let is_clear = |best: &Survivor| {
-            let bar = if best.mends.len() < 2 { CLEAR } else { CLEAR / 3.0 };
-            best.score() >= bar && doubts::about(best, &self.survivors, self.problem).is_empty()
+            let least = if best.mends.len() < 2 { CLEAR } else { CLEAR / 3.0 };
+            best.score() >= least && doubts::about(best, &self.survivors, self.problem).is_empty()
         };
         let is_settled = !self.problem.is_thorough && self.survivors.first().is_some_and(is_clear);
         if is_settled || self.is_impatient() || !self.survey.is_partial || self.spent.tracing > MOST_TRACING {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use base::{Failure, TestId, blocking};
 
-use super::{EFFORT_PER_APPROACH, LEAST_ODDS, LINES_AT_ONCE, MOST_TRACING, Search, by_file};
+use super::{EFFORT_PER_APPROACH, LEAST_ODDS, LINES_AT_ONCE, Search, by_file};
 use crate::candidate::{Candidate, Change};
 use crate::check::Checked;
 use crate::queue::{cost, worth};
@@ -13,6 +13,8 @@ use crate::sense::is_sensible;
 use crate::survivor::{Survivor, bar};
 use crate::suspicion::Suspicion;
 
+/// An edit with less than this share of the bar is not worth a trial, even as a lead.
+const LEAST_OF_THE_BAR: f64 = 0.15;
 /// How long to go on for rivals once there is a survivor: in trials, in trials if it mends only one test, and at most.
 const RIVALS: f64 = 60.0;
 const RIVALS_ALONE: f64 = 300.0;
@@ -21,7 +23,7 @@ const RIVALS_TIME: Duration = Duration::from_secs(8);
 impl Search<'_> {
     /// Screens one batch, and checks what passes. False if nothing is worth trying.
     pub(super) async fn try_more(&mut self) -> Result<bool> {
-        let (mut is_exhausted, least) = (false, self.least_credible());
+        let (mut is_exhausted, least) = (false, LEAST_OF_THE_BAR * bar(self.lead.suspicion.lines()));
         let least_worth = self.least_worth();
         let batch = loop {
             let has_made = self.make_edits(is_exhausted).await?;
@@ -69,13 +71,6 @@ impl Search<'_> {
             self.spent.until_best = (self.spent.effort, self.spent.trying);
         }
         Ok(true)
-    }
-
-    /// An edit that would be far from a fix even if it mended every failing test is not worth a trial.
-    fn least_credible(&self) -> f64 {
-        let failing = self.survey.report.failures().count().max(self.problem.failing.len());
-        let is_known = self.trials.is_warm() && (!self.survey.is_partial || self.spent.tracing > MOST_TRACING);
-        bar(if is_known { failing } else { usize::MAX }, self.lead.suspicion.lines()) / 3.0
     }
 
     fn is_late_for_rivals(&self, best: &Survivor) -> bool {

@@ -52,9 +52,17 @@ pub fn propose<'a>(site: &mut EditSite<'a>, node: Node<'a>) {
         let is_used = !is_callee(node) && !matches!(site.text(node), "self" | "this" | "cls");
         let owns =
             node.parent().and_then(|it| member(it).or_else(|| index(it))).is_some_and(|(owner, _)| owner == node);
+        // The tests cannot tell whether a function or its caller was meant to deal with a missing argument.
+        let is_passed_on =
+            !site.clue.is_called_by_test && site.variable(site.text(node)).is_some_and(|it| it.is_parameter);
         for hazard in [Hazard::Empty, Hazard::Missing] {
             if is_variable && is_used && hazard.is_named_in(message) {
-                guard(site, node, hazard, owns && member(node).is_none());
+                guard(
+                    site,
+                    node,
+                    hazard,
+                    owns && member(node).is_none() && !(hazard == Hazard::Missing && is_passed_on),
+                );
             }
         }
     }

@@ -36,6 +36,8 @@ pub struct Clue {
     pub message: String,
     /// The lines of this file that the traceback or the compiler names.
     pub lines: BTreeSet<u32>,
+    /// The function that failed was called by a test itself, which so chose its arguments.
+    pub is_called_by_test: bool,
     /// The attributes that the object at fault has, or keys like the one that was missed.
     pub names: BTreeSet<String>,
     /// The keys of the mappings that were in scope at the failure.

@@ -130,11 +130,11 @@ fn the_failure_steers() {
 }
 
 #[test]
-fn a_guard_for_one_of_several_uses_may_hide_the_fault() {
-    let is_doubted = |rest: &str| {
+fn a_guard_for_one_of_several_uses_or_for_what_other_code_passes_may_hide_the_fault() {
+    let is_doubted = |rest: &str, is_called_by_test: bool| {
         let source = format!("def f(a, b):\n    if a[0] in b:\n        return 1\n    return {rest}\n");
         let file = File::parse(RelPath::new("a.py").unwrap(), source.clone()).unwrap();
-        let clue = Clue { message: "NoneType".to_owned(), lines: [2].into(), ..Clue::default() };
+        let clue = Clue { message: "NoneType".to_owned(), lines: [2].into(), is_called_by_test, ..Clue::default() };
         let edits = propose(&file, &[2].into(), &clue);
         let guard = edits
             .iter()
@@ -142,8 +142,9 @@ fn a_guard_for_one_of_several_uses_may_hide_the_fault() {
             .unwrap();
         guard.signs.contains(&(MAY_HIDE_THE_FAULT, 1.0))
     };
-    assert!(is_doubted("a[1]"));
-    assert!(!is_doubted("b[1]"));
+    assert!(is_doubted("a[1]", true));
+    assert!(is_doubted("b[1]", false));
+    assert!(!is_doubted("b[1]", true));
 }
 
 #[test]
