@@ -11,19 +11,22 @@ import pytest
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 pytest.register_assert_rewrite("support")
 
-from support.project import CALC, Files, Project  # noqa: E402
+from support.project import CALC, QUICK_RUNNER, Files, Project  # noqa: E402
 
 
 @pytest.fixture
-def new_project(tmp_path: Path) -> Iterator[Callable[..., Project]]:
+def new_project(tmp_path: Path, request: pytest.FixtureRequest) -> Iterator[Callable[..., Project]]:
     """Makes projects from a folder of fixtures/, from files, or from both."""
     made: list[Project] = []
+    is_quick = request.node.get_closest_marker("any_runner") and not request.node.get_closest_marker("own_runner")
 
     def make(files: Files = {}, *, fixture: str | None = None, git: bool = True, name: str = "project") -> Project:
         project = Project(Path(tempfile.mkdtemp(dir=tmp_path, prefix="")), name)
         made.append(project)
         if fixture:
             project.copy_fixture(fixture)
+        elif is_quick:
+            project.env["TESTMEND_TEST_COMMAND"] = QUICK_RUNNER
         project.write(files)
         if git:
             project.commit()

@@ -9,6 +9,8 @@ import pytest
 
 from support import BINARY, FIX_CALC, FIXTURES, REPO, call, finish, is_running, reply, wait_until
 
+pytestmark = pytest.mark.any_runner
+
 
 @pytest.mark.parametrize("bug", ["paging", "shipping", "reports", "tracking", "stock"])
 def test_each_planted_bug_is_fixed_by_its_cassette(shop, bug):
@@ -19,6 +21,7 @@ def test_each_planted_bug_is_fixed_by_its_cassette(shop, bug):
     subprocess.run(["pytest", "-q", f"tests/test_{bug}.py"], cwd=shop.root, env=shop.env, check=True)
 
 
+@pytest.mark.own_runner
 def test_the_demo_fixes_a_test_with_no_key(calc):
     env = calc.env | {"TESTMEND_BIN": str(BINARY)}
     demo = subprocess.run([REPO / "fixtures/demo"], env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL)

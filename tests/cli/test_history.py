@@ -9,6 +9,8 @@ from playwright.sync_api import sync_playwright
 
 from support import FIX_CALC, FIXTURES, call, finish, need, reply, wait_until
 
+pytestmark = pytest.mark.any_runner
+
 LOOK = reply("First a look.", call("read", path="calc.py"), call("search", pattern="add"))
 
 

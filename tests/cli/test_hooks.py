@@ -13,6 +13,8 @@ import pytest
 from support import BINARY, FIX_CALC, REPO, call, finish, is_running, need, reply, wait_until
 from support.machine import BUILT
 
+pytestmark = pytest.mark.any_runner
+
 HOOKS = ["agent_start", "think_end", "tool_start", "tool_end", "agent_end"]
 
 

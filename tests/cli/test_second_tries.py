@@ -8,6 +8,8 @@ import pytest
 from support import FIX_CALC, call, finish, reply
 from support.mock_models import MockModel
 
+pytestmark = pytest.mark.any_runner
+
 OTHER_FIX = call(
     "write", path="calc.py", content="def add(a, b):\n    return sum([a, b])\n\n\ndef double(n):\n    return n * 2\n"
 )

@@ -3,8 +3,12 @@
 import re
 import subprocess
 
+import pytest
+
 from support import FIX_CALC, call, finish, reply
 from support.terminal import Terminal
+
+pytestmark = pytest.mark.any_runner
 
 APPLY = "Apply this fix?"
 CHOICES = "[a] Always allow:"

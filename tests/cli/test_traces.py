@@ -18,6 +18,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from support import FIX_CALC, call, reply
 
+pytestmark = pytest.mark.any_runner
+
 
 def from_json(body):
     """OTLP's JSON is protobuf's, except that ids are hexadecimal."""

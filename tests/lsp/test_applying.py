@@ -7,6 +7,8 @@ import pytest
 from support import CALC, FIX_CALC, Project, call, reply
 from support.lsp_client import APPLY_EDIT, QUESTION, Editor, LspError
 
+pytestmark = pytest.mark.any_runner
+
 FIXED = CALC["calc.py"].replace("a - b", "a + b")
 PAUSE = reply(call("bash", command="true"))
 EXTENSIONS = ["testmendPreview", "testmendStatus", "testmendPermission"]
@@ -63,6 +65,7 @@ def test_typing_far_from_the_fix_is_merged(calc):
     assert editor.text("calc.py") == FIXED + "\n\n# typed meanwhile\n"
 
 
+@pytest.mark.own_runner
 def test_the_merged_text_is_verified_again(calc):
     editor = type_during_a_run(calc, "calc.py", "n * 2\n", "n * 2\n\n\nadd = max\n")
     editor.choose("Apply")

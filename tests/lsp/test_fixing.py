@@ -8,6 +8,8 @@ import pytest
 from support import CALC, FIX_CALC, call, finish, reply, wait_until
 from support.lsp_client import APPLY_EDIT, QUESTION, ROUTINE, Editor, LspError
 
+pytestmark = pytest.mark.any_runner
+
 FIXED = CALC["calc.py"].replace("a - b", "a + b")
 
 
@@ -15,6 +17,7 @@ def shown_file(editor: Editor) -> str:
     return Path(unquote(urlsplit(editor.take("window/showDocument")["params"]["uri"]).path)).read_text()
 
 
+@pytest.mark.own_runner
 def test_from_the_action_to_a_versioned_edit(calc):
     with calc.unchanged():
         editor = Editor(calc, reply(call("read", path="calc.py")), reply("It subtracts.", FIX_CALC))

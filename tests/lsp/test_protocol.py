@@ -11,6 +11,8 @@ from support.lsp_client import APPLY_EDIT, QUESTION, Editor, LspError, frame
 from support.machine import DEADLINE
 from support.project import Project
 
+pytestmark = pytest.mark.any_runner
+
 HANGING_TEST = """
     import subprocess, time
 

@@ -8,6 +8,8 @@ import pytest
 from support import FIX_CALC, call, reply
 from support.mock_models import MockModel
 
+pytestmark = pytest.mark.any_runner
+
 READ = reply("Voilà.", call("Read", file_path="a.py"))
 TEXT = json.dumps(READ, indent=2, ensure_ascii=False) + "\n"
 STEPPED = '{"stopReason":"tool_use","toolNames":["Read"]}\n'

@@ -7,6 +7,8 @@ import pytest
 from support import FIX_CALC, call, finish, reply, wait_until
 from support.mock_models import Broken, Error, MockModel
 
+pytestmark = pytest.mark.any_runner
+
 
 def read(line):
     return reply(call("read", path="calc.py", start_line=line))
@@ -40,6 +42,7 @@ def test_already_passing(calc, wire):
     assert (result.json["ending"], result.status, model.requests) == ("already_passing", 0, [])
 
 
+@pytest.mark.own_runner
 def test_flaky(new_project, wire):
     tests = "seen = []\ndef test_first():\n    seen.append(1)\ndef test_second():\n    assert not seen\n"
     with MockModel(wire) as model:

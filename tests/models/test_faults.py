@@ -9,6 +9,8 @@ import pytest
 from support import FIX_CALC, call, finish, reply, wait_until
 from support.mock_models import KEY, Broken, Error, Events, Http, MockModel, Step
 
+pytestmark = pytest.mark.any_runner
+
 READ = reply("Reading.", call("read", path="calc.py"))
 STEPPED = '{"stopReason":"tool_use","toolNames":["read"]}\n'
 

@@ -9,6 +9,8 @@ import pytest
 from support import FIX_CALC, call, need, reply
 from support.mock_models import KEY, Error, Http, MockModel, Step
 
+pytestmark = pytest.mark.any_runner
+
 HELLO = reply("Hello.")
 
 

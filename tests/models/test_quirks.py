@@ -7,6 +7,8 @@ import pytest
 from support import FIX_CALC, call, finish, reply
 from support.mock_models import Events, Http, MockModel
 
+pytestmark = pytest.mark.any_runner
+
 A, B = {"path": "a.py"}, {"path": "b.py"}
 BOTH = [("read", A), ("read", B)]
 

@@ -14,6 +14,8 @@ from support.mock_models import MockModel
 from support.mock_wires import Refused, uncached
 from support.replies import call, reply
 
+pytestmark = pytest.mark.any_runner
+
 THREE_TURNS = [
     reply(
         "Look around.",

@@ -7,6 +7,8 @@ import pytest
 from support import FIX_CALC, call, reply
 from support.mock_models import Error, Http, MockModel, Step, tokens
 
+pytestmark = pytest.mark.any_runner
+
 LONG = {"table.py": "".join(f"ROW_{n} = {list(range(n, n + 12))}\n" for n in range(3000))}
 READS = [reply(f"Page {n}.", call("read", path="table.py", start_line=n * 100 + 1)) for n in range(8)]
 FRESH = "Starting a fresh transcript"

@@ -99,7 +99,7 @@ def test_within_the_budget_related_tests_go_first(new_project):
 
 
 def test_a_patch_that_makes_another_test_hang_does_not_pass_for_a_slow_suite(new_project):
-    project = new_project(CALC | {"testmend.toml": "regression_budget = 2\ntest_timeout = 8\n"})
+    project = new_project(CALC | {"testmend.toml": "regression_budget = 2\ntest_timeout = 3\n"})
     hang = call("edit", path="calc.py", old="return n * 2", new="while True: pass")
     result = project.fix(TARGET, replies=[reply(FIX_CALC, hang), reply(finish())])
     assert result.json["ending"] == "gave_up"
@@ -109,7 +109,7 @@ def test_a_patch_that_makes_another_test_hang_does_not_pass_for_a_slow_suite(new
 @pytest.mark.parametrize("fault", ["return a -", "import os; os.abort()", "while True: pass"])
 def test_a_syntax_error_a_crash_and_a_hang_can_be_fixed(new_project, fault):
     project = new_project(CALC | {"calc.py": CALC["calc.py"].replace("return a - b", fault)})
-    project.write({"testmend.toml": "test_timeout = 8\n"})
+    project.write({"testmend.toml": "test_timeout = 2\n"})
     result = project.fix(TARGET, replies=[reply(call("edit", path="calc.py", old=fault, new="return a + b"))])
     assert (result.json["ending"], result.json["tests"]["fixed"]) == ("fixed", [TARGET])
 

@@ -7,6 +7,8 @@ from support import CALC, call, finish, reply
 from support.lsp_client import APPLY_EDIT, Editor
 from support.mock_models import MockModel
 
+pytestmark = pytest.mark.any_runner
+
 FILES = CALC | {"maths.py": "def plus(a, b):\n    return a + b\n", ".gitignore": "*.local\n"}
 FIX = call("edit", path="calc.py", old="return a - b", new="from maths import plus\n\n    return plus(a, b)")
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import textwrap
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from support.machine import BINARY, DEADLINE, FIXTURES, clean_environment
+from support.machine import BINARY, DEADLINE, FIXTURES, PYTHON, clean_environment
 from support.replies import Json, call
 
 Files = Mapping[str, str | bytes]
@@ -32,6 +33,7 @@ CALC = {
     """,
 }
 FIX_CALC = call("edit", path="calc.py", old="a - b", new="a + b")
+QUICK_RUNNER = shlex.join([str(PYTHON), "-ISB", str(Path(__file__).with_name("quick_runner.py"))]) + " {junit}"
 
 
 @dataclass

@@ -10,6 +10,8 @@ from support.machine import wait_until
 from support.project import CALC, FIX_CALC
 from support.replies import call, finish, reply
 
+pytestmark = pytest.mark.any_runner
+
 OLD = "def add(a, b):\n    return a - b"
 NEW = "def add(a, b):\n    total = a + b\n    return total"
 REST = "\n\ndef double(n):\n    return n * 2\n"
