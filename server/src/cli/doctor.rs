@@ -25,14 +25,15 @@ const UNSHOWN: [&str; 3] = ["api_key_command", "hooks", "providers"];
 
 /// Exit status 1 if anything would stop a run.
 pub async fn run(root: &Path, folder: &Path, overrides: &Overrides) -> Result<ExitCode> {
-    let mut findings = Findings::default();
-    let config = check_settings(&mut findings, root, overrides);
+    let problems = &mut 0;
+    let config = check_settings(problems, root, overrides);
     let dirs = config.as_ref().map_or_else(Dirs::locate, |config| Ok(config.dirs.clone()))?;
     let settings = config.as_ref().map(|config| config.settings.clone()).unwrap_or_default();
 
     heading("Tests");
-    if let Err(error) = check_runners(&mut findings, root, folder, &dirs, &settings).await {
-        findings.problem(&error);
+    let usable = Loaded { settings: settings.clone(), dirs, ..Loaded::default() };
+    if let Err(error) = check_runners(problems, root, folder, usable).await {
+        report_problem(problems, &error);
     }
     check_sandbox(&settings);
     // Settings that could not be read may have moved these, so the defaults are not tried in their place.
@@ -41,32 +42,25 @@ pub async fn run(root: &Path, folder: &Path, overrides: &Overrides) -> Result<Ex
         local_servers(&settings.models).await.iter().for_each(show_server);
         heading("Model");
         if let Err(error) = check_model(&settings).await {
-            findings.problem(&error);
+            report_problem(problems, &error);
         }
     }
 
-    heading(&match findings.problems {
+    heading(&match *problems {
         0 => "No problems found.".to_owned(),
         problems => format!("{} found.", count(problems, "problem")),
     });
-    Ok(ExitCode::from(u8::from(findings.problems > 0)))
+    Ok(ExitCode::from(u8::from(*problems > 0)))
 }
 
-#[derive(Default)]
-struct Findings {
-    problems: usize,
+fn report_problem(problems: &mut usize, error: &anyhow::Error) {
+    *problems += 1;
+    line(Tone::Bad, &format!("{error:#}"));
 }
 
-impl Findings {
-    fn problem(&mut self, error: &anyhow::Error) {
-        self.problems += 1;
-        line(Tone::Bad, &format!("{error:#}"));
-    }
-}
-
-fn check_settings(findings: &mut Findings, root: &Path, overrides: &Overrides) -> Option<Loaded> {
+fn check_settings(problems: &mut usize, root: &Path, overrides: &Overrides) -> Option<Loaded> {
     heading("Settings");
-    let config = config::load(root, overrides).inspect_err(|error| findings.problem(error)).ok()?;
+    let config = config::load(root, overrides).inspect_err(|error| report_problem(problems, error)).ok()?;
     let absent = if config.dirs.config_file.exists() { "" } else { " (not there yet)" };
     line(Tone::Good, &format!("your settings: {}{absent}", config.dirs.config_file.display()));
     let values = serde_json::to_value(&config.settings).unwrap_or_default();
@@ -84,13 +78,7 @@ fn check_settings(findings: &mut Findings, root: &Path, overrides: &Overrides) -
     Some(config)
 }
 
-async fn check_runners(
-    findings: &mut Findings,
-    root: &Path,
-    folder: &Path,
-    dirs: &Dirs,
-    settings: &Settings,
-) -> Result<()> {
+async fn check_runners(problems: &mut usize, root: &Path, folder: &Path, config: Loaded) -> Result<()> {
     // People try `doctor` wherever they stand, and the next step would copy the whole folder.
     ensure!(
         root.parent().is_some() && std::env::home_dir().is_none_or(|home| follow_links(&home) != root),
@@ -99,10 +87,9 @@ async fn check_runners(
     );
     line(Tone::Good, &format!("project: {}", root.display()));
     let folder = RelPath::of(root, follow_links(folder)).unwrap_or_default();
-    let config = Loaded { settings: settings.clone(), dirs: dirs.clone(), ..Loaded::default() };
     let task = Task { job: Job { root: root.to_owned(), folder, ..Job::default() }, config, ..Task::default() };
     for described in describe_runners(&task).await? {
-        described.map_or_else(|error| findings.problem(&error), |text| line(Tone::Good, &text));
+        described.map_or_else(|error| report_problem(problems, &error), |text| line(Tone::Good, &text));
     }
     Ok(())
 }
@@ -141,7 +128,7 @@ async fn check_model(settings: &Settings) -> Result<()> {
     }
     let mut settings = settings.clone();
     settings.models.max_retries = settings.models.max_retries.min(1);
-    let model = open_model(&settings, Path::new(""), None).await?;
+    let model = open_model(&settings, Path::new("")).await?;
     if let Some(route) = model.route() {
         line(Tone::Good, &route);
     }

@@ -30,7 +30,8 @@ pub fn list(json: bool) -> Result<()> {
         print_error("This project has no runs yet. Start one with `testmend fix`.\n");
     }
     let row = |run: &Run| {
-        let (fix, subject) = (run.record.fix.map_or("", FixStatus::name), one_line(&run.subject(), 200));
+        let (fix, subject) =
+            (run.record.fix.map(|it| it.to_string()).unwrap_or_default(), one_line(&run.subject(), 200));
         format!("{}  {}  {:15}  {fix:9}  {subject}\n", run.record.run, run.local_start(), run.status())
     };
     print(runs.iter().map(row).collect::<String>())
@@ -69,7 +70,7 @@ pub fn undo(name: &str) -> Result<ExitCode> {
 
 pub fn notes() -> Result<()> {
     let notes = Notes::of(&Dirs::locate()?.project_data(&project_root()?));
-    print(format!("{}\n{}", notes.path().display(), plain(&notes.read())).trim_end().to_owned() + "\n")
+    print(format!("{}\n{}", notes.path.display(), plain(&notes.read())).trim_end().to_owned() + "\n")
 }
 
 fn record_json(run: &Run) -> Value {

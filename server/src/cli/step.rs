@@ -18,6 +18,6 @@ pub async fn run(config: &Loaded, text: Option<String>, record: Option<&Path>) -
     let notice = |notice: String| print_error(&format!("! {}\n", one_line(&notice, 600)));
     let reply = one_step(&config.settings, text.unwrap_or_else(|| DEFAULT_TEXT.to_owned()), record, &notice).await?;
     let names: Vec<_> = reply.calls.iter().map(|call| &call.name).collect();
-    writeln!(std::io::stdout(), "{}", json!({"stopReason": reply.stop.name(), "toolNames": names}))?;
+    writeln!(std::io::stdout(), "{}", json!({"stopReason": reply.stop.as_ref(), "toolNames": names}))?;
     Ok(ExitCode::SUCCESS)
 }

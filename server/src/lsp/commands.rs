@@ -113,7 +113,11 @@ impl Server {
         let targets = files.into_iter().map(|file| Target::Test(TestId::all_in(file))).collect();
         let order = Order { unasked: true, ..Order::new(Purpose::Run, &saved.root, targets) };
         // What an earlier save started is testing text that is gone.
-        state.runs.iter().filter(|run| run.order.unasked && order.includes(&run.order)).for_each(|run| run.cancel());
+        state
+            .runs
+            .iter()
+            .filter(|run| run.order.unasked && order.includes(&run.order))
+            .for_each(|run| run.cancel.cancel());
         self.start(state, order);
     }
 }

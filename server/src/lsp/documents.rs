@@ -106,7 +106,7 @@ impl Documents {
         if let Some(document) = self.open.get_mut(path) {
             return Some(document);
         }
-        let stamp = Stamp::of(path)?;
+        let stamp = Stamp::of_file(path)?;
         if self.closed.get(path).is_none_or(|(read_at, _)| *read_at != stamp) {
             let text = Rope::from_str(&read_disk(path)?.text()?);
             self.closed.insert(path.to_owned(), (stamp, Document { text, ..Document::default() }));
@@ -120,7 +120,7 @@ impl Documents {
 
     /// Forgets the closed files that have changed on disk, and says whether there were any.
     pub fn drop_stale(&mut self) -> bool {
-        self.closed.extract_if(|path, (stamp, _)| Stamp::of(path) != Some(*stamp)).count() > 0
+        self.closed.extract_if(|path, (stamp, _)| Stamp::of_file(path) != Some(*stamp)).count() > 0
     }
 
     /// Settings decide which framework claims a file.

@@ -28,14 +28,9 @@ pub fn minimal(before: &str, after: &str, columns: Columns) -> Vec<TextEdit> {
 }
 
 /// The length of the common start, less a last `half`: no position lies between the halves of a CRLF.
-fn common_bytes(mut old: impl Iterator<Item = char>, mut new: impl Iterator<Item = char>, half: char) -> usize {
-    let (mut length, mut last) = (0, None);
-    loop {
-        match (old.next(), new.next()) {
-            (Some(a), Some(b)) if a == b => (length, last) = (length + a.len_utf8(), Some(a)),
-            _ => return length - usize::from(last == Some(half)),
-        }
-    }
+fn common_bytes(old: impl Iterator<Item = char>, new: impl Iterator<Item = char>, half: char) -> usize {
+    let common: String = old.zip(new).take_while(|(old, new)| old == new).map(|(same, _)| same).collect();
+    common.len() - usize::from(common.ends_with(half))
 }
 
 /// Sorted spans of `before` that do not touch each other, each with the part of `after` that replaces it.

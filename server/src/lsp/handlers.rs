@@ -15,7 +15,7 @@ use super::capabilities::Abilities;
 use super::commands::{OnRun, refusal};
 use super::extensions::{Diff, ListedTest};
 use super::progress;
-use super::state::{Run, Server};
+use super::state::Server;
 use super::uri::to_path;
 
 #[async_trait]
@@ -38,7 +38,7 @@ impl LanguageServer for Server {
     }
 
     async fn shutdown(&self) -> Result<()> {
-        self.state().runs.iter().for_each(Run::cancel);
+        self.state().runs.iter().for_each(|run| run.cancel.cancel());
         Ok(())
     }
 

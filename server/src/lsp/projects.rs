@@ -54,7 +54,7 @@ impl State {
     }
 
     pub fn reload_settings(&mut self) {
-        self.projects.values_mut().for_each(Project::reload_settings);
+        self.projects.values_mut().for_each(|project| project.settings = None);
         self.documents.forget_tests();
     }
 

@@ -27,7 +27,7 @@ impl State {
             Some(id) => self.runs.iter().find(|run| run.id == id).with_context(|| unknown(id))?,
             None => self.runs.iter().rfind(|run| run.is_running()).context("Nothing is running")?,
         };
-        run.cancel();
+        run.cancel.cancel();
         Ok(run.id.clone())
     }
 
@@ -63,7 +63,7 @@ impl Server {
         if let Some(run) = state.runs.iter().find(is_on_it) {
             return run.id.clone();
         }
-        state.project(&order.root).reload_settings();
+        state.project(&order.root).settings = None;
         let (id, cancel) = (new_run_id(), CancellationToken::new());
         let reporter = Arc::new(Reporter::begin(self, state, &id, &order));
         let job = state.job(&id, &order);
@@ -155,7 +155,7 @@ impl Server {
     }
 
     pub async fn stop_runs(&self) {
-        self.state().runs.iter().for_each(Run::cancel);
+        self.state().runs.iter().for_each(|run| run.cancel.cancel());
         let all_over = self.until(|state| state.runs.iter().all(|run| run.stage == RunStage::Over));
         tokio::time::timeout(EXIT_WAIT, all_over).await.ok();
     }

@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use engine::follow_links;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use tower_lsp::lsp_types::Url;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The path of a `file:` URI with links resolved, as far as it exists.
 pub fn to_path(uri: &Url) -> Option<PathBuf> {
@@ -36,14 +39,7 @@ impl Spellings {
         };
         let mut spelled = known.path().trim_end_matches('/').to_owned();
         for name in path.strip_prefix(above).ok()? {
-            spelled.push('/');
-            for &byte in name.as_encoded_bytes() {
-                match byte {
-                    b'-' | b'.' | b'_' | b'~' => spelled.push(byte.into()),
-                    _ if byte.is_ascii_alphanumeric() => spelled.push(byte.into()),
-                    _ => spelled.push_str(&format!("%{byte:02X}")),
-                }
-            }
+            spelled += &format!("/{}", percent_encode(name.as_encoded_bytes(), RESERVED));
         }
         let mut uri = known.clone();
         uri.set_path(&spelled);

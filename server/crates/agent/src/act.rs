@@ -95,6 +95,6 @@ impl Actor<'_> {
             return Err(anyhow!("{refusal}"));
         }
         let arguments: Value = call.arguments.clone().map_err(anyhow::Error::msg)?;
-        self.toolbox.find(&call.name)?.call(self.context, arguments).await
+        (self.toolbox.find(&call.name)?.run)(self.context, arguments).await
     }
 }

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use base::config::Settings;
 use base::display::{count, number};
-use base::{Ending, EventLog, Patch, Stop, out_of_time, spent};
+use base::{Ending, EventLog, Patch, Stop, Usage, out_of_time, spent};
 use models::Call;
 use serde_json::Value;
 
@@ -22,11 +22,8 @@ pub fn limit_reached(settings: &Settings, events: &EventLog, steps: u32) -> Opti
 
 fn budget_spent(settings: &Settings, events: &EventLog) -> Option<Stop> {
     let (elapsed, tally) = (events.elapsed(), events.tally());
-    let tokens = tally
-        .usage
-        .input_tokens
-        .saturating_add(tally.usage.output_tokens)
-        .saturating_sub(tally.usage.cache_read_tokens);
+    let Usage { input_tokens, output_tokens, cache_read_tokens, .. } = tally.usage;
+    let tokens = input_tokens.saturating_add(output_tokens).saturating_sub(cache_read_tokens);
     let (key, budget) = if tokens >= settings.token_budget && tokens > 0 {
         ("token_budget", format!("{} tokens", number(settings.token_budget)))
     } else if let Some(dollars) = settings.cost_budget.filter(|dollars| tally.cost >= *dollars && tally.cost > 0.0) {

@@ -6,11 +6,12 @@
 
 use std::fmt::Write;
 
+use base::Goal;
 use base::display::{clip, number, one_line};
 use models::{Message, Model, ModelError, Notice, Reply, Request, Stop, ToolSpec, reply_share};
 
 use crate::prompt;
-use crate::tools::tool_specs;
+use crate::tools::Toolbox;
 
 /// Low for source code, so that estimates err towards a request that fits.
 const BYTES_PER_TOKEN: usize = 3;
@@ -35,7 +36,9 @@ pub async fn opening_budget(model: &dyn Model, system: &str, tools: &[ToolSpec])
 
 /// One step outside a run, with the prompt and the tools that a run would have.
 pub async fn first_step(model: &dyn Model, text: String, notice: &Notice<'_>) -> Result<Reply, ModelError> {
-    Transcript::new(prompt::system(false).to_owned(), tool_specs(), text).step(model, "", notice).await
+    Transcript::new(prompt::system(Goal::FixCode).to_owned(), Toolbox::new(true).specs(), text)
+        .step(model, "", notice)
+        .await
 }
 
 /// The bytes that a window leaves for messages.

@@ -3,15 +3,15 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use base::display::{clip, one_line};
-use base::{Ending, Event, EventLog, Goal, Phase, Stop, Task, Usage};
+use base::{Ending, Event, EventLog, Phase, Stop, Task, Usage};
 use evidence::gather;
-use models::{Message, Model, Reply, ToolResult};
+use models::{Message, Model, Recording, Reply, ToolResult};
 use oracle::{Assignment, Judge, Proposal, Ruling, Situation, Solver, Unsolved};
-use testbed::Case;
+use testbed::{Case, Testbed};
 
 use crate::act::Actor;
 use crate::guards::{Repeats, limit_reached};
-use crate::prompt::{self, Opening};
+use crate::prompt;
 use crate::tools::{Claim, Context, Finish, Toolbox, credit};
 use crate::transcript::{Transcript, opening_budget};
 
@@ -20,6 +20,7 @@ const MOST_CLAIMS: u32 = 3;
 
 pub struct AgentLoop {
     pub model: Box<dyn Model>,
+    pub recording: Option<Recording>,
 }
 
 impl AgentLoop {
@@ -66,17 +67,16 @@ impl AgentLoop {
 
     async fn open_transcript(&self, context: &Context<'_>, toolbox: &Toolbox) -> Transcript {
         let (task, tools) = (context.task, toolbox.specs());
-        let update_test = task.goal == Goal::UpdateTest;
-        let system = prompt::system(update_test);
-        let opening = Opening { update_test, hint: task.hint.as_deref(), briefing: &task.briefing };
-        let opening = prompt::opening(context.evidence, &opening, opening_budget(&*self.model, system, &tools).await);
+        let system = prompt::system(task.goal);
+        let opening = prompt::opening(context.evidence, task, opening_budget(&*self.model, system, &tools).await);
         Transcript::new(system.to_owned(), tools, context.clean(&opening))
     }
 
     async fn think(&self, context: &Context<'_>, transcript: &mut Transcript) -> Result<(u32, Reply)> {
         let (events, turn) = (context.events, context.events.begin_turn());
         let reply = transcript.step(&*self.model, &recap(context), &|text| events.notice(text)).await?;
-        let (thought, stop, usage) = (reply.thought.clone(), reply.stop.name().to_owned(), reply.usage);
+        self.recording.iter().for_each(|it| it.add(&reply, self.model.key(), &|text| events.notice(text)));
+        let (thought, stop, usage) = (reply.thought.clone(), reply.stop.as_ref().to_owned(), reply.usage);
         events.emit(Event::ThinkEnd { turn, thought, stop, usage, cost: self.model.cost(&usage) });
         context.shadow().check().map(|()| (turn, reply))
     }

@@ -17,16 +17,12 @@ const NOTE_CHARACTERS: usize = 500;
 const BULLET: &[u8] = b"- ";
 
 pub struct Notes {
-    path: PathBuf,
+    pub path: PathBuf,
 }
 
 impl Notes {
     pub fn of(project_data: &Path) -> Self {
         Self { path: project_data.join("notes.md") }
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     /// Empty when there are none.
@@ -77,11 +73,11 @@ mod tests {
     fn old_notes_make_room_and_the_users_own_lines_stay() {
         let folder = tempfile::tempdir().unwrap();
         let notes = Notes::of(folder.path());
-        std::fs::write(notes.path(), b"Caf\xe9 rules\r\n- oldest").unwrap();
+        std::fs::write(&notes.path, b"Caf\xe9 rules\r\n- oldest").unwrap();
         for number in (0..30).chain([29]) {
             notes.add(&format!("fact {number} {}", "x".repeat(400))).unwrap();
         }
-        let held = std::fs::read(notes.path()).unwrap();
+        let held = std::fs::read(&notes.path).unwrap();
         assert!(held.starts_with(b"Caf\xe9 rules\r\n- fact") && held.len() <= FILE_BYTES);
         assert_eq!(notes.read().matches("fact 29").count(), 1);
     }

@@ -1,11 +1,11 @@
 //! A set of changed files, each held whole before and after, so that it can be merged and undone exactly.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use derive_more::{Display, Error};
 use serde::{Deserialize, Serialize};
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
@@ -63,37 +63,23 @@ impl Change {
 }
 
 /// A run of changed lines, counted from 0.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display)]
+#[display("{path}:{}", old.start + 1)]
 pub struct Hunk {
     pub path: RelPath,
     pub old: Range<usize>,
     pub new: Range<usize>,
 }
 
-impl fmt::Display for Hunk {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}:{}", self.path, self.old.start + 1)
-    }
-}
-
 /// The patch and the user changed the same lines.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display, Error)]
+#[display(
+    "{path}:{line} was changed meanwhile, and the fix overlaps that change. Nothing was written; run the fix again"
+)]
 pub struct Conflict {
     pub path: RelPath,
     pub line: usize,
 }
-
-impl fmt::Display for Conflict {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { path, line } = self;
-        write!(
-            formatter,
-            "{path}:{line} was changed meanwhile, and the fix overlaps that change. Nothing was written; run the fix again"
-        )
-    }
-}
-
-impl std::error::Error for Conflict {}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]

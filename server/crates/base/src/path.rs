@@ -1,13 +1,14 @@
 //! Paths from the project root, and the one place that decides whether a path stays inside it.
 
-use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
+use derive_more::{Display, Into};
 use serde::{Deserialize, Serialize};
 
 /// A path from the project root, with `/` between its parts and no `.` or `..`. The empty path is the root.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, Into)]
 #[serde(try_from = "String", into = "String")]
+#[display("{}", if self.is_root() { "." } else { _0 })]
 pub struct RelPath(String);
 
 impl RelPath {
@@ -42,6 +43,10 @@ impl RelPath {
         if self.is_root() { root.to_owned() } else { root.join(&self.0) }
     }
 
+    pub fn extension(&self) -> &str {
+        self.name().rsplit_once('.').map_or("", |(_, end)| end)
+    }
+
     pub fn name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or_default()
     }
@@ -70,23 +75,11 @@ impl RelPath {
     }
 }
 
-impl fmt::Display for RelPath {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(if self.is_root() { "." } else { &self.0 })
-    }
-}
-
 impl TryFrom<String> for RelPath {
     type Error = String;
 
     fn try_from(path: String) -> Result<Self, String> {
         Self::new(&path).ok_or_else(|| format!("{path:?} is not a path inside the project"))
-    }
-}
-
-impl From<RelPath> for String {
-    fn from(path: RelPath) -> Self {
-        path.0
     }
 }
 

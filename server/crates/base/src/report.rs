@@ -5,6 +5,7 @@ use std::ops::AddAssign;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use strum::IntoStaticStr;
 
 use crate::config::Settings;
 
@@ -35,8 +36,9 @@ impl Report {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Ending {
     /// The targets pass, and nothing else broke.
     Fixed,
@@ -61,17 +63,7 @@ pub enum Ending {
 
 impl Ending {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Fixed => "fixed",
-            Self::AlreadyPassing => "already_passing",
-            Self::Flaky => "flaky",
-            Self::IterationCap => "iteration_cap",
-            Self::BudgetSpent => "budget_spent",
-            Self::Stuck => "stuck",
-            Self::GaveUp => "gave_up",
-            Self::Cancelled => "cancelled",
-            Self::Error => "error",
-        }
+        self.into()
     }
 
     pub fn exit_status(self) -> u8 {

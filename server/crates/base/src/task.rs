@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use derive_more::Deref;
 use tokio::sync::watch;
 
 use crate::config::{self, Loaded, Overrides};
@@ -75,8 +76,9 @@ impl Job {
 }
 
 /// A job, with all that is read before it starts.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deref)]
 pub struct Task {
+    #[deref]
     pub job: Job,
     pub config: Loaded,
     /// Notes, the project's instructions, and what an earlier run learned.
@@ -94,14 +96,6 @@ impl Task {
     /// The folder for what is kept about the project.
     pub fn data(&self) -> PathBuf {
         self.config.dirs.project_data(&self.root)
-    }
-}
-
-impl std::ops::Deref for Task {
-    type Target = Job;
-
-    fn deref(&self) -> &Job {
-        &self.job
     }
 }
 

@@ -1,13 +1,13 @@
 //! How a test is named, by a runner and by a user.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::path::RelPath;
 
 /// A test, or with an empty name every test in a file or folder.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[display("{file}{}{name}", if name.is_empty() { "" } else { "::" })]
 pub struct TestId {
     pub file: RelPath,
     /// In the runner's own spelling. It must not move when lines are added above the test.
@@ -64,25 +64,10 @@ impl TestId {
     }
 }
 
-impl fmt::Display for TestId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_scope() { self.file.fmt(formatter) } else { write!(formatter, "{}::{}", self.file, self.name) }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(untagged)]
 pub enum Target {
     /// As typed: a test id in the runner's own spelling, a file or a folder.
     Spelled(String),
     Test(TestId),
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Spelled(spelling) => spelling.fmt(formatter),
-            Self::Test(id) => id.fmt(formatter),
-        }
-    }
 }

@@ -7,7 +7,7 @@ use base::display::{clip, nearest};
 use base::{End, Event, EventLog, Failure, Patch, RunReport, Task, TestId, Verdict, verdicts};
 use evidence::note_passes;
 use oracle::{Comparison, Runs, Solver};
-use testbed::{LocalTestbed, Suite, Testbed, resolve, run_all};
+use testbed::{Case, LocalTestbed, Suite, Testbed, resolve, run_all};
 
 pub struct SuiteRun {
     pub suite: Suite,
@@ -119,10 +119,10 @@ async fn run_suite(
 impl SuiteRun {
     /// The runner says what the tests are.
     async fn own_commands(&mut self, shared: &Runs) -> Result<()> {
-        let (command, unpatched) = (shared.testbed.abilities(&self.suite).await?.command, Patch::default());
-        let first = shared.own(&self.suite, &command, &unpatched, false).await?;
+        let (runner, unpatched) = (shared.testbed.runner(&self.suite).await?, Patch::default());
+        let first = shared.own(&self.suite, &runner.own_command(), &unpatched, false).await?;
         let mut runs = vec![first.clone()];
-        for command in shared.testbed.further_commands(&self.suite, &first.report, &[], &[]).await? {
+        for command in runner.further_commands(&first.report, &[], &[]).await {
             runs.push(shared.own(&self.suite, &command, &unpatched, false).await?);
         }
         self.report = first.report.clone();
@@ -150,8 +150,9 @@ impl SuiteRun {
 
     async fn trial(&mut self, testbed: &LocalTestbed, solver: Option<&dyn Solver>) -> Result<()> {
         let (suite, unpatched) = (&self.suite, Patch::default());
+        let case = Case { testbed, suite, base: &unpatched, failing: &self.asked, report: &self.report };
         let mut report = match solver {
-            Some(solver) => solver.reproduce(testbed, suite, &unpatched, &self.asked).await?,
+            Some(solver) => solver.reproduce(case).await?,
             None => run_all(testbed, suite, &unpatched, &self.asked, None).await?,
         };
         // The user may have copied the id of a case from a run that drew it at random.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use base::{Event, EventLog, Frontend, Permissions, Phase, Stop, Target, Task};
 use oracle::{Assignment, Runs, Situation, Solver, Unsolved};
-use testbed::Case;
 use tokio_util::sync::CancellationToken;
 
 use crate::outcome::Outcome;
@@ -57,8 +56,9 @@ async fn fix_all(task: &Task, solver: &dyn Solver, events: &EventLog, results: &
     let testbed = events.phase(Phase::Snapshot, snapshot).await?;
     let run = Run { task, solver, events, runs: Arc::new(Runs::new(testbed.clone())), testbed, permissions };
     let result = fix_groups(&run, results).await;
-    if result.is_err() || results.has_stopped() {
-        run.testbed.shadow().check().inspect_err(|_| results.forget_stop())?;
+    if result.is_err() || results.first_stop.is_some() {
+        // A shadow that has gone is the real cause of whatever else went wrong.
+        run.testbed.shadow().check().inspect_err(|_| results.first_stop = None)?;
     }
     result
 }
@@ -71,9 +71,9 @@ async fn fix_groups(run: &Run<'_>, results: &mut Results) -> Result<()> {
             return Ok(());
         }
     };
-    results.expect(groups.iter().flat_map(|group| group.failing.clone()));
+    results.expected.extend(groups.iter().flat_map(|group| group.failing.clone()));
     let mut waiting = VecDeque::from(groups);
-    while let Some(group) = waiting.pop_front().filter(|_| !results.is_spent()) {
+    while let Some(group) = waiting.pop_front().filter(|_| !results.is_spent) {
         if let Some(group) = reproduce::again(run, group, results).await? {
             waiting.extend(solve(run, &group, results).await?);
         }
@@ -83,21 +83,21 @@ async fn fix_groups(run: &Run<'_>, results: &mut Results) -> Result<()> {
 
 /// Ends with a fix or a stop in the results, or else returns parts of the group to try one by one.
 async fn solve(run: &Run<'_>, group: &Group, results: &mut Results) -> Result<Vec<Group>> {
-    let (Group { suite, failing, report, ran_after_others, times_failed }, base) = (group, results.patch());
-    let case = Case { testbed: &run.testbed, suite, base: &base, failing, report };
+    let base = results.patch();
+    let case = group.case(run, &base);
     let assignment = Assignment {
         situation: Situation { task: run.task, events: run.events, permissions: &run.permissions, case },
         runs: run.runs.clone(),
         held: results.fixed_by_suite(),
-        times_failed: *times_failed,
-        ran_after_others: *ran_after_others,
+        times_failed: group.times_failed,
+        ran_after_others: group.ran_after_others,
         attempts: &mut results.attempts,
     };
     let unsolved = run.solver.solve(assignment).await?;
     results.take_in_attempts();
     let Some(Unsolved { stop, doubts_the_test, wants_parts }) = unsolved else { return Ok(Vec::new()) };
     results.offer_update |= doubts_the_test;
-    let parts = if wants_parts { group.parts() } else { Vec::new() };
+    let parts = if wants_parts { group.parts(&case.failures()) } else { Vec::new() };
     if parts.is_empty() {
         results.stop(stop);
     }

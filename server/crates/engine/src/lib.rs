@@ -26,8 +26,8 @@ pub use base::{
 };
 pub use languages::Language;
 pub use models::{LocalServer, local_servers, open_model};
-pub use system::{end_all, sandbox_available};
-pub use testbed::{Discovered, Finding, Freshness, ProjectState, Stamp, Suite, UserReports, read_current, read_disk};
+pub use system::{end_all, files::Stamp, sandbox_available};
+pub use testbed::{Discovered, Finding, Freshness, ProjectState, Suite, UserReports, read_current, read_disk};
 
 pub use self::apply::{apply, undo};
 pub use self::outcome::{Fix, Outcome};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use base::{EventLog, Frontend, Phase, Target, Task, TestId, Verdict, blocking};
-use oracle::{Judgement, Oracle, Rules, Runs};
+use oracle::{Oracle, Rules, Runs};
 use testbed::{Freshness, ProjectState, read_current, resolve};
 
 use crate::first_run;
@@ -56,8 +56,8 @@ pub async fn prove_again(task: &Task, fix: &Fix, frontend: Arc<dyn Frontend>) ->
             Oracle::new(runs.clone(), suite, Rules { goal: fix.goal, targets, ..Rules::default() }, None).await?;
         let judgement = oracle.judge_as_it_is(&patch, &fix.allowed, &[]).await;
         match judgement.context("the fix cannot be verified on the project as it is now, so nothing was written")? {
-            Judgement::Fixed(verified) => proof = verified.proof().sentence(fix.tests.len()),
-            Judgement::NotFixed(objection) => bail!(
+            Ok(verified) => proof = verified.proof().sentence(fix.tests.len()),
+            Err(objection) => bail!(
                 "merged with your changes since, the fix no longer holds: {}. Nothing was written; run the fix again",
                 testbed.clean(&objection.summary)
             ),

@@ -8,7 +8,7 @@ use base::display::{count, one_line};
 use base::permission::{Kind, Request};
 use base::{Ending, Failure, Patch, Phase, RunReport, Stop, TestId, Verdict, follow_links};
 use oracle::{Difference, Finding, Luck};
-use testbed::{Suite, UserReports};
+use testbed::{Case, Suite, Testbed, UserReports};
 
 use crate::first_run::{SuiteRun, run_targets};
 use crate::results::{Results, flaky};
@@ -22,6 +22,7 @@ pub enum Reproduced {
     Nothing(Stop),
 }
 
+#[derive(Clone)]
 pub struct Group {
     pub suite: Suite,
     pub failing: Vec<TestId>,
@@ -34,27 +35,21 @@ pub struct Group {
 
 impl Group {
     /// Its tests by how they fail, or else by their function. Empty if that gives one part, or too many.
-    pub fn parts(&self) -> Vec<Self> {
+    pub fn parts(&self, failures: &[(TestId, Failure)]) -> Vec<Self> {
         const MOST_PARTS: usize = 4;
         let split = |key: &dyn Fn(&TestId, &Failure) -> String| {
             let mut parts: BTreeMap<String, Vec<TestId>> = BTreeMap::new();
-            self.failures().into_iter().for_each(|(id, failure)| parts.entry(key(&id, &failure)).or_default().push(id));
+            failures.iter().for_each(|(id, failure)| parts.entry(key(id, failure)).or_default().push(id.clone()));
             Some(parts).filter(|parts| (2..=MOST_PARTS).contains(&parts.len()))
         };
         let function = |id: &TestId, _: &Failure| id.name.split(['[', '/']).next().unwrap_or_default().to_owned();
         let parts = split(&|_, failure| failure.kind().to_owned()).or_else(|| split(&function));
-        let part = |failing| Self {
-            suite: self.suite.clone(),
-            failing,
-            report: self.report.clone(),
-            ran_after_others: true,
-            times_failed: self.times_failed,
-        };
+        let part = |failing| Self { failing, ran_after_others: true, ..self.clone() };
         parts.into_iter().flat_map(BTreeMap::into_values).map(part).collect()
     }
 
-    pub fn failures(&self) -> Vec<(TestId, Failure)> {
-        self.failing.iter().filter_map(|id| Some((id.clone(), self.report.outcome(id).failure()?.clone()))).collect()
+    pub fn case<'a>(&'a self, run: &'a Run<'_>, base: &'a Patch) -> Case<'a> {
+        Case { testbed: &run.testbed, suite: &self.suite, base, failing: &self.failing, report: &self.report }
     }
 }
 
@@ -139,7 +134,7 @@ pub async fn targets(run: &Run<'_>, results: &mut Results) -> Result<Reproduced>
             None => nothing_fails(run, &runs, results).await?,
         }));
     }
-    results.expect(differences.iter().filter(|it| !it.passes_for_user).map(|it| it.test.clone()));
+    results.expected.extend(differences.iter().filter(|it| !it.passes_for_user).map(|it| it.test.clone()));
     stop.into_iter().for_each(|stop| results.stop(stop));
     Ok(Reproduced::Failing(groups))
 }
@@ -184,7 +179,7 @@ async fn nothing_fails(run: &Run<'_>, runs: &[SuiteRun], results: &mut Results) 
 pub async fn again(run: &Run<'_>, mut group: Group, results: &mut Results) -> Result<Option<Group>> {
     let base = results.patch();
     if !base.is_empty() || group.ran_after_others {
-        let rerun = run.solver.reproduce(&run.testbed, &group.suite, &base, &group.failing);
+        let rerun = run.solver.reproduce(group.case(run, &base));
         group.report = run.events.phase(Phase::Reproduce, rerun).await?;
         let mut passing: Vec<TestId> = group.failing.extract_if(.., |id| group.report.outcome(id).passed()).collect();
         if !base.is_empty() && !passing.is_empty() {
@@ -196,7 +191,7 @@ pub async fn again(run: &Run<'_>, mut group: Group, results: &mut Results) -> Re
             results.stop(flaky(&passing));
         }
     }
-    if let Some(setup) = group.failures().into_iter().find_map(|(_, failure)| failure.setup) {
+    if let Some(setup) = group.case(run, &base).failures().into_iter().find_map(|(_, failure)| failure.setup) {
         results.stop(Stop::new(Ending::Error, run.testbed.shadow().hide(&setup)));
         return Ok(None);
     }
@@ -211,13 +206,13 @@ async fn add_also_fixed(
     results: &mut Results,
 ) -> Result<Vec<TestId>> {
     let (testbed, suite) = (run.runs.testbed.clone(), group.suite.clone());
-    let mut luck = Luck::new(testbed, suite, Patch::default(), &tests, group.times_failed, group.report.elapsed);
+    let mut luck = Luck::new(testbed, suite, Patch::default(), &tests, (group.times_failed, group.report.elapsed));
     let mut flaky = match run.events.uninterrupted(luck.rule_out(&results.patch(), 1, false)).await? {
         Finding::Unsteady(_, failures) => failures.into_iter().map(|(id, _)| id).collect(),
         Finding::RuledOut | Finding::Unsure(_) => Vec::new(),
     };
     flaky.extend(luck.take_flaky());
     let flaky = tests.extract_if(.., |id| flaky.contains(id)).collect();
-    results.add_also_fixed(&group.suite, tests);
+    results.also_fixed.push((group.suite.clone(), tests));
     Ok(flaky)
 }

@@ -9,12 +9,13 @@ use crate::outcome::{Fix, Outcome};
 
 #[derive(Default)]
 pub struct Results {
-    expected: Vec<TestId>,
+    /// The tests that are to be fixed.
+    pub expected: Vec<TestId>,
     entries: Vec<Accepted>,
     /// Failing tests that another group's fix has mended too.
-    also_fixed: Vec<(Suite, Vec<TestId>)>,
-    first_stop: Option<Stop>,
-    is_spent: bool,
+    pub also_fixed: Vec<(Suite, Vec<TestId>)>,
+    pub first_stop: Option<Stop>,
+    pub is_spent: bool,
     /// Those of the current group.
     pub attempts: Attempts,
     /// The best attempts of the groups that were not fixed, as diffs.
@@ -33,10 +34,6 @@ enum Conclusion<'a> {
 }
 
 impl Results {
-    pub fn expect(&mut self, tests: impl Iterator<Item = TestId>) {
-        self.expected.extend(tests);
-    }
-
     /// All that is verified so far.
     pub fn patch(&self) -> Patch {
         self.entries.last().map(|entry| entry.verified.patch().clone()).unwrap_or_default()
@@ -79,10 +76,6 @@ impl Results {
         self.entries.extend(accepted.take());
     }
 
-    pub fn add_also_fixed(&mut self, suite: &Suite, tests: Vec<TestId>) {
-        self.also_fixed.push((suite.clone(), tests));
-    }
-
     pub fn stop(&mut self, mut stop: Stop) {
         self.take_in_attempts();
         stop.why.extend(self.attempts.unseen.take().map(|why| format!(" {why}")));
@@ -95,19 +88,6 @@ impl Results {
         self.take_in_attempts();
         self.first_stop = None;
         self.stop(Stop::new(Ending::Cancelled, "Cancelled. Your files are unchanged."));
-    }
-
-    pub fn has_stopped(&self) -> bool {
-        self.first_stop.is_some()
-    }
-
-    /// For when its real cause has come to light.
-    pub fn forget_stop(&mut self) {
-        self.first_stop = None;
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.is_spent
     }
 
     pub fn close(self, task: &Task, events: &EventLog) -> Outcome {
@@ -136,17 +116,8 @@ impl Results {
             (tally.turns.clone(), tally.totals())
         };
         let command = if self.entries.is_empty() { self.command.clone() } else { proof.command() };
-        let report = Report {
-            run: task.run.clone(),
-            ending,
-            summary,
-            diff: String::new(),
-            command,
-            warnings,
-            tests,
-            turns,
-            usage,
-        };
+        let (run, diff) = (task.run.clone(), String::new());
+        let report = Report { run, ending, summary, diff, command, warnings, tests, turns, usage };
         let fix = (!self.entries.is_empty()).then(|| Fix {
             cause: events.secrets.mask(&one_line(
                 &self.entries.iter().map(|entry| entry.cause.as_str()).collect::<Vec<_>>().join(" "),

@@ -6,7 +6,6 @@ use base::{EventLog, Permissions, Task};
 use oracle::{Runs, Solver};
 use testbed::LocalTestbed;
 
-/// What every group of one run shares.
 pub struct Run<'a> {
     pub task: &'a Task,
     pub solver: &'a dyn Solver,

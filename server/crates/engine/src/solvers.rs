@@ -12,18 +12,21 @@ use search::SearchSolver;
 
 pub async fn open_solver(task: &Task) -> Result<Box<dyn Solver>> {
     let (settings, folder) = (&task.config.settings, task.working_folder.as_ref().unwrap_or(&task.root));
+    let recording = || task.record.as_deref().map(Recording::new).transpose();
     Ok(match settings.is_builtin() {
-        true => Box::new(SearchSolver::new(task)?),
-        false => Box::new(AgentLoop { model: open_model(settings, folder, task.record.as_deref()).await? }),
+        true => Box::new(SearchSolver::new(task, recording()?)?),
+        false => Box::new(AgentLoop { model: open_model(settings, folder).await?, recording: recording()? }),
     })
 }
 
 /// The first step that a run would take on `text`. No tool runs.
 pub async fn one_step(settings: &Settings, text: String, record: Option<&Path>, notice: &Notice<'_>) -> Result<Reply> {
-    if !settings.is_builtin() {
-        return Ok(agent::first_step(&*open_model(settings, Path::new(""), record).await?, text, notice).await?);
-    }
-    let step = SearchSolver::first_step();
-    record.map(Recording::new).transpose()?.inspect(|recording| recording.add(&step, None, notice));
+    let model = if settings.is_builtin() { None } else { Some(open_model(settings, Path::new("")).await?) };
+    let recording = record.map(Recording::new).transpose()?;
+    let (step, key) = match &model {
+        Some(model) => (agent::first_step(&**model, text, notice).await?, model.key()),
+        None => (SearchSolver::first_step(), None),
+    };
+    recording.inspect(|recording| recording.add(&step, key, notice));
     Ok(step)
 }

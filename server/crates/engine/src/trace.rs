@@ -3,10 +3,10 @@
 //! Every line is plain text, and whatever a model or a test wrote is indented, so it cannot pass for a line of ours.
 
 use std::collections::VecDeque;
-use std::fmt;
 
 use base::display::{count, one_line, plain};
 use base::{Ending, Event, Report};
+use derive_more::Display;
 use serde_json::Value;
 
 const THOUGHT_CHARACTERS: usize = 300;
@@ -23,7 +23,8 @@ pub enum Tone {
     Bad,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Display)]
+#[display("{label}{text}")]
 pub struct Line {
     pub label: String,
     pub tone: Tone,
@@ -34,12 +35,6 @@ impl Line {
     pub fn new(label: &str, tone: Tone, text: &str) -> Self {
         let text = plain(text.trim_end()).replace('\n', &format!("\n{}", " ".repeat(label.len().max(2))));
         Self { label: label.to_owned(), tone, text }
-    }
-}
-
-impl fmt::Display for Line {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}{}", self.label, self.text)
     }
 }
 
@@ -75,11 +70,8 @@ impl Trace {
             Event::Tested { failed, .. } => {
                 let listed = if self.verbose { usize::MAX } else { FAILURES_LISTED };
                 for (test, failure) in failed.iter().take(listed) {
-                    self.add(
-                        "FAIL:  ",
-                        Tone::Bad,
-                        &format!("{test}: {}", self.short(&failure.message, LINE_CHARACTERS)),
-                    );
+                    let message = self.short(&failure.message, LINE_CHARACTERS);
+                    self.add("FAIL:  ", Tone::Bad, &format!("{test}: {message}"));
                 }
                 if failed.len() > listed {
                     self.add("FAIL:  ", Tone::Bad, &format!("and {} more", failed.len() - listed));

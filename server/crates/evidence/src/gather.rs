@@ -37,7 +37,8 @@ pub struct Evidence {
     pub(crate) subject: Subject,
     pub(crate) support: Vec<Piece>,
     pub(crate) pieces: Vec<Piece>,
-    suspects: Vec<Suspect>,
+    /// Likeliest first, and never test code.
+    pub suspects: Vec<Suspect>,
     pub(crate) ran: Ran,
     pub(crate) changes: Changes,
     /// The files that had a part in the failure.
@@ -135,11 +136,6 @@ fn outermost(files: &[RelPath], home: &RelPath) -> Vec<RelPath> {
 }
 
 impl Evidence {
-    /// Likeliest first, and never test code.
-    pub fn suspects(&self) -> &[Suspect] {
-        &self.suspects
-    }
-
     /// The user's own edits since the test last passed, or else since the last commit.
     pub fn changes(&self) -> &[Change] {
         if self.changes.since == Since::CommitBefore { &[] } else { &self.changes.files }

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use languages::is;
+use languages::names::identifiers;
 use languages::syntax::{self, children, descendants, field_text, is_function};
 use tree_sitter::Node;
-
-use crate::words::identifiers;
 
 /// The most lines of comments and attributes above a definition that count as part of it.
 const LEADING_LINES: u32 = 8;

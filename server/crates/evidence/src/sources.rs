@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use base::RelPath;
 use languages::Language;
+use languages::names::identifiers;
 use testbed::{Role, Suite};
 
 use crate::outline::Outline;
-use crate::words::identifiers;
 
 /// A larger file is generated or data, and its tree would take more memory than all the rest.
 const LARGEST_FILE: usize = 600_000;
@@ -90,12 +90,8 @@ impl<'a> Sources<'a> {
         let score = |words: &[&String]| words.iter().map(|word| topic[*word] / holders[word].sqrt()).sum::<f32>();
         let mut ranked: Vec<_> = held.iter().map(|(file, words)| (score(words), *file)).collect();
         ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
-        ranked
-            .into_iter()
-            .take_while(|(score, _)| *score > 0.0)
-            .take(MOST_PARSED)
-            .map(|(_, file)| file.clone())
-            .collect()
+        ranked.retain(|(score, _)| *score > 0.0);
+        ranked.into_iter().take(MOST_PARSED).map(|(_, file)| file.clone()).collect()
     }
 
     /// The files that the imports or the name of `from` point to, and then the nearest.

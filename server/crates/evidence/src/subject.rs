@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use base::{Failure, Frame, RelPath, TestId};
+use languages::names::identifiers;
 use testbed::{Discovered, Suite};
 
 use crate::excerpt::Piece;
 use crate::outline::{Item, Kind};
 use crate::sources::{Sources, stem};
 use crate::spectrum::{Ran, without_case};
-use crate::words::{identifiers, words};
+use crate::words::words;
 
 const MOST_TESTS: usize = 4;
 const MOST_FAILURES: usize = 50;

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use base::{End, RelPath, RunReport, TestId};
-use testbed::{Case, Request, Selection};
+use languages::names::identifiers;
+use testbed::{Case, Request, Selection, Testbed};
 
 use crate::coverage_cache::CoverageCache;
 use crate::sources::{Sources, shared_folders, stem};
 use crate::spectrum::without_case;
-use crate::words::{identifiers, words};
+use crate::words::words;
 
 /// Beyond the target's own run. It leaves room to end the process and to rank within three seconds.
 const TIME_FOR_TESTS: Duration = Duration::from_millis(2400);

@@ -1,27 +1,13 @@
-//! The names and words in a text, by which a test is matched with the code that it is about.
+//! The words of names, by which a test is matched with the code that it is about.
 
 use std::collections::BTreeSet;
 
-pub(super) fn identifiers(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|name| name.starts_with(|c: char| !c.is_numeric()))
-}
+use languages::names::pieces;
 
 /// The parts of each identifier, in lower case and without a plural ending: `parseURLs` gives `parse` and `url`.
 pub(super) fn words<'a>(identifiers: impl IntoIterator<Item = &'a str>) -> BTreeSet<String> {
-    let mut found = BTreeSet::new();
-    for part in identifiers.into_iter().flat_map(|name| name.split(|c: char| !c.is_alphabetic())) {
-        let mut start = 0;
-        let humps = part.char_indices().zip(part.chars().skip(1));
-        let ends = humps.filter(|((_, c), next)| c.is_lowercase() && next.is_uppercase());
-        for end in ends.map(|((at, c), _)| at + c.len_utf8()).chain([part.len()]) {
-            let word = part[start..end].to_lowercase();
-            start = end;
-            if word.len() >= 3 && word != "test" && word != "tests" {
-                found.insert(stem(word));
-            }
-        }
-    }
-    found
+    let parts = identifiers.into_iter().flat_map(|name| name.split(char::is_numeric)).flat_map(pieces);
+    parts.filter(|word| word.len() >= 3 && word != "test" && word != "tests").map(stem).collect()
 }
 
 fn stem(mut word: String) -> String {
@@ -32,6 +18,8 @@ fn stem(mut word: String) -> String {
 
 #[cfg(test)]
 mod tests {
+    use languages::names::identifiers;
+
     use super::*;
 
     #[test]

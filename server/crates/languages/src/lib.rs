@@ -6,6 +6,7 @@ pub mod idioms;
 mod javascript;
 mod kind;
 mod language;
+pub mod names;
 mod python;
 mod rust;
 pub mod shapes;

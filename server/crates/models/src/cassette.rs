@@ -1,4 +1,4 @@
-//! Cassettes: responses of the Messages API, one JSON value after another. `Replay` plays one and `Recorder` writes one.
+//! Cassettes: responses of the Messages API, one JSON value after another. `Replay` plays one and `Recording` writes one.
 
 use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::calls::Ids;
-use crate::model::{Model, ModelError, Notice, Reply, Request, ToolSpec, without_key};
+use crate::model::{Model, ModelError, Notice, Reply, Request, without_key};
 use crate::wire::{Format, Messages};
 
 const SIZE_LIMIT: u64 = 64 << 20;
@@ -113,11 +113,6 @@ impl Recording {
     }
 }
 
-pub struct Recorder {
-    pub model: Box<dyn Model>,
-    pub recording: Recording,
-}
-
 fn as_response(reply: &Reply) -> Value {
     let thought = (!reply.thought.is_empty()).then(|| json!({"type": "text", "text": reply.thought}));
     let calls = reply.calls.iter().map(|call| {
@@ -130,7 +125,7 @@ fn as_response(reply: &Reply) -> Value {
         "type": "message",
         "role": "assistant",
         "content": thought.into_iter().chain(calls).collect::<Vec<_>>(),
-        "stop_reason": reply.stop.name(),
+        "stop_reason": reply.stop.as_ref(),
         "usage": {
             "input_tokens": input_tokens.saturating_sub(cache_read_tokens).saturating_sub(cache_write_tokens),
             "cache_read_input_tokens": cache_read_tokens,
@@ -138,33 +133,4 @@ fn as_response(reply: &Reply) -> Value {
             "output_tokens": output_tokens,
         },
     })
-}
-
-#[async_trait]
-impl Model for Recorder {
-    async fn reply(&self, request: &Request<'_>, notice: &(dyn Fn(String) + Send + Sync)) -> Result<Reply, ModelError> {
-        let reply = self.model.reply(request, notice).await?;
-        self.recording.add(&reply, self.model.key(), notice);
-        Ok(reply)
-    }
-
-    async fn window(&self) -> Option<u64> {
-        self.model.window().await
-    }
-
-    fn cost(&self, usage: &Usage) -> Option<f64> {
-        self.model.cost(usage)
-    }
-
-    fn key(&self) -> Option<&str> {
-        self.model.key()
-    }
-
-    fn how_to_widen(&self) -> &str {
-        self.model.how_to_widen()
-    }
-
-    fn overhead(&self, system: &str, tools: &[ToolSpec]) -> usize {
-        self.model.overhead(system, tools)
-    }
 }

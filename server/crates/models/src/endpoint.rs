@@ -1,14 +1,15 @@
 //! Where a provider is, and which key goes there. A key is only ever sent to its own provider's address.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base::config::{ModelSettings, OutputCap, PRESETS, Preset, Probe, ProviderSettings, Wire};
 use base::display::{list, nearest, one_line};
-use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Url};
 use system::Command;
+
+use crate::http::client;
 
 /// Long enough for the user to unlock a password manager.
 const KEY_COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
@@ -18,6 +19,7 @@ pub struct Endpoint {
     pub preset: Preset,
     pub own: ProviderSettings,
     pub base: Url,
+    pub client: Client,
     /// The setting or variable that moves `base`.
     pub base_origin: String,
     pub wire: Wire,
@@ -73,7 +75,8 @@ impl Endpoint {
         }
         let wire = settings.wire.or(own.wire).or(preset.wire).unwrap_or(Wire::Chat);
         base.set_path(&base_path(base.path(), wire, &preset));
-        Ok(Self { provider: provider.to_owned(), preset, own, base, base_origin, wire, key: None })
+        let (provider, client) = (provider.to_owned(), client(&base)?);
+        Ok(Self { provider, preset, own, base, client, base_origin, wire, key: None })
     }
 
     pub async fn fetch_key(&mut self, settings: &ModelSettings) -> Result<()> {
@@ -145,11 +148,6 @@ impl Endpoint {
     pub fn output_cap(&self) -> OutputCap {
         self.own.output_cap.or(self.preset.output_cap).unwrap_or(OutputCap::MaxTokens)
     }
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -235,7 +233,7 @@ mod tests {
             ("vllm", "http://localhost:8000/v1/chat/completions"),
         ] {
             let endpoint = Endpoint::locate(provider, &settings).unwrap();
-            assert_eq!(endpoint.url(crate::wire::format(endpoint.wire).path()).as_str(), url);
+            assert_eq!(endpoint.url(crate::wire::format(endpoint.wire).1).as_str(), url);
         }
     }
 }

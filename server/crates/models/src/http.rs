@@ -1,6 +1,7 @@
 //! One attempt at a request: sending it, and waiting for the whole response while the server shows signs of life.
 
 use std::error::Error;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,7 +10,6 @@ use reqwest::{Client, RequestBuilder, Response, Url, redirect};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use crate::endpoint::is_loopback;
 use crate::fault::{Fault, Kind};
 use crate::wire::{Decoder, Format};
 
@@ -42,6 +42,11 @@ pub fn client_builder(url: &Url) -> reqwest::ClientBuilder {
         }
     }
     builder
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 /// The response as one JSON value, whether or not the server streamed it.

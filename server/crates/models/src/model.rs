@@ -1,12 +1,12 @@
 //! The `Model` trait, and the conversation that it takes.
 
-use std::fmt;
-
 use anyhow::Result;
 use async_trait::async_trait;
 use base::Usage;
+use derive_more::{Display, Error};
 use regex::regex;
 use serde_json::Value;
+use strum::{AsRefStr, EnumString};
 
 /// Tells the user, in one line, what a slow step is doing: a retry, a fresh transcript, a small window.
 pub type Notice<'a> = dyn Fn(String) + Send + Sync + 'a;
@@ -110,40 +110,35 @@ pub struct Call {
     pub arguments: Result<Value, String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// As text, it is spelled as in the Messages API, which is how cassettes and `testmend step` show it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, AsRefStr, EnumString)]
+#[strum(serialize_all = "snake_case")]
 pub enum Stop {
     #[default]
+    #[strum(to_string = "end_turn", serialize = "")]
     EndTurn,
     ToolUse,
     MaxTokens,
     /// The reply was cut off because the context window filled up.
+    #[strum(serialize = "model_context_window_exceeded")]
     WindowFull,
     Refusal,
+    #[strum(default, transparent)]
     Other(String),
 }
 
 impl Stop {
-    /// The reason as the Messages API spells it, which is how cassettes and `testmend step` show it.
-    pub fn name(&self) -> &str {
-        match self {
-            Self::EndTurn => "end_turn",
-            Self::ToolUse => "tool_use",
-            Self::MaxTokens => "max_tokens",
-            Self::WindowFull => "model_context_window_exceeded",
-            Self::Refusal => "refusal",
-            Self::Other(name) => name,
-        }
-    }
-
     pub fn is_cut_off(&self) -> bool {
         matches!(self, Self::MaxTokens | Self::WindowFull)
     }
 }
 
 /// Each message names the cause and the user's next step.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display, Error)]
+#[error(ignore)]
 pub enum ModelError {
     /// The request is too long. `window` is the limit in tokens, if the server named it.
+    #[display("{message}")]
     Overflow {
         message: String,
         window: Option<u64>,
@@ -152,15 +147,6 @@ pub enum ModelError {
     StaleReasoning(String),
     Failed(String),
 }
-
-impl fmt::Display for ModelError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Overflow { message, .. } | Self::StaleReasoning(message) | Self::Failed(message)) = self;
-        formatter.write_str(message)
-    }
-}
-
-impl std::error::Error for ModelError {}
 
 /// Masks the key in use, and any of Meta's, which a proxy may have put in its place.
 pub fn without_key(text: &str, key: &str) -> String {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use base::config::{ModelSettings, PRESETS, Probe};
 use futures_util::future::join_all;
-use reqwest::{Client, RequestBuilder, Url};
+use reqwest::{RequestBuilder, Url};
 use serde_json::{Value, json};
 
 use crate::endpoint::Endpoint;
@@ -24,32 +24,27 @@ pub struct Found {
     pub lacks_tool_calling: bool,
 }
 
-pub struct Prober<'a> {
-    pub client: &'a Client,
-    pub endpoint: &'a Endpoint,
-}
-
-impl Prober<'_> {
+impl Endpoint {
     pub async fn ask(&self, probe: Probe, model: &str) -> Option<Found> {
         let (window, lacks_tool_calling) = match probe {
             Probe::Anthropic => {
-                let facts = self.get(self.endpoint.url(&format!("/v1/models/{model}"))).await?;
+                let facts = self.get(self.url(&format!("/v1/models/{model}"))).await?;
                 (facts["max_input_tokens"].as_u64(), false)
             }
             Probe::Ollama => return self.ollama(model).await,
             Probe::LlamaServer => {
-                let props = self.get(self.endpoint.native_url("/props")).await?;
+                let props = self.get(self.native_url("/props")).await?;
                 let window = props["default_generation_settings"]["n_ctx"].as_u64()?;
                 (Some(window), props["chat_template_caps"]["supports_tools"] == false)
             }
             Probe::LmStudio => {
-                let models = self.get(self.endpoint.native_url("/api/v0/models")).await?;
+                let models = self.get(self.native_url("/api/v0/models")).await?;
                 let entry = entry(&models["data"], |entry| entry["id"] == model)?;
                 let unloaded = (entry["state"] == "not-loaded").then_some(DEFAULT_LOCAL_WINDOW);
                 (Some(entry["loaded_context_length"].as_u64().or(unloaded)?), false)
             }
             Probe::ModelList => {
-                let models = self.get(self.endpoint.url("/models")).await?;
+                let models = self.get(self.url("/models")).await?;
                 let entry = entry(&models["data"], |entry| entry["id"] == model)?;
                 (entry["max_model_len"].as_u64().or(entry["context_length"].as_u64()), false)
             }
@@ -67,10 +62,10 @@ impl Prober<'_> {
         let tagged = format!("{model}:latest");
         let is_ours = |entry: &Value| ["name", "model"].iter().any(|key| entry[key] == model || entry[key] == tagged);
         let running = || async {
-            let running = self.get(self.endpoint.native_url("/api/ps")).await?;
+            let running = self.get(self.native_url("/api/ps")).await?;
             running["models"].is_array().then(|| entry(&running["models"], is_ours).cloned())
         };
-        let post = |path| self.client.post(self.endpoint.native_url(path)).json(&json!({"model": model}));
+        let post = |path| self.client.post(self.native_url(path)).json(&json!({"model": model}));
 
         let mut loaded = running().await?;
         if loaded.is_none() {
@@ -89,7 +84,7 @@ impl Prober<'_> {
     }
 
     pub async fn model_ids(&self) -> Option<Vec<String>> {
-        let models = self.get(self.endpoint.native_url("/v1/models")).await?;
+        let models = self.get(self.native_url("/v1/models")).await?;
         // Ollama with no models gives null.
         let entries = models.get("data")?.as_array().into_iter().flatten();
         Some(entries.filter_map(|entry| entry["id"].as_str().map(str::to_owned)).collect())
@@ -100,7 +95,7 @@ impl Prober<'_> {
     }
 
     async fn send(&self, request: RequestBuilder, patience: Duration) -> Option<Value> {
-        let response = request.headers(self.endpoint.headers()).timeout(patience).send().await.ok()?;
+        let response = request.headers(self.headers()).timeout(patience).send().await.ok()?;
         let bytes = http::read_all(&mut response.error_for_status().ok()?, patience).await.ok()?;
         serde_json::from_slice(&bytes).ok()
     }
@@ -122,11 +117,7 @@ pub async fn local_servers(settings: &ModelSettings) -> Vec<LocalServer> {
     let local = PRESETS.providers.iter().filter(|(_, preset)| preset.start.is_some());
     let endpoints = local.filter_map(|(provider, _)| Endpoint::locate(provider, settings).ok());
     join_all(endpoints.map(|endpoint| async move {
-        let models = match http::client(&endpoint.base) {
-            Ok(client) => Prober { client: &client, endpoint: &endpoint }.model_ids().await,
-            Err(_) => None,
-        };
-        LocalServer { address: endpoint.address(), provider: endpoint.provider, models }
+        LocalServer { address: endpoint.address(), models: endpoint.model_ids().await, provider: endpoint.provider }
     }))
     .await
 }

@@ -8,15 +8,14 @@ use base::Usage;
 use base::config::{ModelFacts, ModelSettings, OutputCap, PRESETS, Probe, Seconds, ToolCalls, Wire, presets};
 use base::display::{count, list, nearest, number, one_line};
 use parking_lot::Mutex;
-use reqwest::Client;
 
 use crate::calls::Ids;
-use crate::endpoint::{Endpoint, is_loopback};
+use crate::endpoint::Endpoint;
 use crate::fault::{Fault, Kind};
 use crate::model::{
     LARGER_MODEL, Model, ModelError, Notice, Reply, Request, Stop, ToolSpec, native_overhead, reply_share, without_key,
 };
-use crate::probe::{Found, Prober};
+use crate::probe::Found;
 use crate::wire::{self, Options};
 use crate::{constrained, http, text_calls};
 
@@ -31,7 +30,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 pub struct Remote {
     id: String,
     endpoint: Endpoint,
-    client: Client,
     settings: ModelSettings,
     facts: ModelFacts,
     is_known: bool,
@@ -66,7 +64,6 @@ impl Remote {
         endpoint.fetch_key(settings).await?;
         Ok(Self {
             id: id.to_owned(),
-            client: http::client(&endpoint.base)?,
             endpoint,
             settings: settings.clone(),
             facts: presets::facts(name, settings),
@@ -75,17 +72,13 @@ impl Remote {
         })
     }
 
-    fn prober(&self) -> Prober<'_> {
-        Prober { client: &self.client, endpoint: &self.endpoint }
-    }
-
     async fn probe(&self) {
         if self.is_known || self.learnt.lock().probed {
             return;
         }
         let found = match self.endpoint.preset.probe {
-            Some(probe) => self.prober().ask(probe, &self.id).await,
-            None if self.endpoint.preset.base_url.is_none() => self.prober().identify(&self.id).await,
+            Some(probe) => self.endpoint.ask(probe, &self.id).await,
+            None if self.endpoint.preset.base_url.is_none() => self.endpoint.identify(&self.id).await,
             None => None,
         };
         let mut learnt = self.learnt.lock();
@@ -103,7 +96,7 @@ impl Remote {
     fn stall_timeout(&self) -> Duration {
         let usual = match self.endpoint.wire {
             // A long prompt takes minutes on a CPU.
-            _ if self.endpoint.preset.start.is_some() || is_loopback(&self.endpoint.base) => 600.0,
+            _ if self.endpoint.preset.start.is_some() || http::is_loopback(&self.endpoint.base) => 600.0,
             // This API sends pings while the model thinks; the others are silent.
             Wire::Messages => 90.0,
             Wire::Responses | Wire::Chat => 300.0,
@@ -131,9 +124,9 @@ impl Remote {
             output_schema: constrained.as_ref().map(|prompt| &prompt.schema),
             is_llama_server: learnt.found.server == Some(Probe::LlamaServer),
         };
-        let format = wire::format(self.endpoint.wire);
+        let (format, path) = wire::format(self.endpoint.wire);
         let body = format.body(&constrained.as_ref().map_or(*request, constrained::Prompt::request), &options);
-        let post = self.client.post(self.endpoint.url(format.path())).headers(self.endpoint.headers()).json(&body);
+        let post = self.endpoint.client.post(self.endpoint.url(path)).headers(self.endpoint.headers()).json(&body);
 
         let mut ids = Ids::of(request.messages);
         let mut reply = format.read(http::exchange(post, format, self.stall_timeout()).await?, &mut ids)?;
@@ -225,7 +218,7 @@ impl Remote {
                  choose another model"
             ),
             (Kind::NotFound, _) => {
-                let ids = self.prober().model_ids().await.unwrap_or_default();
+                let ids = self.endpoint.model_ids().await.unwrap_or_default();
                 let advice = match nearest(&self.id, ids.iter().map(String::as_str)) {
                     _ if ids.contains(&self.id) => format!("check `wire` and {base_origin}"),
                     _ if preset.probe == Some(Probe::Ollama) => format!("fetch it with `ollama pull {id}`"),

@@ -9,7 +9,7 @@ use anyhow::Result;
 use base::display::{list, one_line, pattern};
 use base::{Failure, RunReport, TestId, Verdict};
 use regex::{Regex, regex};
-use testbed::{Reach, Suite, Testbed, request_for, run_all};
+use testbed::{Reach, Suite, Testbed, request_for, run_all, run_through};
 use tokio::sync::Mutex;
 
 /// How often a test must have gone each way in each place, so that chance is not taken for a difference.
@@ -153,7 +153,9 @@ impl Control {
     async fn run(&self, suite: &Suite, tests: &[TestId]) -> RunReport {
         match tests.is_empty() {
             true => RunReport::default(),
-            false => self.testbed.control(suite, &request_for(suite, tests, None)).await.unwrap_or_default(),
+            false => {
+                run_through(&*self.testbed, suite, None, request_for(suite, tests, None)).await.unwrap_or_default()
+            }
         }
     }
 

@@ -13,7 +13,7 @@ impl Oracle {
     /// files that the user let it change; `related` are the tests to check whatever the budget.
     pub async fn judge(&mut self, patch: &Patch, allowed: &[RelPath], related: &[TestId]) -> Result<Judgement> {
         if let Some(objection) = self.refusal(patch, allowed) {
-            return Ok(Judgement::NotFixed(objection));
+            return Ok(Err(objection));
         }
         self.settle().await?;
         let (tidied, removed) = tidy::without_debugging(patch, &self.rules.base, self.testbed());
@@ -21,10 +21,10 @@ impl Oracle {
         if tidied != *patch {
             versions.push((format::apply(self, patch).await, Vec::new()));
         }
-        let mut judgement = Judgement::NotFixed(Objection::default());
+        let mut judgement = Err(Objection::default());
         for (version, removed) in versions {
             judgement = self.judge_as_it_is(&version, allowed, related).await?;
-            if let Judgement::Fixed(verified) = &mut judgement {
+            if let Ok(verified) = &mut judgement {
                 verified.removed = removed;
                 break;
             }
@@ -46,13 +46,7 @@ impl Oracle {
         };
         self.checking.send_replace(None);
         self.drop_flaky_targets();
-        Ok(match proved? {
-            Ok(verified) => match verified.narrowed_to(&self.rules.targets) {
-                Some(verified) => Judgement::Fixed(verified),
-                None => Judgement::NotFixed(Objection::saying(FLAKY)),
-            },
-            Err(objection) => Judgement::NotFixed(objection),
-        })
+        Ok(proved?.and_then(|verified| verified.narrowed_to(&self.rules.targets).ok_or(Objection::saying(FLAKY))))
     }
 
     async fn settle(&mut self) -> Result<()> {

@@ -1,7 +1,7 @@
 //! A testbed that is only a table, with a clock that the test controls.
 
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use base::config::Settings;
 use base::{Content, End, Failure, OldBuild, Patch, RelPath, RunReport, TestId, Verdict};
 use system::{Exit, Finished};
-use testbed::{Abilities, OwnCommand, OwnRun, Reach, Request, Selection, Suite, Testbed};
+use testbed::{OwnCommand, OwnRun, Reach, Request, Runner, Selection, Suite, Testbed};
 
 pub const SOURCE: &str = "x = 1\n";
 
@@ -107,6 +107,28 @@ impl Fake {
     }
 }
 
+/// The oracle may ask a runner what it can do, and must run nothing past the testbed.
+struct Described;
+
+#[async_trait]
+impl Runner for Described {
+    async fn trial(&self, _: &Request) -> Result<RunReport> {
+        unreachable!()
+    }
+
+    fn own_command(&self) -> OwnCommand {
+        OwnCommand::new(&RelPath::default(), "test", &[])
+    }
+
+    async fn run_own(&self, _: &OwnCommand, _: Option<Duration>) -> Result<OwnRun> {
+        unreachable!()
+    }
+
+    fn orders_tests(&self) -> bool {
+        true
+    }
+}
+
 #[async_trait]
 impl Testbed for Fake {
     fn settings(&self) -> &Settings {
@@ -133,16 +155,8 @@ impl Testbed for Fake {
         Some(Self::suite())
     }
 
-    async fn abilities(&self, _: &Suite) -> Result<Abilities> {
-        Ok(Abilities {
-            command: OwnCommand::new(&RelPath::default(), "test", &[]),
-            names_tests: true,
-            orders_tests: true,
-        })
-    }
-
-    async fn further_commands(&self, _: &Suite, _: &RunReport, _: &[TestId], _: &[RelPath]) -> Result<Vec<OwnCommand>> {
-        Ok(Vec::new())
+    async fn runner(&self, _: &Suite) -> Result<Arc<dyn Runner>> {
+        Ok(Arc::new(Described))
     }
 
     async fn trial(&self, _: &Suite, patch: &Patch, request: &Request, _: Reach) -> Result<RunReport> {

@@ -129,12 +129,12 @@ impl Judge<'_> {
         }
         events.emit(Event::OracleStart { turn });
         let judgement = match self.refuted.get(&proposal.patch) {
-            Some(objection) => Judgement::NotFixed(objection.clone()),
+            Some(objection) => Err(objection.clone()),
             None => self.prove(&proposal).await?,
         };
         self.targets();
         match judgement {
-            Judgement::Fixed(verified) => {
+            Ok(verified) => {
                 let targets = verified.tests().len();
                 let summary =
                     format!("{} {}", count(targets, "target test"), if targets == 1 { "passes" } else { "pass" });
@@ -143,7 +143,7 @@ impl Judge<'_> {
                 self.accept(verified, proposal).await;
                 Ok(Ruling::Fixed)
             }
-            Judgement::NotFixed(objection) => {
+            Err(objection) => {
                 let summary = case.testbed.clean(&objection.summary);
                 let detail = self.refuse(objection, proposal.patch);
                 events.emit(Event::OracleEnd { turn, fixed: false, summary, detail: detail.clone() });
@@ -154,7 +154,7 @@ impl Judge<'_> {
 
     async fn prove(&mut self, proposal: &Proposal) -> Result<Judgement> {
         let Situation { task, events, permissions, .. } = self.situation;
-        self.oracle.tries_targets_first = !proposal.has_passed_targets;
+        self.oracle.is_tried = proposal.has_passed_targets;
         let (allowed, progress) =
             (permissions.allowed_tests().await, show_progress(self.situation, self.oracle.checking.subscribe()));
         let judgement = tokio::select! {

@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use base::display::{count, list, number};
 use base::{Failure, Patch, TestId};
 
-pub enum Judgement {
-    Fixed(Verified),
-    NotFixed(Objection),
-}
+pub type Judgement = Result<Verified, Objection>;
 
 pub struct Verified {
     patch: Patch,

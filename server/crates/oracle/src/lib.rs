@@ -36,7 +36,7 @@ mod warnings;
 pub use self::attempts::{Accepted, Attempts, Proposal, Ruling};
 pub use self::control::{Comparison, Difference};
 pub use self::judge::{Assignment, Judge, Situation};
-pub use self::judgement::{Judgement, Proof, Verified};
+pub use self::judgement::{Proof, Verified};
 pub use self::luck::{Finding, Luck};
 pub use self::oracle::{Oracle, Rules};
 pub use self::protection::{Access, Protection};

@@ -52,16 +52,10 @@ pub enum Finding {
 }
 
 impl Luck {
-    /// The targets have failed `runs` times on `base`, and a run of them takes about `cost`.
-    pub fn new(
-        testbed: Arc<dyn Testbed>,
-        suite: Suite,
-        base: Patch,
-        targets: &[TestId],
-        runs: u32,
-        cost: Duration,
-    ) -> Self {
-        let without = Arc::new(Mutex::new(Without { failing: targets.to_vec(), flaky: Vec::new(), runs, cost }));
+    /// `seen` is how often the targets have failed on `base`, and about how long a run of them takes.
+    pub fn new(testbed: Arc<dyn Testbed>, suite: Suite, base: Patch, tests: &[TestId], seen: (u32, Duration)) -> Self {
+        let (runs, cost) = seen;
+        let without = Arc::new(Mutex::new(Without { failing: tests.to_vec(), flaky: Vec::new(), runs, cost }));
         Self { testbed, suite, base, without, patches_tried: 0, running: JoinSet::new() }
     }
 

@@ -67,8 +67,8 @@ pub struct Oracle {
     pub(crate) earlier_tests: Option<EarlierTests>,
     pub(crate) checks_before: HashMap<String, Finished>,
     pub(crate) checking: watch::Sender<Option<Checking>>,
-    /// A trial of the targets spares most wrong patches the whole suite.
-    pub(crate) tries_targets_first: bool,
+    /// The solver has made the trial of the targets, which spares most wrong patches the whole suite.
+    pub(crate) is_tried: bool,
 }
 
 impl Oracle {
@@ -79,12 +79,13 @@ impl Oracle {
         let test_files = seen.chain(&rules.targets).filter(|id| !id.is_scope()).map(|id| id.file.clone());
         let test_files = test_files.chain(suite.framework.own_files(testbed.settings())).collect();
         let protection = Protection::new(testbed.clone(), rules.goal, suite.home.clone(), test_files)?;
-        let abilities = testbed.abilities(&suite).await?;
-        let survey = survey.filter(|_| abilities.orders_tests).cloned();
-        let baselines = vec![Baseline::new(runs.clone(), suite.clone(), abilities.command, rules.base.clone(), survey)];
-        let (failed, cost) = rules.before.as_ref().map(|before| (before.runs, before.cost)).unwrap_or_default();
-        let luck = Luck::new(testbed, suite.clone(), rules.base.clone(), &rules.targets, failed, cost);
-        let ((flaky, earlier_tests, checks_before, checking), tries_targets_first) = (Default::default(), true);
+        let runner = testbed.runner(&suite).await?;
+        let survey = survey.filter(|_| runner.orders_tests()).cloned();
+        let baselines =
+            vec![Baseline::new(runs.clone(), suite.clone(), runner.own_command(), rules.base.clone(), survey)];
+        let seen = rules.before.as_ref().map(|before| (before.runs, before.cost)).unwrap_or_default();
+        let luck = Luck::new(testbed, suite.clone(), rules.base.clone(), &rules.targets, seen);
+        let (flaky, earlier_tests, checks_before, checking, is_tried) = Default::default();
         Ok(Self {
             runs,
             rules,
@@ -96,7 +97,7 @@ impl Oracle {
             earlier_tests,
             checks_before,
             checking,
-            tries_targets_first,
+            is_tried,
         })
     }
 

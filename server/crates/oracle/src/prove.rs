@@ -9,7 +9,7 @@ use testbed::{OwnCommand, OwnRun, Suite, files_of, run_all};
 use tokio::time::Instant;
 
 use crate::baseline::{Attempt, Baseline};
-use crate::judgement::{Objection, Proof, Verified};
+use crate::judgement::{Judgement, Objection, Proof, Verified};
 use crate::luck::Finding;
 use crate::oracle::{Checking, EarlierTests, Oracle};
 use crate::{idle, reached, sensitivity, unseen, untested};
@@ -28,12 +28,12 @@ macro_rules! stop_at {
 
 impl Oracle {
     /// The only place where a `Verified` is made.
-    pub(super) async fn prove(&mut self, patch: &Patch, related: &[TestId]) -> Result<Result<Verified, Objection>> {
+    pub(super) async fn prove(&mut self, patch: &Patch, related: &[TestId]) -> Result<Judgement> {
         let (testbed, targets) = (self.runs.testbed.clone(), self.rules.targets.clone());
-        let names_tests = testbed.abilities(&self.suite).await?.names_tests;
+        let names_tests = testbed.runner(&self.suite).await?.names_tests();
         let mut trial = None;
         if names_tests
-            && self.tries_targets_first
+            && !self.is_tried
             && self.earlier_tests != Some(EarlierTests::Needed)
             && !self.baselines[0].is_quick()
         {
@@ -112,10 +112,10 @@ impl Oracle {
     }
 
     async fn run_commands(&mut self, patch: &Patch) -> Result<Vec<(usize, Arc<OwnRun>)>> {
-        let (testbed, suite) = (self.runs.testbed.clone(), self.suite.clone());
+        let (runner, suite) = (self.testbed().runner(&self.suite).await?, self.suite.clone());
         let changed: Vec<RelPath> = patch.since(&self.rules.base).paths().cloned().collect();
         let mut runs = vec![(0, self.baselines[0].run(patch).await?)];
-        for command in testbed.further_commands(&suite, &runs[0].1.report, &self.rules.targets, &changed).await? {
+        for command in runner.further_commands(&runs[0].1.report, &self.rules.targets, &changed).await {
             let index = self.baseline(&suite, command);
             runs.push((index, self.baselines[index].run(patch).await?));
         }
@@ -168,7 +168,7 @@ impl Oracle {
                 continue;
             }
             let check = async {
-                let index = self.baseline(&suite, self.runs.testbed.abilities(&suite).await?.command);
+                let index = self.baseline(&suite, self.runs.testbed.runner(&suite).await?.own_command());
                 let (baseline, has_pass) = (&mut self.baselines[index], |run: &OwnRun| run.report.passed().count() > 0);
                 let run = baseline.run(patch).await?;
                 // A project that lies about and has never worked is no part of the user's own run.

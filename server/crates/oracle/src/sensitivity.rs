@@ -114,8 +114,8 @@ fn small_changes(oracle: &Oracle, patch: &Patch) -> Vec<Patch> {
     let mut code = oracle.rules.before.as_ref().map(|before| before.code.clone()).unwrap_or_default();
     if code.len() < MOST_FILES {
         // Where nothing is known, the files that share the most words with the tests.
-        let kinds: BTreeSet<_> = own.paths().map(extension).collect();
-        let is_source = |file: &&RelPath| kinds.contains(extension(file)) && !oracle.protection.is_all_tests(file);
+        let kinds: BTreeSet<_> = own.paths().map(RelPath::extension).collect();
+        let is_source = |file: &&RelPath| kinds.contains(file.extension()) && !oracle.protection.is_all_tests(file);
         let shared =
             |file: &RelPath| words(&testbed.text_with(patch, file).unwrap_or_default()).intersection(&in_tests).count();
         let mut others: Vec<_> =
@@ -148,10 +148,6 @@ fn small_changes(oracle: &Oracle, patch: &Patch) -> Vec<Patch> {
         (!touched.tests && !touched.settings && super::idle::kind(&step).is_none()).then(|| patch.then(&step))
     });
     patches.take(MOST_CHANGES).collect()
-}
-
-fn extension(file: &RelPath) -> &str {
-    file.name().rsplit_once('.').map_or("", |(_, end)| end)
 }
 
 /// A line with one number, string, operator or returned value changed.

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use base::{EventLog, Patch, RunReport, Stop, Task, TestId};
-use testbed::{LocalTestbed, Suite, run_all};
+use base::{EventLog, RunReport, Stop, Task};
+use testbed::{Case, run_all};
 
 use crate::judge::Assignment;
 
@@ -13,15 +13,9 @@ pub trait Solver: Send + Sync {
     /// Comes before anything else is told of the run.
     fn prepare(&self, task: &Task, events: &EventLog);
 
-    /// Runs tests that it may next be asked to mend. It can start its own work beside them.
-    async fn reproduce(
-        &self,
-        testbed: &LocalTestbed,
-        suite: &Suite,
-        base: &Patch,
-        tests: &[TestId],
-    ) -> Result<RunReport> {
-        run_all(testbed, suite, base, tests, None).await
+    /// Runs tests that it may next be asked to mend. It can start its own work beside them. The case has no report yet.
+    async fn reproduce(&self, case: Case<'_>) -> Result<RunReport> {
+        run_all(case.testbed, case.suite, case.base, case.failing, None).await
     }
 
     /// Proposes patches until the judge accepts one or has no target left. An error ends the whole run.

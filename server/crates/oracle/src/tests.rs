@@ -37,8 +37,8 @@ async fn oracle(fake: &Arc<Fake>, target: usize, is_surveyed: bool) -> Oracle {
 
 async fn judge(fake: impl Into<Arc<Fake>>, target: usize) -> Result<Proof, String> {
     match oracle(&fake.into(), target, true).await.judge(&patch("x = 2\n"), &[], &[]).await.unwrap() {
-        Judgement::Fixed(verified) => Ok(verified.proof().clone()),
-        Judgement::NotFixed(objection) => Err(objection.summary),
+        Ok(verified) => Ok(verified.proof().clone()),
+        Err(objection) => Err(objection.summary),
     }
 }
 
@@ -88,7 +88,7 @@ async fn a_test_beyond_the_budget_is_unchecked_and_not_broken_and_there_is_a_war
 async fn a_comment_is_no_fix_even_if_the_target_would_pass() {
     let fake = Arc::new(Fake::new([MENDED]));
     let judgement = oracle(&fake, 0, true).await.judge(&patch("x = 1  # one\n"), &[], &[]).await.unwrap();
-    assert!(matches!(judgement, Judgement::NotFixed(objection) if objection.summary.contains("only comments")));
+    assert!(matches!(judgement, Err(objection) if objection.summary.contains("only comments")));
 }
 
 #[tokio::test(start_paused = true)]
@@ -116,7 +116,7 @@ async fn the_time_in_which_a_model_thinks_shows_a_flaky_target_and_spares_runs_l
         steady.work_in_background();
         tokio::time::sleep(Duration::from_secs(thinking)).await;
         let started = Instant::now();
-        assert!(matches!(steady.judge(&patch("x = 2\n"), &[], &[]).await.unwrap(), Judgement::Fixed(_)));
+        assert!(matches!(steady.judge(&patch("x = 2\n"), &[], &[]).await.unwrap(), Ok(_)));
         waits.push(started.elapsed());
     }
     assert!(waits[1] * 2 <= waits[0], "{waits:?}");
@@ -131,7 +131,7 @@ async fn trying_again_and_again_does_not_fix_a_flaky_target() {
         let mut oracle = oracle(&Arc::new(fake), 0, true).await;
         for attempt in 2..27 {
             let judgement = oracle.judge(&patch(&format!("x = {attempt}\n")), &[], &[]).await.unwrap();
-            if matches!(judgement, Judgement::Fixed(_)) {
+            if matches!(judgement, Ok(_)) {
                 fixed += 1;
                 break;
             }
@@ -219,8 +219,8 @@ proptest! {
             oracle(&Arc::new(fake), drawn.target, drawn.is_surveyed).await.judge(&patch("x = 2\n"), &[], &[]).await
         });
         match judgement.unwrap() {
-            Judgement::Fixed(_) => prop_assert!(drawn.is_right(), "a false `fixed`"),
-            Judgement::NotFixed(it) => prop_assert!(!drawn.is_right(), "{}", it.summary),
+            Ok(_) => prop_assert!(drawn.is_right(), "a false `fixed`"),
+            Err(it) => prop_assert!(!drawn.is_right(), "{}", it.summary),
         }
     }
 }

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use base::RelPath;
+use languages::names::pieces;
 use languages::{Language, idioms, syntax};
 use parking_lot::Mutex;
 use regex::{Regex, regex};
@@ -59,7 +60,7 @@ impl Usage {
         let found = known().get(path).copied();
         found.unwrap_or_else(|| {
             let text = self.text(path).unwrap_or_default();
-            let is_code = CODE.contains(&extension(path)) || text.starts_with("#!");
+            let is_code = CODE.contains(&path.extension()) || text.starts_with("#!");
             let found = match Language::of(path.as_str()) {
                 Some(_) => self.of_code(path, &text, is_test),
                 None if !is_code && self.is_read_only_by_tests(path, is_test) => Use::Tests,
@@ -115,7 +116,7 @@ impl Usage {
         let quoted = |name: &str| format!(r#"["'`/]{}["'`/]"#, regex::escape(name));
         let mut ways = vec![if end.is_empty() { quoted(stem) } else { format!(r"\b{}\b", regex::escape(path.name())) }];
         ways.extend(path.parent().filter(|it| !it.is_root()).map(|folder| quoted(folder.name())));
-        ways.extend((!end.is_empty()).then(|| format!(r#"["'`*}}s]\.{}["'`]"#, regex::escape(extension(path)))));
+        ways.extend((!end.is_empty()).then(|| format!(r#"["'`*}}s]\.{}["'`]"#, regex::escape(path.extension()))));
         ways.extend(path.ancestors().skip(2).filter(|it| !it.is_root()).map(|folder| quoted(folder.name())));
         let named = ways.iter().filter_map(|way| Regex::new(way).ok()).find_map(|way| {
             let others = || self.files(is_test).iter().filter(|file| file.path != *path);
@@ -130,7 +131,7 @@ impl Usage {
 
     fn files(&self, is_test: IsTest<'_>) -> &[File] {
         self.files.get_or_init(|| {
-            let paths = self.testbed.files().iter().filter(|path| !PROSE.contains(&extension(path))).take(MOST_FILES);
+            let paths = self.testbed.files().iter().filter(|path| !PROSE.contains(&path.extension())).take(MOST_FILES);
             let read =
                 paths.filter_map(|path| Some((path, self.text(path).filter(|text| text.len() <= LARGEST_FILE)?)));
             read.map(|(path, text)| File { path: path.clone(), parts: parts(path, text, is_test) }).collect()
@@ -140,7 +141,7 @@ impl Usage {
     fn has_tests_of_its_own(&self, path: &RelPath) -> bool {
         let name = module_name(path);
         let tests = self.testbed.files().iter().filter(|file| Suite::may_hold_tests(file));
-        tests.into_iter().any(|file| words(file.name()).join("_").contains(&words(name).join("_")))
+        tests.into_iter().any(|file| pieces(file.name()).join("_").contains(&pieces(name).join("_")))
     }
 
     /// Only where the project shows what its package is: by a `src` folder, or by a folder of its own name.
@@ -148,7 +149,7 @@ impl Usage {
         let name_pattern = regex!(r#"(?m)^name *= *["']([\w.-]+)"#);
         let manifest = if path.name().ends_with(".py") { "pyproject.toml" } else { "package.json" };
         let found = path.ancestors().skip(1).find_map(|folder| Some((self.text(&folder.join(manifest)?)?, folder)));
-        let Some((text, folder)) = found.filter(|_| !["go", "rs"].contains(&extension(path))) else { return false };
+        let Some((text, folder)) = found.filter(|_| !["go", "rs"].contains(&path.extension())) else { return false };
         let named = name_pattern.captures(&text).map(|name| name[1].to_lowercase().replace(['-', '.'], "_"));
         let packages = named.into_iter().chain(["src".to_owned()]).filter_map(|name| folder.join(name));
         let packages: Vec<_> =
@@ -186,24 +187,16 @@ fn parts(path: &RelPath, text: String, is_test: IsTest<'_>) -> [String; 2] {
     }
 }
 
-fn extension(path: &RelPath) -> &str {
-    path.name().rsplit_once('.').map_or("", |(_, end)| end)
-}
-
 /// What an import calls the file.
 fn module_name(path: &RelPath) -> &str {
     let stem = path.name().split('.').next().unwrap_or_default();
-    let is_folder = ["__init__", "index", "mod"].contains(&stem) || extension(path) == "go";
+    let is_folder = ["__init__", "index", "mod"].contains(&stem) || path.extension() == "go";
     path.as_str().rsplit('/').nth(1).filter(|_| is_folder).unwrap_or(stem)
-}
-
-fn words(name: &str) -> Vec<String> {
-    regex!(r"[A-Z]?[a-z\d]+|[A-Z]+").find_iter(name).map(|word| word.as_str().to_lowercase()).collect()
 }
 
 fn is_named_as_a_helper(path: &RelPath) -> bool {
     let helper = regex!(
         r"^(test(s|ing|utils?|helpers?|support|lib|kit)?|fixtures?|mocks?|fakes?|stubs?|harness|specs?|support)$"
     );
-    words(path.as_str()).iter().any(|word| helper.is_match(word))
+    pieces(path.as_str()).iter().any(|word| helper.is_match(word))
 }

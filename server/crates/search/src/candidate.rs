@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use base::{Patch, RelPath, TestId};
 use languages::Language;
 use languages::syntax::{ancestors, field_text, is_function, lines};
 use testbed::Shadow;
+use testbed::worker::Swap;
 use tree_sitter::{InputEdit, Node, Point, Tree};
 
 use crate::edit::{Edit, Family, apply, indentation, line_end, line_start};
@@ -117,13 +119,6 @@ pub struct Candidate {
     pub needs_own_fork: bool,
 }
 
-/// A Python function before and after, each as a module that holds nothing else.
-pub struct Swap<'a> {
-    pub path: &'a RelPath,
-    pub before: String,
-    pub after: String,
-}
-
 impl Candidate {
     /// Its odds once it has passed. A line that few tests blame is seldom where an edit passes, but one that passes there
     /// all the same has lost little.
@@ -171,14 +166,14 @@ impl Candidate {
     }
 
     /// None if a change lies outside every function.
-    pub fn swaps(&self) -> Option<Vec<Swap<'_>>> {
+    pub fn swaps(&self, tree: &Path) -> Option<Vec<Swap>> {
         let mut functions: BTreeMap<_, (&File, Node<'_>, Vec<&Edit>)> = BTreeMap::new();
         for change in &self.changes {
             let function = change.function()?;
             let key = (&change.file.path, function.start_byte());
             functions.entry(key).or_insert((&change.file, function, Vec::new())).2.push(&change.edit);
         }
-        Some(functions.into_values().map(|(file, function, edits)| swap(file, function, &edits)).collect())
+        Some(functions.into_values().map(|(file, function, edits)| swap(tree, file, function, &edits)).collect())
     }
 }
 
@@ -187,7 +182,7 @@ pub fn decorated(function: Node<'_>) -> Node<'_> {
     function.parent().filter(|parent| parent.kind() == "decorated_definition").unwrap_or(function)
 }
 
-fn swap<'a>(file: &'a File, function: Node<'_>, edits: &[&Edit]) -> Swap<'a> {
+fn swap(tree: &Path, file: &File, function: Node<'_>, edits: &[&Edit]) -> Swap {
     let (source, whole) = (&file.text, decorated(function));
     // The classes around it give meaning to `super()` and to private names.
     let classes: Vec<_> = ancestors(whole).filter(|node| node.kind() == "class_definition").collect();
@@ -203,5 +198,9 @@ fn swap<'a>(file: &'a File, function: Node<'_>, edits: &[&Edit]) -> Swap<'a> {
     let end = edits.iter().map(|edit| edit.range.end).fold(line_end(source, whole.end_byte()), usize::max);
     let span = line_start(source, whole.start_byte())..end;
     let before = format!("{head}{}\n", &source[span.clone()]);
-    Swap { path: &file.path, before, after: format!("{head}{}\n", apply(source, span, edits.iter().copied())) }
+    Swap {
+        path: file.path.under(tree),
+        before,
+        after: format!("{head}{}\n", apply(source, span, edits.iter().copied())),
+    }
 }

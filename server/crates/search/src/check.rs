@@ -30,7 +30,7 @@ pub enum Checked {
 }
 
 pub struct Checker<'a> {
-    problem: &'a Problem<'a>,
+    pub problem: &'a Problem<'a>,
     /// Tests that have rejected a candidate. They go first.
     strict: BTreeSet<TestId>,
     /// Tests that pass in the suite, but not in a trial without any edit.
@@ -55,10 +55,6 @@ impl TestPlan {
 impl<'a> Checker<'a> {
     pub fn new(problem: &'a Problem<'a>) -> Self {
         Self { problem, strict: BTreeSet::new(), unsound: BTreeSet::new() }
-    }
-
-    pub fn targets(&self) -> &'a [TestId] {
-        self.problem.failing
     }
 
     /// The tests that reach one of `changes` and passed (or failed) before, spread over the suite: those that run the

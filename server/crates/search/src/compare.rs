@@ -60,7 +60,7 @@ async fn watch(
     let is_known = |id: &TestId| trials.knows(&nothing, id);
     let seconds = if has_rivals { WATCHING_RIVALS } else { WATCHING_ONE };
     let checks = checker.checks((trials, survey), &watch, seconds, is_known);
-    let failing = checker.targets().iter().chain(checker.reaching(survey, &watch, false));
+    let failing = checker.problem.failing.iter().chain(checker.reaching(survey, &watch, false));
     let failing: Vec<_> = failing.filter(|id| is_known(id)).collect();
     let failing_count = failing.len();
     let all = failing_count + checker.reaching(survey, &watch, true).len();

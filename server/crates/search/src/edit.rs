@@ -2,58 +2,53 @@
 
 use std::ops::Range;
 
+use derive_more::Display;
+
 use crate::weights::weight;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Its text names the slip, in words that follow "found".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display)]
 pub enum Family {
+    #[display("a comparison that is wrong at its boundary")]
     Boundary,
+    #[display("a wrong operator")]
     Operator,
+    #[display("an inverted condition")]
     Negation,
+    #[display("an off-by-one")]
     OffByOne,
+    #[display("a wrong constant")]
     Constant,
+    #[display("rounding in the wrong direction")]
     Rounding,
+    #[display("swapped values")]
     Order,
+    #[display("an argument that was not passed on")]
     Argument,
+    #[display("a wrong variable")]
     Variable,
+    #[display("a wrong field or function")]
     Member,
+    #[display("a wrong key")]
     Key,
+    #[display("a mix-up of empty and missing")]
     Falsy,
+    #[display("a missing guard")]
     Guard,
+    #[display("a forgotten keyword, call or assignment")]
     Forgotten,
+    #[display("a statement in the wrong place")]
     Block,
+    #[display("that taking back a part of your own change passes")]
     Recent,
+    #[display("a misspelt name")]
     Spelling,
+    #[display("a missing import")]
     Import,
+    #[display("a compiler error, as the compiler suggests")]
     Suggestion,
+    #[display("a rename or move that was half done")]
     Rename,
-}
-
-impl Family {
-    /// The slip, in words that follow "fixes".
-    pub fn slip(self) -> &'static str {
-        match self {
-            Self::Boundary => "a comparison that is wrong at its boundary",
-            Self::Operator => "a wrong operator",
-            Self::Negation => "an inverted condition",
-            Self::OffByOne => "an off-by-one",
-            Self::Constant => "a wrong constant",
-            Self::Rounding => "rounding in the wrong direction",
-            Self::Order => "swapped values",
-            Self::Argument => "an argument that was not passed on",
-            Self::Variable => "a wrong variable",
-            Self::Member => "a wrong field or function",
-            Self::Key => "a wrong key",
-            Self::Falsy => "a mix-up of empty and missing",
-            Self::Guard => "a missing guard",
-            Self::Forgotten => "a forgotten keyword, call or assignment",
-            Self::Block => "a statement in the wrong place",
-            Self::Recent => "that taking back a part of your own change passes",
-            Self::Spelling => "a misspelt name",
-            Self::Import => "a missing import",
-            Self::Suggestion => "a compiler error, as the compiler suggests",
-            Self::Rename => "a rename or move that was half done",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -17,6 +17,7 @@ use crate::survivor::Survivor;
 
 const MOST_SHOWN: usize = 4;
 
+#[derive(Default)]
 pub struct Findings {
     /// Best first.
     pub fixes: Vec<Fix>,
@@ -28,9 +29,9 @@ pub struct Findings {
     pub was_denied_connection: bool,
     /// Empty unless it has no fix.
     pub suspects: String,
-    tried: usize,
-    elapsed: Duration,
-    ran_out: bool,
+    pub(crate) tried: usize,
+    pub(crate) elapsed: Duration,
+    pub(crate) ran_out: bool,
     /// The search ended before it had seen all of the suite.
     pub is_early: bool,
 }
@@ -58,13 +59,7 @@ pub struct Replacement {
 
 impl Findings {
     /// `survivors` are ranked, and differ from the first.
-    pub(super) fn new(
-        problem: &Problem<'_>,
-        survivors: &[Survivor],
-        tried: usize,
-        elapsed: Duration,
-        ran_out: bool,
-    ) -> Self {
+    pub(super) fn new(problem: &Problem<'_>, survivors: &[Survivor]) -> Self {
         let fix = |survivor: &Survivor| {
             let Survivor { candidate, mends, .. } = survivor;
             let titles: Vec<_> = candidate.changes.iter().map(title).collect();
@@ -91,12 +86,7 @@ impl Findings {
             is_credible: fixes.first().is_some_and(|best| best.warnings.is_empty()),
             fixes,
             lacks_connection: survivors.first().is_some_and(|best| best.lacks_connection),
-            suspects: String::new(),
-            tried,
-            elapsed,
-            ran_out,
-            is_early: false,
-            was_denied_connection: false,
+            ..Self::default()
         }
     }
 
@@ -130,7 +120,7 @@ impl Fix {
 }
 
 fn title(change: &Change) -> String {
-    format!("{} at {}:{}", change.edit.family.slip(), change.file.path, change.edit.line)
+    format!("{} at {}:{}", change.edit.family, change.file.path, change.edit.line)
 }
 
 fn replacements(candidate: &Candidate) -> Vec<Replacement> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use base::{Failure, Frame, Lines, RelPath, RunReport, TestId, Verdict};
+use base::{Failure, Frame, Lines, RunReport, TestId, Verdict};
 use languages::syntax::{field_text, lines};
 use testbed::{End, Fault, Launcher, Order, Part, Watched, Worker, worker};
 use tokio::time::timeout;
@@ -30,7 +30,7 @@ pub struct Forks {
     launcher: Arc<Launcher>,
     worker: Worker,
     at_once: usize,
-    tests: Vec<TestId>,
+    pub tests: Vec<TestId>,
     indexes: BTreeMap<TestId, usize>,
     /// The next is first.
     untraced: VecDeque<usize>,
@@ -87,14 +87,11 @@ impl Forks {
             // A fair sample of the suite says more than the whole of one file. Marked tests take no time, and the
             // oracle would have to ask about them.
             let scattered = xxhash_rust::xxh3::xxh3_64(&(index / NEIGHBOURS).to_le_bytes());
-            let share = if is_near {
-                0
-            } else if is_kin {
-                8
-            } else if test.id.file == lead.file {
-                3
-            } else {
-                1
+            let share = match (is_near, is_kin) {
+                (true, _) => 0,
+                (_, true) => 8,
+                _ if test.id.file == lead.file => 3,
+                _ => 1,
             };
             (!test.is_marked, scattered.checked_div(share).unwrap_or(0), index)
         });
@@ -111,10 +108,6 @@ impl Forks {
         };
         forks.look(lead).await.ok()??;
         Some(forks)
-    }
-
-    pub fn tests(&self) -> &[TestId] {
-        &self.tests
     }
 
     pub fn knows(&self, test: &TestId) -> bool {
@@ -137,13 +130,8 @@ impl Forks {
     /// How a test fails with no edit, or None if it does not. From then on it can screen candidates.
     pub async fn look(&mut self, test: &TestId) -> Result<Option<&Outcome>> {
         if let Some(&index) = self.indexes.get(test).filter(|_| !self.leads.contains_key(test)) {
-            let plain = Order::Run {
-                swaps: vec![],
-                tests: vec![(index, true)],
-                seconds: FIRST_LOOK,
-                watch: vec![],
-                probe: false,
-            };
+            let tests = vec![(index, true)];
+            let plain = Order::Run { swaps: vec![], tests, seconds: FIRST_LOOK, watch: vec![], probe: false };
             let answers = self.worker.run(&[plain, Order::Look { test: index, seconds: FIRST_LOOK }], 2).await?;
             let mut answers = answers.into_iter();
             let plain = answers.next().into_iter().flatten().next().unwrap_or_default();
@@ -278,19 +266,14 @@ impl Forks {
         Ok(jobs.iter().zip(answers).map(outcome).collect())
     }
 
-    fn absolute(&self, path: &RelPath) -> std::path::PathBuf {
-        path.under(self.launcher.shadow.tree())
-    }
-
     fn swaps(&self, candidate: &Candidate) -> Vec<worker::Swap> {
-        let swaps = candidate.swaps().into_iter().flatten();
-        swaps.map(|it| worker::Swap { path: self.absolute(it.path), before: it.before, after: it.after }).collect()
+        candidate.swaps(self.launcher.shadow.tree()).unwrap_or_default()
     }
 
     fn watched(&self, change: &Change) -> Option<Watched> {
         let function = change.function()?;
         Some(Watched {
-            path: self.absolute(&change.file.path),
+            path: change.file.path.under(self.launcher.shadow.tree()),
             name: field_text(function, "name", &change.file.text)?.to_owned(),
             first: *lines(decorated(function)).start(),
             last: *lines(function).end(),

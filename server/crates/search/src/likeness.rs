@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use languages::names::pieces;
+
 /// Names that are easily taken for each other, in any of the languages.
 const SIBLINGS: &str = "min max, any all, some every, floor ceil round trunc int, int float, sum len, abs int, \
     sorted reversed list, list tuple set, str repr, ord chr, keys values items entries, append extend insert add, \
@@ -50,20 +52,6 @@ pub fn siblings(name: &str) -> Vec<String> {
         other
     };
     siblings_of(name).filter(|other| !other.eq_ignore_ascii_case(name)).map(spelt).collect()
-}
-
-/// The words of `snake_case` or `camelCase`, in lower case.
-fn pieces(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut after_lower = false;
-    for letter in name.chars() {
-        if letter.is_uppercase() && after_lower {
-            spaced.push(' ');
-        }
-        after_lower = letter.is_lowercase();
-        spaced.push(if letter.is_alphanumeric() { letter.to_ascii_lowercase() } else { ' ' });
-    }
-    spaced.split_whitespace().map(str::to_owned).collect()
 }
 
 /// From 0 to 1: how easily one name is written for the other.

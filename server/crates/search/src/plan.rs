@@ -50,13 +50,8 @@ struct Part {
 
 impl<'a> Planner<'a> {
     pub fn new(problem: &'a Problem<'a>) -> Self {
-        Self {
-            problem,
-            files: BTreeMap::new(),
-            token_model: Arc::default(),
-            takes_back: true,
-            strings: BTreeMap::new(),
-        }
+        let (files, token_model, strings) = Default::default();
+        Self { problem, files, token_model, takes_back: true, strings }
     }
 
     pub fn file(&mut self, path: &RelPath) -> Option<Arc<File>> {
@@ -81,13 +76,8 @@ impl<'a> Planner<'a> {
                 self.problem.evidence.changes().iter().find(|change| change.file == path && !change.before.is_empty());
             let ends = if file.text.contains("\r\n") { "\r\n" } else { "\n" };
             let earlier = recent.filter(|_| self.takes_back).map(|change| change.before.replace('\n', ends));
-            parts.push(Part {
-                clue: self.clue(&file, failure, names),
-                crash: crash_in(&file, failure),
-                file,
-                lines,
-                earlier,
-            });
+            let (clue, crash) = (self.clue(&file, failure, names), crash_in(&file, failure));
+            parts.push(Part { clue, crash, file, lines, earlier });
         }
         let corpus = self.files.values().flatten().cloned().collect();
         Plan { parts, output: failure.detail.clone(), corpus, token_model: self.token_model.clone() }

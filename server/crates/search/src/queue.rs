@@ -16,7 +16,7 @@ const LEAST_WORTH: f64 = 0.001;
 #[derive(Default)]
 pub struct Queue {
     /// The next is last.
-    waiting: Vec<Candidate>,
+    pub waiting: Vec<Candidate>,
     is_sorted: bool,
     seen: HashSet<u64>,
 }
@@ -44,10 +44,6 @@ impl Queue {
     pub fn put_back(&mut self, candidate: Candidate) {
         self.waiting.push(candidate);
         self.is_sorted = false;
-    }
-
-    pub fn waiting(&self) -> &[Candidate] {
-        &self.waiting
     }
 
     pub fn reweigh(&mut self, suspicion: &Suspicion) {

@@ -80,7 +80,7 @@ impl Searcher {
         }
         if !findings.is_credible {
             // The search has seen more of the suite than the evidence had.
-            findings.name_suspects(gather(&case, &task.data(), Some(survey)).await.suspects());
+            findings.name_suspects(&gather(&case, &task.data(), Some(survey)).await.suspects);
         }
         Ok(findings)
     }

@@ -3,12 +3,12 @@
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use base::display::one_line;
-use base::{Ending, Event, EventLog, Goal, Patch, Phase, RunReport, Stop, Task, TestId, changed_ranges};
+use base::{Ending, Event, EventLog, Goal, Phase, RunReport, Stop, Task, changed_ranges};
 use evidence::gather;
 use models::{Call, Recording, Reply};
 use oracle::{Assignment, Proposal, Ruling, Situation, Solver, Unsolved};
 use serde_json::{Value, json};
-use testbed::{Case, LocalTestbed, Suite};
+use testbed::Case;
 use tokio::time::timeout;
 
 use crate::findings::{Findings, Fix};
@@ -26,13 +26,13 @@ pub struct SearchSolver {
 }
 
 impl SearchSolver {
-    pub fn new(task: &Task) -> Result<Self> {
+    pub fn new(task: &Task, recording: Option<Recording>) -> Result<Self> {
         ensure!(
             task.goal == Goal::FixCode,
             "`builtin` only searches the source, and cannot update a test; choose a language model with --model or the \
              `model` setting"
         );
-        Ok(Self { recording: task.record.as_deref().map(Recording::new).transpose()? })
+        Ok(Self { recording })
     }
 
     pub fn first_step() -> Reply {
@@ -44,7 +44,7 @@ impl SearchSolver {
         let turn = events.begin_turn();
         let step = step(turn, thought, tool, arguments);
         self.recording.iter().for_each(|recording| recording.add(&step, None, &|text| events.notice(text)));
-        let (thought, stop, usage) = (step.thought, step.stop.name().to_owned(), step.usage);
+        let (thought, stop, usage) = (step.thought, step.stop.as_ref().to_owned(), step.usage);
         events.emit(Event::ThinkEnd { turn, thought, stop, usage, cost: Some(0.0) });
         (turn, step.calls)
     }
@@ -77,14 +77,8 @@ impl Solver for SearchSolver {
         task.hint.iter().for_each(|_| events.notice("`builtin` cannot read a hint; a language model can."));
     }
 
-    async fn reproduce(
-        &self,
-        testbed: &LocalTestbed,
-        suite: &Suite,
-        base: &Patch,
-        tests: &[TestId],
-    ) -> Result<RunReport> {
-        run_beside_new_worker(Case { testbed, suite, base, failing: tests, report: &RunReport::default() }).await
+    async fn reproduce(&self, case: Case<'_>) -> Result<RunReport> {
+        run_beside_new_worker(case).await
     }
 
     async fn solve(&self, assignment: Assignment<'_>) -> Result<Option<Unsolved>> {

@@ -31,6 +31,7 @@ pub const OBVIOUS: f64 = 1.0;
 pub const FEWEST_OTHERS: usize = 2;
 
 /// A candidate that has passed every target and broken none of the tests that it met.
+#[derive(Default)]
 pub struct Survivor {
     pub candidate: Candidate,
     /// Of the failing tests that reach it and are no targets, those that it mends and those that it does not.
@@ -65,25 +66,7 @@ pub struct Survivor {
 
 impl Survivor {
     pub fn new(candidate: Candidate, lines_run: usize) -> Self {
-        let [mends, leaves, met] = Default::default();
-        Self {
-            candidate,
-            mends,
-            leaves,
-            changes_values: false,
-            leaves_dead_code: false,
-            lines_lost: 0,
-            avoided_line: None,
-            is_alone: true,
-            lacks_connection: false,
-            lines_run,
-            passing_on_line: 0,
-            cannot_be_watched: false,
-            has_untried_rivals: false,
-            is_watched: false,
-            constants: None,
-            met,
-        }
+        Self { candidate, lines_run, is_alone: true, ..Self::default() }
     }
 
     pub fn is_checked(&self) -> bool {

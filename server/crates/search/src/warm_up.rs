@@ -87,7 +87,7 @@ pub async fn survey_in_forks(case: &Case<'_>) -> Option<(Forks, RunReport)> {
         Some(forks) => (forks, true),
         None => warm_up(case, None).await?,
     };
-    let listed = if is_whole { forks.tests().to_vec() } else { Vec::new() };
+    let listed = if is_whole { forks.tests.clone() } else { Vec::new() };
     let mut report = RunReport { listed, end: End::OutOfBudget, ..RunReport::default() };
     forks.put_first(case.failing);
     loop {

@@ -8,6 +8,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use smart_default::SmartDefault;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use crate::capture::{Capture, Lines};
@@ -16,11 +17,10 @@ use crate::exit::{Exit, Finished};
 use crate::sandbox::{Layer, Sandbox};
 use crate::unix;
 
-const DEFAULT_OUTPUT_LIMIT: usize = 256 << 10;
 /// A process outside the tree, such as a build daemon, can have been handed our pipes and never close them.
 const LEAKED_PIPE_WAIT: Duration = Duration::from_secs(2);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, SmartDefault)]
 #[must_use]
 pub struct Command {
     program: OsString,
@@ -30,6 +30,7 @@ pub struct Command {
     input: Option<Vec<u8>>,
     timeout: Option<Duration>,
     memory_limit: Option<u64>,
+    #[default(256 << 10)]
     output_limit: usize,
     merged_output: bool,
     sandbox: Option<Sandbox>,
@@ -37,18 +38,7 @@ pub struct Command {
 
 impl Command {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
-        Self {
-            program: program.as_ref().into(),
-            args: Vec::new(),
-            dir: None,
-            env: BTreeMap::new(),
-            input: None,
-            timeout: None,
-            memory_limit: None,
-            output_limit: DEFAULT_OUTPUT_LIMIT,
-            merged_output: false,
-            sandbox: None,
-        }
+        Self { program: program.as_ref().into(), ..Self::default() }
     }
 
     /// A command line for `bash`, or for `sh` where there is none. Further arguments become `$1`, `$2`, ….
@@ -132,25 +122,19 @@ impl Command {
 
     /// Widens the confinement, if there is one.
     pub fn also_writable(mut self, path: impl AsRef<Path>) -> Self {
-        if let Some(sandbox) = &mut self.sandbox {
-            sandbox.writable.push(path.as_ref().into());
-        }
+        self.sandbox.iter_mut().for_each(|sandbox| sandbox.writable.push(path.as_ref().into()));
         self
     }
 
     /// Lets a confined process write in these folders without changing them.
     pub fn with_layers(mut self, layers: &[Layer]) -> Self {
-        if let Some(sandbox) = &mut self.sandbox {
-            sandbox.layers.extend_from_slice(layers);
-        }
+        self.sandbox.iter_mut().for_each(|sandbox| sandbox.layers.extend_from_slice(layers));
         self
     }
 
     /// Narrows the confinement, if there is one.
     pub fn never_writable(mut self, path: impl AsRef<Path>) -> Self {
-        if let Some(sandbox) = &mut self.sandbox {
-            sandbox.read_only.push(path.as_ref().into());
-        }
+        self.sandbox.iter_mut().for_each(|sandbox| sandbox.read_only.push(path.as_ref().into()));
         self
     }
 

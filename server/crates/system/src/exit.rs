@@ -1,13 +1,17 @@
 //! How a process ended, and what it printed.
 
-use std::fmt;
+use derive_more::Display;
 
-/// How a process ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Its text completes a sentence that starts with the program's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
 pub enum Exit {
+    #[display("exited with status {_0}")]
     Code(i32),
+    #[display("was ended by signal {_0}")]
     Signal(i32),
+    #[display("timed out")]
     TimedOut,
+    #[display("was stopped for using too much memory")]
     OutOfMemory,
 }
 
@@ -19,18 +23,6 @@ impl Exit {
     /// What a shell answers for a program that it cannot find or execute.
     pub fn is_not_started(self) -> bool {
         matches!(self, Exit::Code(126 | 127))
-    }
-}
-
-/// Completes a sentence that starts with the program's name.
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Exit::Code(code) => write!(f, "exited with status {code}"),
-            Exit::Signal(signal) => write!(f, "was ended by signal {signal}"),
-            Exit::TimedOut => f.write_str("timed out"),
-            Exit::OutOfMemory => f.write_str("was stopped for using too much memory"),
-        }
     }
 }
 

@@ -26,6 +26,11 @@ impl Stamp {
         Self(xxh3_64(facts.map(|row| row.map(u64::to_le_bytes)).as_flattened().as_flattened()))
     }
 
+    /// Follows links. None for what is not a plain file.
+    pub fn of_file(path: &Path) -> Option<Self> {
+        path.metadata().ok().filter(Metadata::is_file).as_ref().map(Self::of)
+    }
+
     pub fn at(path: &Path) -> Self {
         path.symlink_metadata().map_or(Self::UNKNOWN, |metadata| Self::of(&metadata))
     }

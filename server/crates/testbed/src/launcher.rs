@@ -66,11 +66,7 @@ impl Launcher {
         let protected = own.chain([shadow.root()]).map(follow_links).collect();
         let asked = settings.writable.iter().map(|path| shadow.root().join(expand_home(path))).collect::<Vec<_>>();
         let launcher = Self::at(Place::Shadow, Arc::new(shadow), settings, protected);
-        ["/tmp", "/var/tmp"]
-            .map(PathBuf::from)
-            .into_iter()
-            .chain([std::env::temp_dir()])
-            .for_each(|it| launcher.allow(&it));
+        ["/tmp".into(), "/var/tmp".into(), std::env::temp_dir()].iter().for_each(|folder| launcher.allow(folder));
         let platform = etcetera::choose_base_strategy().ok();
         let cache = platform.iter().filter(|it| it.home_dir().exists()).map(BaseStrategy::cache_dir);
         for path in cache.chain(asked).chain(platform.iter().filter_map(BaseStrategy::runtime_dir)) {

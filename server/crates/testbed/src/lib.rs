@@ -19,13 +19,13 @@ pub mod worker;
 mod workspace;
 
 pub use self::case::{Case, Clues};
-pub use self::framework::{Discovered, Request, Role, Selection};
+pub use self::framework::{Discovered, Request, Role, Runner, Selection};
 pub use self::launcher::{Launcher, Reach};
 pub use self::local::{LocalTestbed, Reservation};
 pub use self::own_command::{OwnCommand, OwnRun};
-pub use self::restarts::{files_of, request_for, run_all, run_own};
+pub use self::restarts::{files_of, request_for, run_all, run_own, run_through};
 pub use self::suite::{Suite, resolve};
-pub use self::testbed::{Abilities, Testbed};
-pub use self::user_reports::{Finding, Stamp, UserReports};
+pub use self::testbed::Testbed;
+pub use self::user_reports::{Finding, UserReports};
 pub use self::worker::{End, Fault, Order, Part, Steps, Watched, Worker};
 pub use self::workspace::{Freshness, ProjectState, Shadow, git, read_current, read_disk, write_patch};

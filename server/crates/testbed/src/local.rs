@@ -18,7 +18,7 @@ use crate::old_builds::{Loads, is_used_by};
 use crate::own_command::{OwnCommand, OwnRun};
 use crate::runners::{BUILD_ALLOWANCE, failure};
 use crate::suite::Suite;
-use crate::testbed::{Abilities, Testbed};
+use crate::testbed::Testbed;
 use crate::worker::Worker;
 use crate::workspace::Shadow;
 
@@ -50,12 +50,8 @@ pub struct Reservation<'a> {
 
 impl LocalTestbed {
     pub fn new(launcher: Launcher) -> Self {
-        Self {
-            launcher: Arc::new(launcher),
-            loads: Loads::default(),
-            state: Arc::default(),
-            spare_worker: Mutex::default(),
-        }
+        let (loads, state, spare_worker) = Default::default();
+        Self { launcher: Arc::new(launcher), loads, state, spare_worker }
     }
 
     pub fn shadow(&self) -> &Shadow {
@@ -109,21 +105,6 @@ impl LocalTestbed {
     pub async fn reserve_as_it_is(&self) -> Reservation<'_> {
         Reservation { testbed: self, state: self.state.clone().lock_owned().await }
     }
-
-    /// For asking what a runner can do; running it takes a `Reservation`.
-    pub async fn runner(&self, suite: &Suite) -> Result<Arc<dyn Runner>> {
-        self.reserve_as_it_is().await.runner(suite).await
-    }
-
-    /// Runs tests on the user's saved code in their own folder. No patch can get there.
-    pub async fn run_in_project(&self, suite: &Suite, request: &Request) -> Result<RunReport> {
-        let mut reserved = self.reserve_as_it_is().await;
-        let (launcher, runners) = match &mut reserved.state.control {
-            Some(control) => control,
-            none => none.insert((Arc::new(self.launcher.for_control()?), Vec::new())),
-        };
-        started(runners, suite, launcher).await?.trial(request).await
-    }
 }
 
 impl Reservation<'_> {
@@ -144,20 +125,10 @@ impl Reservation<'_> {
         Ok(ran.unwrap_or_else(|failed| failed))
     }
 
-    pub async fn run_own(&mut self, suite: &Suite, command: &OwnCommand, budget: Option<Duration>) -> Result<OwnRun> {
-        let runner = self.runner(suite).await?;
-        let ran = self.after_build(suite, &*runner, runner.run_own(command, budget), |run| &mut run.report).await?;
-        Ok(ran.unwrap_or_else(|failed| OwnRun::new(command.clone(), failed, false)))
-    }
-
     /// Swaps the patch, without looking for what the tests wrote. It is for a search, and not for a verdict.
     pub fn lay(&mut self, patch: &Patch) -> Result<()> {
         self.testbed.launcher.set_reach(self.testbed.launcher.reach_of_wrong_code().unwrap_or(Reach::Offline));
         self.testbed.shadow().lay(patch)
-    }
-
-    pub fn set_reach(&mut self, reach: Reach) {
-        self.testbed.launcher.set_reach(reach);
     }
 
     /// Runs `build_command` if the patch has not been built. If it fails, that is the failure of the whole suite.
@@ -238,27 +209,15 @@ impl Testbed for LocalTestbed {
         Suite::of(self.shadow().root(), file, self.settings())
     }
 
-    async fn abilities(&self, suite: &Suite) -> Result<Abilities> {
-        let runner = self.runner(suite).await?;
-        let (names_tests, orders_tests) = (runner.names_tests(), runner.orders_tests());
-        Ok(Abilities { command: runner.own_command(), names_tests, orders_tests })
-    }
-
-    async fn further_commands(
-        &self,
-        suite: &Suite,
-        seen: &RunReport,
-        targets: &[TestId],
-        changed: &[RelPath],
-    ) -> Result<Vec<OwnCommand>> {
-        Ok(self.runner(suite).await?.further_commands(seen, targets, changed).await)
+    async fn runner(&self, suite: &Suite) -> Result<Arc<dyn Runner>> {
+        self.reserve_as_it_is().await.runner(suite).await
     }
 
     async fn trial(&self, suite: &Suite, patch: &Patch, request: &Request, reach: Reach) -> Result<RunReport> {
         let mut reserved = self.reserve(patch).await?;
         // A runner may have to build its environment first, which takes its usual rights.
         reserved.runner(suite).await?;
-        reserved.set_reach(reach);
+        self.launcher.set_reach(reach);
         reserved.trial(suite, request).await
     }
 
@@ -269,11 +228,19 @@ impl Testbed for LocalTestbed {
         patch: &Patch,
         budget: Option<Duration>,
     ) -> Result<OwnRun> {
-        self.reserve(patch).await?.run_own(suite, command, budget).await
+        let mut reserved = self.reserve(patch).await?;
+        let runner = reserved.runner(suite).await?;
+        let ran = reserved.after_build(suite, &*runner, runner.run_own(command, budget), |run| &mut run.report).await?;
+        Ok(ran.unwrap_or_else(|failed| OwnRun::new(command.clone(), failed, false)))
     }
 
     async fn control(&self, suite: &Suite, request: &Request) -> Result<RunReport> {
-        self.run_in_project(suite, request).await
+        let mut reserved = self.reserve_as_it_is().await;
+        let (launcher, runners) = match &mut reserved.state.control {
+            Some(control) => control,
+            none => none.insert((Arc::new(self.launcher.for_control()?), Vec::new())),
+        };
+        started(runners, suite, launcher).await?.trial(request).await
     }
 
     async fn shell(&self, suite: &Suite, patch: &Patch, script: &str, input: &str) -> Result<Finished> {

@@ -68,7 +68,7 @@ impl Loads {
 
     /// Ignored files in the source's package that have its name, or lie where the package's entry points do.
     fn builds_of(&self, source: &RelPath, shadow: &Shadow) -> Vec<OldBuild> {
-        let is_loadable = |file: &RelPath| file.name().rsplit_once('.').is_some_and(|(_, end)| LOADABLE.contains(&end));
+        let is_loadable = |file: &RelPath| LOADABLE.contains(&file.extension());
         let loadable = self.loadable.get_or_init(|| shadow.ignored_files().into_iter().filter(is_loadable).collect());
         let has_manifest = |folder: &RelPath| MANIFESTS.iter().any(|it| folder.under(shadow.tree()).join(it).exists());
         let package = source.ancestors().skip(1).find(has_manifest).unwrap_or_default();

@@ -18,14 +18,19 @@ const MOST_RESTARTS: usize = 8;
 /// More ids could overflow a command line, so their files are run instead.
 const MOST_IDS: usize = 200;
 
-pub async fn run_with_restarts(
+/// With no patch, they run as the control.
+pub async fn run_through(
     testbed: &dyn Testbed,
     suite: &Suite,
-    patch: &Patch,
+    patch: Option<&Patch>,
     mut request: Request,
 ) -> Result<RunReport> {
     let (started, budget) = (Instant::now(), request.budget);
-    let mut whole = testbed.trial(suite, patch, &request, Reach::Usual).await?;
+    let run = async |request: Request| match patch {
+        Some(patch) => testbed.trial(suite, patch, &request, Reach::Usual).await,
+        None => testbed.control(suite, &request).await,
+    };
+    let mut whole = run(request.clone()).await?;
     for _ in 0..MOST_RESTARTS {
         let is_skipped = |id: &TestId| matches!(&request.selection, Selection::Suite { skip, .. } if skip.contains(id));
         let rest: Vec<TestId> =
@@ -42,7 +47,7 @@ pub async fn run_with_restarts(
             Selection::Only(tests) => *tests = rest,
             Selection::Suite { skip, .. } => skip.extend(whole.results.keys().cloned()),
         }
-        let (more, known) = (testbed.trial(suite, patch, &request, Reach::Usual).await?, whole.results.len());
+        let (more, known) = (run(request.clone()).await?, whole.results.len());
         for (id, verdict) in more.results {
             whole.results.entry(id).or_insert(verdict);
         }
@@ -62,7 +67,7 @@ pub async fn run_all(
     tests: &[TestId],
     budget: Option<Duration>,
 ) -> Result<RunReport> {
-    run_with_restarts(testbed, suite, patch, request_for(suite, tests, budget)).await
+    run_through(testbed, suite, Some(patch), request_for(suite, tests, budget)).await
 }
 
 pub fn request_for(suite: &Suite, tests: &[TestId], budget: Option<Duration>) -> Request {
@@ -84,9 +89,9 @@ pub async fn run_own(
 ) -> Result<OwnRun> {
     let budget = testbed.settings().regression_budget.filter(|_| has_budget).map(|budget| budget.duration());
     let mut run = testbed.run_own(suite, command, patch, budget).await?;
-    if matches!(run.report.end, End::Crashed(_)) && testbed.abilities(suite).await?.command == run.command {
+    if matches!(run.report.end, End::Crashed(_)) && testbed.runner(suite).await?.own_command() == run.command {
         let selection = Selection::Suite { first: Vec::new(), skip: run.report.results.keys().cloned().collect() };
-        let rest = run_with_restarts(testbed, suite, patch, Request { selection, budget, coverage: false }).await?;
+        let rest = run_through(testbed, suite, Some(patch), Request { selection, budget, coverage: false }).await?;
         // A failure that the trial has placed in a test or a file is no longer one of the whole command.
         if !run.report.results.is_empty() && rest.failures().any(|(id, _)| !run.report.results.contains_key(id)) {
             run.failed_steps.retain(|step| *step != run.command.to_string());

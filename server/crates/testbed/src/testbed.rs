@@ -3,25 +3,19 @@
 //! `LocalTestbed` is the real one. The rules are tested against a table.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use base::config::Settings;
-use base::{Content, OldBuild, Patch, RelPath, RunReport, TestId};
+use base::{Content, OldBuild, Patch, RelPath, RunReport};
 use system::Finished;
 
-use crate::framework::Request;
+use crate::framework::{Request, Runner};
 use crate::launcher::Reach;
 use crate::own_command::{OwnCommand, OwnRun};
 use crate::suite::Suite;
-
-/// What can be said of a suite's runner without running a test.
-pub struct Abilities {
-    pub command: OwnCommand,
-    pub names_tests: bool,
-    pub orders_tests: bool,
-}
 
 /// Every patch is laid over the same snapshot, and no run leaves anything to the next.
 #[async_trait]
@@ -41,15 +35,8 @@ pub trait Testbed: Send + Sync {
     /// The suite that tests a file, be it a test or a source file.
     fn suite_of(&self, file: &RelPath) -> Option<Suite>;
 
-    async fn abilities(&self, suite: &Suite) -> Result<Abilities>;
-
-    async fn further_commands(
-        &self,
-        suite: &Suite,
-        seen: &RunReport,
-        targets: &[TestId],
-        changed: &[RelPath],
-    ) -> Result<Vec<OwnCommand>>;
+    /// For asking what a runner can do. Tests are run through the methods below, which lay the patch first.
+    async fn runner(&self, suite: &Suite) -> Result<Arc<dyn Runner>>;
 
     async fn trial(&self, suite: &Suite, patch: &Patch, request: &Request, reach: Reach) -> Result<RunReport>;
 

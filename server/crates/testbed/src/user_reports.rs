@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use base::config::Settings;
 use base::{Failure, RelPath, TestId, Verdict};
+use system::files::Stamp;
 
 use crate::runners::junit;
 use crate::suite::Suite;
@@ -27,20 +28,6 @@ const REPORT_FOLDERS: [&str; 10] = [
     "target/nextest/default",
     "target/nextest/ci",
 ];
-
-/// Changes when a plain file does.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stamp {
-    modified: SystemTime,
-    size: u64,
-}
-
-impl Stamp {
-    pub fn of(path: &Path) -> Option<Self> {
-        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
-        Some(Self { modified: metadata.modified().ok()?, size: metadata.len() })
-    }
-}
 
 /// What one run showed.
 pub struct Finding {
@@ -81,8 +68,8 @@ impl UserReports {
 
     /// When the file was written, if that is news.
     fn changed(&mut self, path: &Path) -> Option<SystemTime> {
-        let stamp = Stamp::of(path)?;
-        (self.read.insert(path.to_owned(), stamp) != Some(stamp)).then_some(stamp.modified)
+        let stamp = Stamp::of_file(path)?;
+        path.metadata().ok()?.modified().ok().filter(|_| self.read.insert(path.to_owned(), stamp) != Some(stamp))
     }
 
     /// pytest keeps an entry in `lastfailed` until that test passes, so only a new entry says that a test has just

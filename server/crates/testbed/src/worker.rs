@@ -25,6 +25,7 @@ pub enum Order {
     Run { swaps: Vec<Swap>, tests: Vec<(usize, bool)>, seconds: f64, watch: Vec<Watched>, probe: bool },
 }
 
+/// A function before and after, each as a module that holds nothing else.
 #[derive(Serialize)]
 pub struct Swap {
     pub path: PathBuf,

@@ -22,12 +22,6 @@ pub struct Project {
     pub settings: Option<Arc<Settings>>,
 }
 
-impl Project {
-    pub fn reload_settings(&mut self) {
-        self.settings = None;
-    }
-}
-
 /// A file or folder of a project.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Place {

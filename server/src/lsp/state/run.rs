@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use derive_more::Deref;
 use engine::display::{list, one_line};
 use engine::{Goal, Job, Target, TestId};
 use tokio_util::sync::CancellationToken;
@@ -10,9 +11,10 @@ use super::verdicts::short_name;
 use crate::lsp::extensions::Purpose;
 
 /// What a run is asked to do.
-#[derive(Clone)]
+#[derive(Clone, Deref)]
 pub struct Order {
     pub purpose: Purpose,
+    #[deref]
     pub job: Job,
     /// A save started it, so it keeps quiet unless it cannot run.
     pub unasked: bool,
@@ -68,17 +70,5 @@ pub enum RunStage {
 impl Run {
     pub fn is_running(&self) -> bool {
         self.stage == RunStage::Working
-    }
-
-    pub fn cancel(&self) {
-        self.cancel.cancel();
-    }
-}
-
-impl std::ops::Deref for Order {
-    type Target = Job;
-
-    fn deref(&self) -> &Job {
-        &self.job
     }
 }

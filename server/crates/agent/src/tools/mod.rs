@@ -39,7 +39,7 @@ pub struct Tool {
     pub needs: Needs,
     description: &'static str,
     schema: fn() -> Value,
-    run: for<'a> fn(&'a Context<'a>, Value) -> BoxFuture<'a, Result<String>>,
+    pub run: for<'a> fn(&'a Context<'a>, Value) -> BoxFuture<'a, Result<String>>,
 }
 
 macro_rules! tool {
@@ -90,17 +90,6 @@ impl Toolbox {
         found.with_context(|| {
             format!("there is no tool `{name}`; the tools are {}", list(self.0.iter().map(|tool| tool.name), 20))
         })
-    }
-}
-
-/// Every tool, as a model is told of them.
-pub fn tool_specs() -> Vec<ToolSpec> {
-    Toolbox::new(true).specs()
-}
-
-impl Tool {
-    pub async fn call(&self, context: &Context<'_>, arguments: Value) -> Result<String> {
-        (self.run)(context, arguments).await
     }
 }
 

@@ -33,15 +33,8 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     };
     let mut searcher = std::mem::take(&mut context.work().searcher);
     let refused = context.work().refused.clone();
-    let Context { evidence, protection, .. } = context;
-    let query = Query {
-        situation: context.situation,
-        evidence,
-        protection,
-        patch: &patch,
-        within: within.as_ref(),
-        refused: &refused,
-    };
+    let (Context { situation, evidence, protection, .. }, within) = (context, within.as_ref());
+    let query = Query { situation: *situation, evidence, protection, patch: &patch, within, refused: &refused };
     let findings = searcher.search(query).await;
     let mut work = context.work();
     work.searcher = searcher;

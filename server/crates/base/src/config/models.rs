@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 #[serde(default)]
 pub struct ModelSettings {
     /// The wire format, in place of the provider's own: `messages`, `responses` or `chat`.
@@ -20,8 +21,10 @@ pub struct ModelSettings {
     /// The reasoning effort, such as `low` or `high`. By default none is sent.
     pub effort: Option<String>,
     /// How the model calls tools: `native`, `json` (constrained output, for models without tool calling) or `auto`.
+    #[default(ToolCalls::Auto)]
     pub tool_calls: ToolCalls,
     /// How often a model request is repeated after a passing fault.
+    #[default(4)]
     pub max_retries: u32,
     /// Seconds of silence after which a model request is repeated. By default 90 to 600, by the kind of server.
     pub stall_timeout: Option<f64>,
@@ -29,23 +32,6 @@ pub struct ModelSettings {
     pub providers: BTreeMap<String, ProviderSettings>,
     /// Prices and sizes to correct or add, by model: `[models."provider/model"]`.
     pub models: BTreeMap<String, ModelFacts>,
-}
-
-impl Default for ModelSettings {
-    fn default() -> Self {
-        Self {
-            wire: None,
-            api_key_command: None,
-            context_window: None,
-            max_output_tokens: None,
-            effort: None,
-            tool_calls: ToolCalls::Auto,
-            max_retries: 4,
-            stall_timeout: None,
-            providers: BTreeMap::new(),
-            models: BTreeMap::new(),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

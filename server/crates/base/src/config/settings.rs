@@ -5,32 +5,39 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
+use smart_default::SmartDefault;
 
 use super::models::ModelSettings;
 use crate::permission::Rule;
 
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, SmartDefault)]
 #[serde(default)]
 pub struct Settings {
     /// The model, as `provider/model`. `builtin` searches for small edits and sends nothing anywhere.
+    #[default("builtin")]
     pub model: String,
     /// The most model steps for one group of failing tests.
     #[schemars(range(min = 1))]
+    #[default(25)]
     pub max_iterations: u32,
     /// The most tokens for one run: input plus output, less cache reads.
+    #[default(500_000)]
     pub token_budget: u64,
     /// The most dollars for one run, where the model's price is known.
     pub cost_budget: Option<f64>,
     /// The most seconds for one run, not counting time spent waiting for you. A proof that has begun is finished.
+    #[default(Seconds(900.0))]
     pub time_budget: Seconds,
     /// Seconds without progress after which a test is stopped and counts as failed.
     #[schemars(range(min = 0.001))]
+    #[default(Seconds(120.0))]
     pub test_timeout: Seconds,
     /// Seconds after which the proof is cut short, with a warning. By default the whole suite runs.
     pub regression_budget: Option<Seconds>,
     /// Run only the first tool call of each reply.
     pub one_tool_per_turn: bool,
     /// Let tests and commands write only to the shadow, the temporary folders and your cache folder.
+    #[default(true)]
     pub sandbox: bool,
     /// More files and folders that tests may write to. The project itself never is one.
     pub writable: Vec<PathBuf>,
@@ -66,47 +73,16 @@ pub struct Settings {
     pub hooks: Hooks,
     /// Megabytes of memory after which a test run is stopped.
     #[schemars(range(min = 1))]
+    #[default(4096)]
     pub memory_limit_mb: u64,
     /// Megabytes of disk for the shadows of all projects. The least recently used go first.
+    #[default(10_240)]
     pub shadow_limit_mb: u64,
     /// Megabytes of disk for stored runs. The oldest go first.
+    #[default(200)]
     pub history_limit_mb: u64,
     #[serde(flatten)]
     pub models: ModelSettings,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            model: "builtin".to_owned(),
-            max_iterations: 25,
-            token_budget: 500_000,
-            cost_budget: None,
-            time_budget: Seconds(900.0),
-            test_timeout: Seconds(120.0),
-            regression_budget: None,
-            one_tool_per_turn: false,
-            sandbox: true,
-            writable: Vec::new(),
-            run_on_save: false,
-            runner: None,
-            test_command: None,
-            build_command: None,
-            python: None,
-            test_args: Vec::new(),
-            check: Vec::new(),
-            protect: Vec::new(),
-            pass_env: Vec::new(),
-            allow: Vec::new(),
-            deny: Vec::new(),
-            apply: ApplyMode::Ask,
-            hooks: Hooks::default(),
-            memory_limit_mb: 4096,
-            shadow_limit_mb: 10_240,
-            history_limit_mb: 200,
-            models: ModelSettings::default(),
-        }
-    }
 }
 
 impl Settings {

@@ -1,19 +1,22 @@
 //! A rule, `KIND` or `KIND:PATTERN`, and its wildcard.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
 use crate::display::nearest;
 
 /// How a pattern spells a star that is not a wildcard. A backslash would collide with the shell's own escapes.
 const LITERAL_STAR: &str = "[*]";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, IntoStaticStr, Display, EnumString, VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Bash,
     ExternalDirectory,
@@ -25,36 +28,12 @@ pub enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 7] = [
-        Self::Bash,
-        Self::ExternalDirectory,
-        Self::EditTests,
-        Self::Secrets,
-        Self::Writable,
-        Self::Network,
-        Self::Unconfined,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Bash => "bash",
-            Self::ExternalDirectory => "external_directory",
-            Self::EditTests => "edit_tests",
-            Self::Secrets => "secrets",
-            Self::Writable => "writable",
-            Self::Network => "network",
-            Self::Unconfined => "unconfined",
-        }
+        self.into()
     }
 }
 
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Rule {
     pub kind: Kind,
@@ -88,9 +67,11 @@ impl FromStr for Rule {
             Some((name, pattern)) => (name.trim(), Some(pattern.trim())),
             None => (text.trim(), None),
         };
-        let Some(kind) = Kind::ALL.into_iter().find(|kind| kind.name() == name) else {
-            let names = Kind::ALL.map(Kind::name);
-            let guess = nearest(name, names).map(|meant| format!(" (did you mean `{meant}`?)")).unwrap_or_default();
+        let Ok(kind) = name.parse::<Kind>() else {
+            let names = Kind::VARIANTS;
+            let guess = nearest(name, names.iter().copied())
+                .map(|meant| format!(" (did you mean `{meant}`?)"))
+                .unwrap_or_default();
             bail!("`{name}` is not a kind of permission{guess}; write KIND or KIND:PATTERN with {}", names.join(", "));
         };
         ensure!(pattern != Some(""), "the rule `{text}` has an empty pattern; write `{kind}` to cover every case");
@@ -118,16 +99,6 @@ impl TryFrom<String> for Rule {
 impl From<Rule> for String {
     fn from(rule: Rule) -> Self {
         rule.to_string()
-    }
-}
-
-impl schemars::JsonSchema for Rule {
-    fn schema_name() -> Cow<'static, str> {
-        "Rule".into()
-    }
-
-    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        String::json_schema(generator)
     }
 }
 

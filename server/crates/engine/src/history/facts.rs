@@ -32,7 +32,7 @@ impl Run {
             ("Hint", hint),
             ("Continues", self.record.continues.clone()),
             ("Usage", Some(usage(entries))),
-            ("Fix", self.record.fix.map(|state| state.name().to_owned())),
+            ("Fix", self.record.fix.map(|state| state.to_string())),
         ];
         facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }

@@ -35,11 +35,8 @@ impl Run {
         }
         page.extend(self.attempt().map(|attempt| section("attempt", "Best attempt (unverified)", &diff(&attempt))));
         page.push(section("time", "Time", &waterfall(&spans(&entries))));
-        page.push(section(
-            "steps",
-            "Steps",
-            &entries.iter().map(|entry| step(&entry.event, &entries)).collect::<String>(),
-        ));
+        let steps: String = entries.iter().map(|entry| step(&entry.event, &entries)).collect();
+        page.push(section("steps", "Steps", &steps));
         Ok(page.concat())
     }
 }
@@ -94,7 +91,7 @@ fn waterfall(spans: &[Span]) -> String {
             "<div class=span>{}{}<div><div class='bar {} {}' style='margin-left: {from:.2}%; width: {:.2}%'></div></div></div>\n",
             text("span", "name", &format!("{}{}", "\u{a0}".repeat(2 * span.depth()), span.name)),
             text("span", "time", &span.time()),
-            span.kind.name(),
+            span.kind,
             if span.failed { "failed" } else { "" },
             to - from,
         )
@@ -117,11 +114,8 @@ fn step(event: &Event, entries: &[Entry]) -> String {
                 _ => None,
             });
             let (result, is_error) = end.unwrap_or(("This call did not end.", true));
-            folded(
-                if is_error { "bad" } else { "" },
-                &call_title(tool, arguments),
-                &[&format!("{arguments:#}"), result],
-            )
+            let class = if is_error { "bad" } else { "" };
+            folded(class, &call_title(tool, arguments), &[&format!("{arguments:#}"), result])
         }
         Event::OracleEnd { fixed, summary, detail, .. } => {
             folded(if *fixed { "good" } else { "bad" }, &format!("oracle: {summary}"), &[detail])

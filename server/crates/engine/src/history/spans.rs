@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use base::display::{number, one_line};
 use base::{Ending, Event};
+use derive_more::Display;
 use serde_json::{Value, json};
 
 use super::store::Entry;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display)]
+#[display(rename_all = "snake_case")]
 pub enum Kind {
     Run,
     Phase,
@@ -30,19 +32,6 @@ pub struct Span {
     /// It ended in an error, or never ended.
     pub failed: bool,
     pub attributes: Vec<(&'static str, Value)>,
-}
-
-impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Run => "run",
-            Self::Phase => "phase",
-            Self::Think => "think",
-            Self::Model => "model",
-            Self::Tool => "tool",
-            Self::Oracle => "oracle",
-        }
-    }
 }
 
 impl Span {
@@ -108,13 +97,8 @@ impl Tree {
             Event::ThinkStart { turn } => {
                 let think = Some(self.spans.len());
                 self.open(Kind::Think, "", &format!("think {turn}"), RUN, []);
-                self.open(
-                    Kind::Model,
-                    "",
-                    "model call",
-                    think,
-                    self.model.clone().into_iter().chain([operation("chat")]),
-                );
+                let facts = self.model.clone().into_iter().chain([operation("chat")]);
+                self.open(Kind::Model, "", "model call", think, facts);
             }
             Event::ThinkEnd { stop, usage, cost, .. } => {
                 let facts = [
@@ -135,12 +119,8 @@ impl Tree {
             Event::ToolEnd { id, is_error, .. } => self.close(Kind::Tool, id, *is_error, []),
             Event::OracleStart { .. } => self.open(Kind::Oracle, "", "oracle", RUN, []),
             Event::OracleEnd { fixed, .. } => {
-                self.close(
-                    Kind::Oracle,
-                    "",
-                    false,
-                    [("testmend.verdict", json!(if *fixed { "fixed" } else { "not_fixed" }))],
-                );
+                let verdict = if *fixed { "fixed" } else { "not_fixed" };
+                self.close(Kind::Oracle, "", false, [("testmend.verdict", json!(verdict))]);
             }
             Event::AgentEnd { report } => {
                 let facts = [

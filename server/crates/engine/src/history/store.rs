@@ -16,6 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 use base::config::Dirs;
 use base::display::{list, one_line};
 use base::{Content, Event, RelPath, Report, Target, data_file};
+use derive_more::Display;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -51,22 +52,13 @@ pub struct Record {
     pub fix: Option<FixStatus>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
+#[display(rename_all = "snake_case")]
 pub enum FixStatus {
     Pending,
     Applied,
     Discarded,
-}
-
-impl FixStatus {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Applied => "applied",
-            Self::Discarded => "discarded",
-        }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -135,11 +127,8 @@ impl History {
     /// By its id, the start of its id, or `last`. A whole id also finds a run of another project.
     pub fn find(&self, name: &str) -> Result<Run> {
         if name == "last" {
-            return self
-                .runs()
-                .into_iter()
-                .next()
-                .context("this project has no runs yet; start one with `testmend fix`");
+            let newest = self.runs().into_iter().next();
+            return newest.context("this project has no runs yet; start one with `testmend fix`");
         }
         let id = |folder: &Path| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let found: Vec<_> =

@@ -17,10 +17,6 @@ const STREAMED_TEXT: [&str; 5] = ["content", "refusal", "reasoning", "reasoning_
 pub struct Chat;
 
 impl Format for Chat {
-    fn path(&self) -> &'static str {
-        "/chat/completions"
-    }
-
     fn body(&self, request: &Request<'_>, options: &Options<'_>) -> Value {
         let mut body = json!({"model": options.model, "stream": true, "stream_options": {"include_usage": true}});
         if let Some(cap) = options.max_output_tokens {

@@ -19,10 +19,6 @@ const DEFAULT_MAX_TOKENS: u64 = 16_000;
 pub struct Messages;
 
 impl Format for Messages {
-    fn path(&self) -> &'static str {
-        "/v1/messages"
-    }
-
     fn body(&self, request: &Request<'_>, options: &Options<'_>) -> Value {
         let mut body = json!({
             "model": options.model,
@@ -52,7 +48,7 @@ impl Format for Messages {
 
     fn read(&self, mut response: Value, ids: &mut Ids) -> Result<Reply, Fault> {
         let mut blocks = take_list(&mut response, "/content")?;
-        let stop = stop(text(&response["stop_reason"]));
+        let stop = text(&response["stop_reason"]).parse::<Stop>().unwrap_or_default();
         // The API sends these, yet refuses them in a request.
         blocks.retain(|block| match text(&block["type"]) {
             "text" => !text(&block["text"]).trim().is_empty(),
@@ -132,17 +128,6 @@ fn assistant_blocks(reply: &Reply) -> Vec<Value> {
 
 fn text_block(said: &str) -> Value {
     json!({"type": "text", "text": or_nothing(said)})
-}
-
-fn stop(reason: &str) -> Stop {
-    match reason {
-        "" | "end_turn" => Stop::EndTurn,
-        "tool_use" => Stop::ToolUse,
-        "max_tokens" => Stop::MaxTokens,
-        "model_context_window_exceeded" => Stop::WindowFull,
-        "refusal" => Stop::Refusal,
-        other => Stop::Other(other.to_owned()),
-    }
 }
 
 fn usage(usage: &Value) -> Usage {

@@ -25,18 +25,16 @@ use crate::model::{Call, Reply, Request, ToolResult};
 /// Stands in for a turn or a result with no text, which servers refuse.
 const NOTHING: &str = "(nothing)";
 
-pub fn format(wire: Wire) -> &'static dyn Format {
+/// With the path that follows the base URL.
+pub fn format(wire: Wire) -> (&'static dyn Format, &'static str) {
     match wire {
-        Wire::Messages => &Messages,
-        Wire::Responses => &Responses,
-        Wire::Chat => &Chat,
+        Wire::Messages => (&Messages, "/v1/messages"),
+        Wire::Responses => (&Responses, "/responses"),
+        Wire::Chat => (&Chat, "/chat/completions"),
     }
 }
 
 pub trait Format: Sync {
-    /// Follows the base URL.
-    fn path(&self) -> &'static str;
-
     fn body(&self, request: &Request<'_>, options: &Options<'_>) -> Value;
 
     fn joiner(&self) -> Box<dyn Joiner>;

@@ -13,10 +13,6 @@ use crate::model::{Message, Reply, Request, Stop};
 pub struct Responses;
 
 impl Format for Responses {
-    fn path(&self) -> &'static str {
-        "/responses"
-    }
-
     fn body(&self, request: &Request<'_>, options: &Options<'_>) -> Value {
         let mut body = json!({
             "model": options.model,

@@ -59,9 +59,9 @@ fn stream(events: &[Value], line_end: &str) -> Vec<u8> {
 }
 
 fn decode<'a>(wire: Wire, chunks: impl IntoIterator<Item = &'a [u8]>) -> Result<Reply, Fault> {
-    let mut decoder = Decoder::new(format(wire).joiner());
+    let mut decoder = Decoder::new(format(wire).0.joiner());
     let whole = chunks.into_iter().find_map(|chunk| decoder.feed(chunk).transpose());
-    format(wire).read(whole.unwrap_or_else(|| decoder.end())?, &mut Ids::default()).map(Reply::sealed)
+    format(wire).0.read(whole.unwrap_or_else(|| decoder.end())?, &mut Ids::default()).map(Reply::sealed)
 }
 
 /// A JSON pointer to every value inside `value`.
@@ -129,7 +129,7 @@ fn a_value_of_the_wrong_type_anywhere_gives_a_fault_or_a_turn_that_can_be_sent_b
                 let Ok(reply) = decode(wire, [stream(damaged.as_array().unwrap(), "\n").as_slice()]) else { continue };
                 let ids: Vec<_> = reply.calls.iter().map(|call| format!("\"{}\"", call.id)).collect();
                 let request = Request { system: "", tools: &[], messages: &[Message::Assistant(reply)] };
-                let sent = format(wire).body(&request, &options).to_string();
+                let sent = format(wire).0.body(&request, &options).to_string();
                 assert!(ids.iter().all(|id| id.len() > 2 && sent.contains(id)), "{pointer}: {sent}");
             }
         }

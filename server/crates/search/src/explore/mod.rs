@@ -144,9 +144,10 @@ pub async fn explore(
     search.rank();
     let Search { mut survivors, spent, survey, queue, .. } = search;
     for survivor in survivors.iter_mut().filter(|_| spent.ran_out || is_cut) {
-        survivor.has_untried_rivals = queue.waiting().iter().any(|other| survivor.must_rule_out(other));
+        survivor.has_untried_rivals = queue.waiting.iter().any(|other| survivor.must_rule_out(other));
     }
-    let mut findings = Findings::new(problem, &survivors, spent.tried, started.elapsed(), spent.ran_out || is_cut);
+    let mut findings = Findings::new(problem, &survivors);
+    (findings.tried, findings.elapsed, findings.ran_out) = (spent.tried, started.elapsed(), spent.ran_out || is_cut);
     findings.lacks_connection |= spent.lacked_a_connection;
     findings.is_early = survey.is_partial && spent.tracing <= MOST_TRACING;
     Ok((findings, survey.report))
@@ -238,7 +239,7 @@ impl Search<'_> {
         let problem = self.problem;
         let is_known = problem.failing.len() == 1 && self.survey.covered().next().is_some();
         let is_traceable =
-            problem.report.end == End::Complete && problem.evidence.suspects().iter().any(|it| !it.ran.is_empty());
+            problem.report.end == End::Complete && problem.evidence.suspects.iter().any(|it| !it.ran.is_empty());
         if !is_known && is_traceable && !self.trials.orders_tests().await? {
             self.survey.report.coverage = None;
             for target in problem.failing.iter().take(MOST_APART) {
@@ -256,7 +257,7 @@ impl Search<'_> {
 
     fn suspicion_for(&mut self, test: &TestId, failure: &Failure) -> Suspicion {
         let once = self.trials.forks.as_ref().and_then(|forks| forks.run_once(test));
-        let suspects = if self.problem.failing.contains(test) { self.problem.evidence.suspects() } else { &[] };
+        let suspects = if self.problem.failing.contains(test) { &self.problem.evidence.suspects[..] } else { &[] };
         Suspicion::of(test, &self.survey, once, suspects).focus(failure, |path| self.planner.file(path))
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use base::{Failure, TestId, blocking};
 
-use super::{EFFORT_PER_APPROACH, LEAST_ODDS, LINES_AT_ONCE, Search, by_file};
+use super::{EFFORT_PER_APPROACH, LEAST_ODDS, LINES_AT_ONCE, Lead, Search, by_file};
 use crate::candidate::{Candidate, Change};
 use crate::check::Checked;
 use crate::queue::{cost, worth};
@@ -100,12 +100,8 @@ impl Search<'_> {
         let plan = self.planner.plan(by_file(lines), &self.lead.failure, &self.lead.names);
         let changes = blocking(|| plan.changes()).await?;
         for change in changes.into_iter().filter(|change| change.edit.odds >= LEAST_ODDS) {
-            self.queue.push(self.candidate(
-                &Candidate::default(),
-                change.clone(),
-                &self.lead.test,
-                &self.lead.suspicion,
-            ));
+            let Lead { test, suspicion, .. } = &self.lead;
+            self.queue.push(self.candidate(&Candidate::default(), change.clone(), test, suspicion));
             self.lead.changes.push(change);
         }
         Ok(true)

@@ -13,6 +13,8 @@ use super::EditSite;
 use crate::edit::Family::Block;
 use crate::edit::{line_end, line_start};
 
+const PAST_A_HEAD: &str = "to the other side of a loop's head";
+
 pub fn propose<'a>(site: &mut EditSite<'a>, node: Node<'a>) {
     if site.function.is_none() || !is_statement(node) || is_string(unwrapped(node)) || !has_own_lines(site, node) {
         return;
@@ -39,14 +41,7 @@ pub fn propose<'a>(site: &mut EditSite<'a>, node: Node<'a>) {
     let next_loop = all.get(place + 1).filter(|next| is_loop(unwrapped(**next)));
     let body = next_loop.and_then(|next| unwrapped(*next).child_by_field_name("body"));
     if let Some(&first) = body.map(statements).unwrap_or_default().first().filter(|it| has_own_lines(site, **it)) {
-        shift(
-            site,
-            node,
-            rows(site, first).start,
-            site.indentation(first),
-            "to the other side of a loop's head",
-            false,
-        );
+        shift(site, node, rows(site, first).start, site.indentation(first), PAST_A_HEAD, false);
     }
 }
 
@@ -60,14 +55,7 @@ fn out_of<'a>(site: &mut EditSite<'a>, node: Node<'a>, owner: Node<'a>, is_first
         shift(site, node, rows(site, owner).end, site.indentation(owner), "out of its block", is_obvious);
     }
     if is_first && is_loop(unwrapped(owner)) {
-        shift(
-            site,
-            node,
-            rows(site, owner).start,
-            site.indentation(owner),
-            "to the other side of a loop's head",
-            false,
-        );
+        shift(site, node, rows(site, owner).start, site.indentation(owner), PAST_A_HEAD, false);
     }
 }
 

@@ -64,17 +64,8 @@ struct EditSite<'a> {
 /// Every edit for the nodes that start on the `wanted` lines.
 pub fn propose(file: &File, wanted: &BTreeSet<u32>, clue: &Clue) -> Vec<Edit> {
     let (language, source, root, words) = (file.language, &*file.text, file.tree.root_node(), file.words());
-    let mut site = EditSite {
-        language,
-        source,
-        root,
-        words,
-        clue,
-        function: None,
-        variables: Vec::new(),
-        line: 0,
-        edits: Vec::new(),
-    };
+    let (function, variables, line, edits) = Default::default();
+    let mut site = EditSite { language, source, root, words, clue, function, variables, line, edits };
     let mut waiting = vec![(root, None)];
     while let Some((node, function)) = waiting.pop() {
         if wanted.range(lines(node)).next().is_none() || site.is_off_limits(node) {

@@ -99,16 +99,9 @@ impl Framework for TestCommand {
                 environments.extend(framework.start(launcher.clone(), &home).await);
             }
         }
-        let (layers, has_reported) = (node::package_layers(&launcher), AtomicBool::new(false));
-        Ok(Box::new(Script {
-            launcher,
-            home: home.clone(),
-            script,
-            environments,
-            layers,
-            has_reported,
-            usual_time: OnceLock::new(),
-        }))
+        let (layers, home, (has_reported, usual_time)) =
+            (node::package_layers(&launcher), home.clone(), Default::default());
+        Ok(Box::new(Script { launcher, home, script, environments, layers, has_reported, usual_time }))
     }
 }
 

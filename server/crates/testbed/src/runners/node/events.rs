@@ -61,20 +61,9 @@ pub type Step = (usize, RelPath);
 impl<'a> Events<'a> {
     pub fn create(path: &Path, shadow: &'a Shadow, home: &RelPath) -> std::io::Result<Self> {
         File::create(path)?;
-        Ok(Self {
-            shadow,
-            folder: home.under(shadow.tree()),
-            file: File::open(path)?,
-            unread: Vec::new(),
-            report: RunReport::default(),
-            started: BTreeSet::new(),
-            ended: BTreeSet::new(),
-            lines: Lines::new(),
-            runners: [0; 2],
-            steps: Vec::new(),
-            failed_steps: Vec::new(),
-            status: None,
-        })
+        let (folder, file) = (home.under(shadow.tree()), File::open(path)?);
+        let (unread, report, started, ended, lines, runners, steps, failed_steps, status) = Default::default();
+        Ok(Self { shadow, folder, file, unread, report, started, ended, lines, runners, steps, failed_steps, status })
     }
 
     /// Takes in the whole lines that have been written since the last call.

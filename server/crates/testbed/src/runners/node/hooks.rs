@@ -6,16 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use base::display::quote;
+use include_dir::{Dir, include_dir};
 use serde::Serialize;
 use system::files::write_new;
 use system::{Command, find_program};
 
-macro_rules! embed {
-    ($($name:literal),*) => { &[$(($name, include_str!(concat!("hooks/", $name)))),*] };
-}
-
-const FILES: &[(&str, &str)] =
-    embed!["preload.cjs", "events.cjs", "jest.cjs", "mocha.cjs", "node_test.cjs", "node.mjs", "vitest.mjs"];
+static HOOKS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/runners/node/hooks");
 pub const EVENTS: &str = "events";
 
 /// What the hooks are to do.
@@ -50,7 +46,7 @@ impl Order {
 
     /// Writes the hooks into `folder`, and puts them in the command's way.
     pub fn install(&self, command: Command, node: &Path, folder: &Path) -> Result<Command> {
-        FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+        HOOKS.extract(folder)?;
         fs::write(folder.join("order.json"), serde_json::to_vec(self)?)?;
         fs::create_dir_all(folder.join("bin"))?;
         let [node, preload] = [node, &folder.join("preload.cjs")].map(|path| quote(&path.to_string_lossy()));

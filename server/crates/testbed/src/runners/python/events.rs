@@ -20,9 +20,15 @@ pub struct Events<'a> {
     events: BufReader<File>,
     unfinished_line: Vec<u8>,
     pub report: &'a mut RunReport,
+    pub last_event: Instant,
+    pub told: Told,
+}
+
+/// What one process has told, beyond its verdicts.
+#[derive(Default)]
+pub struct Told {
     /// The test that is running, or the file that is being imported.
     pub running: Option<TestId>,
-    pub last_event: Instant,
     pub budget_started: Option<Instant>,
     pub has_listed: bool,
     pub has_ended: bool,
@@ -38,25 +44,9 @@ pub struct Events<'a> {
 
 impl<'a> Events<'a> {
     pub fn new(launcher: &'a Launcher, events: File, report: &'a mut RunReport) -> Self {
-        report.end = End::Complete;
-        Self {
-            shadow: &launcher.shadow,
-            tests_ended: &launcher.tests_ended,
-            events: BufReader::new(events),
-            unfinished_line: Vec::new(),
-            report,
-            running: None,
-            last_event: Instant::now(),
-            budget_started: None,
-            has_listed: false,
-            has_ended: false,
-            has_succeeded: false,
-            has_other_failure: false,
-            needs_start_folder: false,
-            hits: Vec::new(),
-            skipped_subtests: HashMap::new(),
-            leaks: Vec::new(),
-        }
+        let (Launcher { shadow, tests_ended, .. }, events) = (launcher, BufReader::new(events));
+        let (unfinished_line, told) = Default::default();
+        Self { shadow, tests_ended, events, unfinished_line, report, last_event: Instant::now(), told }
     }
 
     pub fn catch_up(&mut self) {
@@ -71,8 +61,8 @@ impl<'a> Events<'a> {
 
     fn record(&mut self, event: Event) {
         match event {
-            Event::Loading { test } | Event::Started { test } => self.running = Some(test.into()),
-            Event::Loaded => self.running = None,
+            Event::Loading { test } | Event::Started { test } => self.told.running = Some(test),
+            Event::Loaded => self.told.running = None,
             Event::Imported { lines } => {
                 for (file, lines) in lines {
                     let known = self.report.coverage.get_or_insert_default().outside.entry(file).or_default();
@@ -81,32 +71,29 @@ impl<'a> Events<'a> {
                     known.dedup();
                 }
             }
-            Event::Listed { tests } => {
-                self.has_listed = true;
-                self.report.listed = tests.into_iter().map(TestId::from).collect();
-            }
+            Event::Listed { tests } => (self.told.has_listed, self.report.listed) = (true, tests),
             Event::Covered { test, lines } => {
-                self.report.coverage.get_or_insert_default().by_test.insert(test.into(), lines);
+                self.report.coverage.get_or_insert_default().by_test.insert(test, lines);
             }
-            Event::Passed { test } => self.settle(test.into(), Verdict::Passed),
-            Event::Skipped { test, reason } => self.settle(test.into(), Verdict::Skipped(self.hide(&reason))),
+            Event::Passed { test } => self.settle(test, Verdict::Passed),
+            Event::Skipped { test, reason } => self.settle(test, Verdict::Skipped(self.hide(&reason))),
             Event::Failed { test, message, detail, mut frames, setup } => {
                 for (_, value) in frames.iter_mut().flat_map(|frame| &mut frame.locals) {
                     *value = self.hide(value);
                 }
                 let failure = Failure { message: self.hide(&message), detail: self.hide(&detail), frames, setup };
-                self.settle(test.into(), Verdict::Failed(failure));
+                self.settle(test, Verdict::Failed(failure));
             }
-            Event::SkippedSubtest { test } => *self.skipped_subtests.entry(test.into()).or_default() += 1,
-            Event::Hit(hit) => self.hits.push(hit),
-            Event::BudgetStarted => self.budget_started = Some(Instant::now()),
+            Event::SkippedSubtest { test } => *self.told.skipped_subtests.entry(test).or_default() += 1,
+            Event::Hit(hit) => self.told.hits.push(hit),
+            Event::BudgetStarted => self.told.budget_started = Some(Instant::now()),
             Event::BudgetSpent => self.report.end = End::OutOfBudget,
             Event::Stopped { why } => self.report.end = End::Crashed(why),
-            Event::OtherFailure => self.has_other_failure = true,
-            Event::NeedsStartFolder => self.needs_start_folder = true,
+            Event::OtherFailure => self.told.has_other_failure = true,
+            Event::NeedsStartFolder => self.told.needs_start_folder = true,
             Event::Ended { leaks, status } => {
-                (self.has_ended, self.has_succeeded) = (true, status == 0);
-                self.leaks = leaks;
+                (self.told.has_ended, self.told.has_succeeded) = (true, status == 0);
+                self.told.leaks = leaks;
             }
         }
     }
@@ -118,7 +105,7 @@ impl<'a> Events<'a> {
     /// A failure stands, whatever is reported for the same id later.
     fn settle(&mut self, test: TestId, verdict: Verdict) {
         self.tests_ended.add_one();
-        self.running.take_if(|running| *running == test);
+        self.told.running.take_if(|running| *running == test);
         if self.report.results.get(&test).is_none_or(|earlier| earlier.failure().is_none()) {
             self.report.results.insert(test, verdict);
         }
@@ -127,7 +114,7 @@ impl<'a> Events<'a> {
     /// The process ended before its time. `how` completes a sentence about it.
     pub fn crashed(&mut self, how: &str, output: &str) {
         self.report.end = End::Crashed(format!("the test process {how}"));
-        let Some(test) = self.running.clone() else { return };
+        let Some(test) = self.told.running.clone() else { return };
         let message = if test.is_scope() {
             format!("did not run: the test process {how} while importing the tests")
         } else {

@@ -45,19 +45,13 @@ pub enum Python {
     Unittest,
 }
 
-impl Python {
-    fn label(self) -> &'static str {
+#[async_trait]
+impl Framework for Python {
+    fn name(&self) -> &'static str {
         match self {
             Self::Pytest => "pytest",
             Self::Unittest => "unittest",
         }
-    }
-}
-
-#[async_trait]
-impl Framework for Python {
-    fn name(&self) -> &'static str {
-        self.label()
     }
 
     fn family(&self) -> &'static str {
@@ -69,7 +63,7 @@ impl Framework for Python {
     }
 
     fn home(&self, root: &Path, file: &RelPath, settings: &Settings) -> Option<RelPath> {
-        let is_chosen = settings.runner.as_deref() == Some(self.label());
+        let is_chosen = settings.runner.as_deref() == Some(self.name());
         let ends_with = |ends: &[&str]| ends.iter().any(|end| file.name().ends_with(end));
         let holds_doctests = || std::fs::read_to_string(file.under(root)).is_ok_and(|text| text.contains(">>> "));
         let is_ours = ends_with(&[".py"]) || (ends_with(&[".txt", ".rst", ".md"]) && holds_doctests());

@@ -5,22 +5,6 @@ use std::path::{Path, PathBuf};
 use base::{Frame, Lines, RelPath, TestId};
 use serde::{Deserialize, Serialize};
 
-/// A test's id as the driver spells it: `[file, name]`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Id(RelPath, String);
-
-impl From<&TestId> for Id {
-    fn from(id: &TestId) -> Self {
-        Self(id.file.clone(), id.name.clone())
-    }
-}
-
-impl From<Id> for TestId {
-    fn from(Id(file, name): Id) -> Self {
-        Self { file, name }
-    }
-}
-
 /// The work of one process. `request.py` explains the fields.
 #[derive(Clone, Default, Serialize)]
 pub struct Order {
@@ -28,9 +12,9 @@ pub struct Order {
     pub as_module: bool,
     pub arguments: Vec<String>,
     pub suite: bool,
-    pub first: Vec<Id>,
-    pub targets: Vec<Id>,
-    pub skip: Vec<Id>,
+    pub first: Vec<TestId>,
+    pub targets: Vec<TestId>,
+    pub skip: Vec<TestId>,
     pub plugins: Vec<String>,
     pub budget: Option<f64>,
     pub coverage: bool,
@@ -58,19 +42,20 @@ pub struct Envelope<'a> {
     pub timeout: f64,
 }
 
+/// The driver spells a test as `[file, name]`.
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
-    Loading { test: Id },
+    Loading { test: TestId },
     Loaded,
     Imported { lines: Lines },
-    Listed { tests: Vec<Id> },
-    Started { test: Id },
-    Covered { test: Id, lines: Lines },
-    Passed { test: Id },
-    Skipped { test: Id, reason: String },
-    Failed { test: Id, message: String, detail: String, frames: Vec<Frame>, setup: Option<String> },
-    SkippedSubtest { test: Id },
+    Listed { tests: Vec<TestId> },
+    Started { test: TestId },
+    Covered { test: TestId, lines: Lines },
+    Passed { test: TestId },
+    Skipped { test: TestId, reason: String },
+    Failed { test: TestId, message: String, detail: String, frames: Vec<Frame>, setup: Option<String> },
+    SkippedSubtest { test: TestId },
     Hit(Hit),
     BudgetStarted,
     BudgetSpent,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
@@ -16,10 +16,10 @@ use tempfile::TempDir;
 
 use super::Python;
 use super::commands::Commands;
-use super::events::Events;
-use super::protocol::{Envelope, Hit, Id, Order, Probe};
+use super::events::{Events, Told};
+use super::protocol::{Envelope, Order, Probe};
 use super::shadow_venv::ShadowVenv;
-use crate::framework::{Request, Runner, Selection, Warm};
+use crate::framework::{Framework, Request, Runner, Selection, Warm};
 use crate::launcher::Launcher;
 use crate::own_command::{OwnCommand, OwnRun};
 
@@ -31,8 +31,6 @@ const GRACE: Duration = Duration::from_secs(4);
 const MIN_LOAD_TIME: Duration = Duration::from_secs(30);
 /// After the last test, a thread that one left behind can keep the interpreter from exiting.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
-/// How often a run goes on in a new process after a test has taken the old one down.
-const MAX_RESTARTS: usize = 2;
 
 pub struct PythonRunner {
     launcher: Arc<Launcher>,
@@ -58,20 +56,6 @@ struct Seen {
     own_needs_module: bool,
 }
 
-struct Execution {
-    hits: Vec<Hit>,
-    /// Whether the process ended before it had done its order.
-    died: bool,
-    ending: Ending,
-    needs_start_folder: bool,
-}
-
-#[derive(Clone, Copy)]
-struct Ending {
-    has_succeeded: bool,
-    has_other_failure: bool,
-}
-
 enum Stop {
     Exited(Finished),
     Silent,
@@ -91,7 +75,7 @@ impl PythonRunner {
         let folder = tempfile::Builder::new().prefix("run-").tempdir_in(shadow.tmp())?;
         let envelope = Envelope {
             order,
-            framework: self.framework.label(),
+            framework: self.framework.name(),
             events: folder.path().join(EVENTS),
             root: self.launcher.tree(),
             original: shadow.root(),
@@ -124,20 +108,20 @@ impl PythonRunner {
             as_module: seen.trials_need_module || seen.own_needs_module,
             arguments: self.commands.for_trial(skip.is_some() || first.iter().any(is_whole)),
             suite: skip.is_some() || first.iter().any(is_whole),
-            first: first.iter().filter(|id| !is_whole(id)).map(Id::from).collect(),
-            targets: first.iter().filter(is_target).map(Id::from).collect(),
-            skip: skip.into_iter().flatten().map(Id::from).collect(),
+            first: first.iter().filter(|id| !is_whole(id)).cloned().collect(),
+            targets: first.iter().filter(is_target).cloned().collect(),
+            skip: skip.into_iter().flatten().cloned().collect(),
             budget: request.budget.map(|budget| budget.as_secs_f64()),
             coverage: request.coverage,
             ..Order::default()
         }
     }
 
-    /// Runs one process, and adds its results to `report`.
-    async fn execute(&self, order: &Order, report: &mut RunReport) -> Result<Execution> {
-        let shadow = &self.launcher.shadow;
+    /// Runs one process.
+    async fn execute(&self, order: &Order) -> Result<(RunReport, Told)> {
+        let (shadow, mut report) = (&self.launcher.shadow, RunReport::default());
         let (command, folder) = self.command(order)?;
-        let mut events = Events::new(&self.launcher, File::open(folder.path().join(EVENTS))?, report);
+        let mut events = Events::new(&self.launcher, File::open(folder.path().join(EVENTS))?, &mut report);
         let stop = tokio::select! {
             finished = command.run() => Stop::Exited(finished?),
             stop = self.watch(&mut events, order) => stop,
@@ -147,7 +131,7 @@ impl PythonRunner {
             Stop::Exited(finished) => {
                 let output = finished.output();
                 events.report.output = shadow.hide(&clip(&output, 16_000));
-                if !events.has_ended {
+                if !events.told.has_ended {
                     events.crashed(&finished.exit.to_string(), &output);
                 }
             }
@@ -158,38 +142,25 @@ impl PythonRunner {
             Stop::OutOfBudget => events.report.end = End::OutOfBudget,
             Stop::Lingering => {}
         }
-        self.refuse_leaks(&events.leaks)?;
+        self.refuse_leaks(&events.told.leaks)?;
         self.discount_new_skips(&mut events);
-        if !events.has_listed && events.report.results.is_empty() {
+        if !events.told.has_listed && events.report.results.is_empty() {
             let failure = self.failure_to_start(&events.report.output);
             events.report.results.insert(TestId::all_in(self.home.clone()), Verdict::Failed(failure));
         }
-        let Events { has_ended, has_succeeded, has_other_failure, needs_start_folder, hits, report, .. } = events;
-        let ending = Ending { has_succeeded, has_other_failure };
-        Ok(Execution { died: !has_ended && !report.is_out_of_budget(), ending, needs_start_folder, hits })
+        let told = events.told;
+        Ok((report, told))
     }
 
-    /// Goes on in a new process after a test has taken the old one down. Also says how the run ended.
-    async fn execute_to_the_end(&self, order: &mut Order) -> Result<(RunReport, Ending)> {
-        let (mut report, mut ending) = (RunReport::default(), Ending { has_succeeded: true, has_other_failure: false });
-        for _ in 0..=MAX_RESTARTS {
-            let (started, results) = (Instant::now(), report.results.len());
-            let mut ran = self.execute(order, &mut report).await?;
-            // No patch can choose the command that it is judged by.
-            if ran.needs_start_folder && !order.as_module && results == 0 && self.launcher.is_unpatched() {
-                (order.as_module, report) = (true, RunReport::default());
-                self.seen.lock().trials_need_module = true;
-                self.seen.lock().own_needs_module |= order.own;
-                ran = self.execute(order, &mut report).await?;
-            }
-            ending.has_succeeded &= ran.ending.has_succeeded;
-            ending.has_other_failure |= ran.ending.has_other_failure;
-            order.skip.extend(report.results.keys().map(Id::from));
-            let done: HashSet<TestId> = order.skip.iter().cloned().map(TestId::from).collect();
-            if !ran.died || report.results.len() == results || report.listed.iter().all(|test| done.contains(test)) {
-                break;
-            }
-            order.budget = order.budget.map(|budget| (budget - started.elapsed().as_secs_f64()).max(0.0));
+    /// Changes to `python -m pytest` if only that can collect, and remembers how each test did.
+    async fn execute_and_learn(&self, mut order: Order) -> Result<(RunReport, Told)> {
+        let (mut report, mut told) = self.execute(&order).await?;
+        // No patch can choose the command that it is judged by.
+        if told.needs_start_folder && !order.as_module && self.launcher.is_unpatched() {
+            order.as_module = true;
+            self.seen.lock().trials_need_module = true;
+            self.seen.lock().own_needs_module |= order.own;
+            (report, told) = self.execute(&order).await?;
         }
         let mut seen = self.seen.lock();
         seen.passed.extend(report.passed().cloned());
@@ -197,7 +168,7 @@ impl PythonRunner {
         let hung = report.failures().filter(|(_, failure)| failure.message.to_lowercase().contains("timed out after"));
         seen.hung.extend(hung.map(|(id, _)| id.clone()));
         drop(seen);
-        Ok((report, ending))
+        Ok((report, told))
     }
 
     /// Returns when the process has to be ended.
@@ -207,9 +178,9 @@ impl PythonRunner {
             tokio::time::sleep(POLL).await;
             events.catch_up();
             let silence = events.last_event.elapsed();
-            let test = events.running.as_ref().filter(|running| !running.is_scope());
-            let spent = events.budget_started.map(|started| started.elapsed().as_secs_f64());
-            if events.has_ended {
+            let test = events.told.running.as_ref().filter(|running| !running.is_scope());
+            let spent = events.told.budget_started.map(|started| started.elapsed().as_secs_f64());
+            if events.told.has_ended {
                 if silence > EXIT_WAIT {
                     return Stop::Lingering;
                 }
@@ -228,7 +199,7 @@ impl PythonRunner {
     fn discount_new_skips(&self, events: &mut Events<'_>) {
         let mut seen = self.seen.lock();
         for (test, verdict) in &mut events.report.results {
-            let skipped = events.skipped_subtests.get(test).copied().unwrap_or_default();
+            let skipped = events.told.skipped_subtests.get(test).copied().unwrap_or_default();
             if skipped > *seen.skipped_subtests.entry(test.clone()).or_insert(skipped) && verdict.passed() {
                 *verdict = Verdict::Skipped("it skips subtests that it ran before".to_owned());
             }
@@ -250,7 +221,7 @@ impl PythonRunner {
     }
 
     fn failure_to_start(&self, output: &str) -> Failure {
-        let name = self.framework.label();
+        let name = self.framework.name();
         let telling = output.lines().filter(|line| !line.trim().is_empty() && !line.contains("usage:"));
         let said = one_line(&telling.collect::<Vec<_>>().join(" "), 500).replace("__main__.py: error: ", "");
         let advice = if said.contains("unrecognized arguments") && self.framework == Python::Pytest {
@@ -268,7 +239,7 @@ impl PythonRunner {
 #[async_trait]
 impl Runner for PythonRunner {
     async fn trial(&self, request: &Request) -> Result<RunReport> {
-        Ok(self.execute_to_the_end(&mut self.order(request)).await?.0)
+        Ok(self.execute_and_learn(self.order(request)).await?.0)
     }
 
     fn own_command(&self) -> OwnCommand {
@@ -282,9 +253,9 @@ impl Runner for PythonRunner {
     async fn run_own(&self, command: &OwnCommand, budget: Option<Duration>) -> Result<OwnRun> {
         let (as_module, arguments) = (self.seen.lock().own_needs_module, command.arguments.clone());
         let budget = budget.map(|budget| budget.as_secs_f64());
-        let mut order = Order { own: true, suite: true, as_module, arguments, budget, ..Order::default() };
-        let (report, Ending { has_succeeded, has_other_failure }) = self.execute_to_the_end(&mut order).await?;
-        let command = OwnCommand { arguments: order.arguments, ..self.own_command() };
+        let order = Order { own: true, suite: true, as_module, arguments, budget, ..Order::default() };
+        let (report, Told { has_succeeded, has_other_failure, .. }) = self.execute_and_learn(order).await?;
+        let command = OwnCommand { arguments: command.arguments.clone(), ..self.own_command() };
         // To find no test is no fault of a step.
         let has_succeeded = has_succeeded || (report.results.is_empty() && report.end == End::Complete);
         Ok(OwnRun { has_other_failure, ..OwnRun::new(command, report, has_succeeded) })
@@ -322,8 +293,7 @@ impl Runner for PythonRunner {
     async fn inspect(&self, tests: &[TestId], file: &RelPath, line: u32, expressions: &[String]) -> Result<String> {
         let probe = Probe { file: file.clone(), line, expressions: expressions.to_vec() };
         let order = Order { probe: Some(probe), ..self.order(&Request::only(tests.iter().cloned())) };
-        let mut report = RunReport::default();
-        let hits = self.execute(&order, &mut report).await?.hits;
+        let (report, Told { hits, .. }) = self.execute(&order).await?;
         let Some(last) = hits.last() else {
             let failed = report.failures().next().map(|(id, failure)| format!(" {id}: {}", failure.message));
             return Ok(format!(

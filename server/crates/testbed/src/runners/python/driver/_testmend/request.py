@@ -34,9 +34,9 @@ class Request:
         request = cls()
         with open(path, encoding="utf-8") as file:
             vars(request).update(json.load(file))
-        request.first = [(file, name) for file, name in request.first]
-        request.targets = [(file, name) for file, name in request.targets]
-        request.skip = [(file, name) for file, name in request.skip]
+        request.first = [(test["file"], test["name"]) for test in request.first]
+        request.targets = [(test["file"], test["name"]) for test in request.targets]
+        request.skip = [(test["file"], test["name"]) for test in request.skip]
         return request
 
 
