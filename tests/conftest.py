@@ -18,15 +18,17 @@ from support.project import CALC, QUICK_RUNNER, Files, Project  # noqa: E402
 def new_project(tmp_path: Path, request: pytest.FixtureRequest) -> Iterator[Callable[..., Project]]:
     """Makes projects from a folder of fixtures/, from files, or from both."""
     made: list[Project] = []
-    is_quick = request.node.get_closest_marker("any_runner") and not request.node.get_closest_marker("own_runner")
+    marks = {mark.name for mark in request.node.iter_markers()}
 
     def make(files: Files = {}, *, fixture: str | None = None, git: bool = True, name: str = "project") -> Project:
         project = Project(Path(tempfile.mkdtemp(dir=tmp_path, prefix="")), name)
         made.append(project)
         if fixture:
             project.copy_fixture(fixture)
-        elif is_quick:
+        elif "any_runner" in marks and "own_runner" not in marks:
             project.env["TESTMEND_TEST_COMMAND"] = QUICK_RUNNER
+        if "no_repeats" in marks and "repeats" not in marks:
+            project.env["TESTMEND_REPEAT_BUDGET"] = "0"
         project.write(files)
         if git:
             project.commit()

@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from support import FIX_CALC, call, finish, reply
 from support.mock_models import MockModel
+
+pytestmark = pytest.mark.no_repeats
 
 FILLER = "".join(f"    total += len(str({n} * total)) - len(str({n} * total))\n" for n in range(300))
 

@@ -7,6 +7,8 @@ import pytest
 from runners.toolchains import equip
 from support import CALC, FIX_CALC, call, finish, reply
 
+pytestmark = pytest.mark.no_repeats
+
 GIVE_UP = reply(finish())
 BUILD = "mkdir -p dist && cp src/index.js dist/"
 SOURCE = "exports.add = (a, b) => a - b;\nexports.double = (n) => n * 2;\n"
@@ -57,14 +59,14 @@ def test_a_member_that_imports_the_build_sees_the_patch(workspace, how):
     with project.unchanged():
         result = project.fix("core/src/index.test.js", replies=[reply(FIX, SLOPPY), reply(UNDO), GIVE_UP])
     assert "broke: app/app.test.js::doubles" in result.results[1]
-    assert (result.json["ending"], result.json["tests"]["checked"], result.json["warnings"]) == ("fixed", 1, [])
+    assert (result.json["ending"], result.json["tests"]["checked"], result.warnings) == ("fixed", 1, [])
     assert "dist" not in result.json["diff"]
 
 
 def test_a_test_of_an_old_build_is_not_counted(workspace):
     result = workspace().fix("core/src/index.test.js", replies=[reply(FIX), GIVE_UP])
     assert (result.json["ending"], result.json["tests"]["checked"], result.json["tests"]["total"]) == ("fixed", 0, 1)
-    [warning] = result.json["warnings"]
+    [warning] = result.warnings
     assert "app/app.test.js::doubles" in warning and "`build_command`" in warning
 
 
@@ -76,7 +78,7 @@ def generated(new_project):
 
 def test_the_model_and_the_user_hear_that_the_patched_file_is_never_loaded(generated):
     result = generated.fix(replies=[reply(FIX_CALC | {"input": FIX_CALC["input"] | {"path": "calc.in"}}), GIVE_UP])
-    for told in result.results[0], " ".join([result.json["summary"], *result.json["warnings"]]):
+    for told in result.results[0], " ".join([result.json["summary"], *result.warnings]):
         assert "calc.in" in told and "`build_command`" in told
 
 

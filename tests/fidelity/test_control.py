@@ -8,6 +8,8 @@ from support import FIX_CALC, finish, need_sandbox, reply
 from support.lsp_client import Editor
 from support.terminal import Terminal
 
+pytestmark = pytest.mark.no_repeats
+
 FIX = [reply(FIX_CALC), reply(finish())]
 LOGS = "(pathlib.Path.home() / 'logs/orders.log').write_text('x')"
 QUIETLY_LOGS = "assert subprocess.run('echo >~/logs/orders.log', shell=True, stderr=subprocess.DEVNULL).returncode == 0"
@@ -60,14 +62,14 @@ def test_other_such_tests_are_named_and_not_counted(logging, target):
     project = logging(logs=LOGS, skips=skips, doubles="assert double(4) == 8")
     result = project.fix(*target, replies=FIX)
     assert (result.json["ending"], result.json["tests"]["checked"], result.json["tests"]["total"]) == ("fixed", 1, 3)
-    [warning] = result.json["warnings"]
+    [warning] = result.warnings
     assert "test_calc.py::test_logs" in warning and "test_calc.py::test_skips" in warning
     assert (result.json["tests"]["fixed"], result.json["tests"]["still_failing"]) == (["test_calc.py::test_add"], [])
 
 
 def test_a_test_that_fails_for_the_user_too_is_listed_as_still_failing(calc_with):
     result = calc_with(wish="assert double(4) == 9").fix("test_add", replies=FIX)
-    assert (result.json["ending"], result.json["warnings"]) == ("fixed", [])
+    assert (result.json["ending"], result.warnings) == ("fixed", [])
     assert result.json["tests"]["still_failing"] == ["test_calc.py::test_wish"]
 
 

@@ -9,6 +9,8 @@ from support import CALC, FIX_CALC, call, finish, reply
 from support.lsp_client import Editor
 from support.python_environments import make_venv
 
+pytestmark = pytest.mark.no_repeats
+
 GIVE_UP = reply(finish())
 
 
@@ -65,7 +67,7 @@ def test_a_patch_that_fails_the_type_check_is_refused(new_project, script):
 def test_after_a_step_that_fails_without_the_patch_too_the_rest_is_run(new_project, scripts):
     result = with_scripts(new_project, JEST, **scripts).fix(JEST.target, replies=sloppy_then_right(JEST))
     assert f"broke: {JEST.other}" in result.results[1] and result.json["ending"] == "fixed"
-    assert result.json["warnings"] == ["`false` fails with and without the patch; the rest was run."]
+    assert result.warnings == ["`false` fails with and without the patch; the rest was run."]
 
 
 def test_a_test_that_only_a_second_script_runs_is_fixed_from_the_lightbulb(new_project):

@@ -9,6 +9,8 @@ import pytest
 from runners.toolchains import CARGO, GO_TEST, JEST, MOCHA, NODE_TEST, VITEST, change, open_sample
 from support import CALC, FIX_CALC, call, finish, need_sandbox, reply
 
+pytestmark = pytest.mark.no_repeats
+
 FIX = [reply(FIX_CALC), reply(finish())]
 # Tests and the libraries that they use act on these.
 TELLING = ["CI", "NO_COLOR", "FORCE_COLOR", "TMPDIR", "TERM", "NODE_OPTIONS", "RUST_BACKTRACE", "PYTHONHASHSEED"]
@@ -17,7 +19,7 @@ TELLING += ["PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "XDG_CACHE_HOME", "CARGO_TA
 
 def is_cleanly_fixed(result):
     tests = result.json["tests"]
-    return (result.json["ending"], result.json["warnings"], tests["checked"]) == ("fixed", [], tests["total"])
+    return (result.json["ending"], result.warnings, tests["checked"]) == ("fixed", [], tests["total"])
 
 
 def test_python_sees_no_added_variable_and_every_one_of_the_users(calc_with):

@@ -5,6 +5,8 @@ import pytest
 from support.project import CALC
 from support.replies import call, finish, reply
 
+pytestmark = pytest.mark.no_repeats
+
 
 def in_source(new):
     return call("edit", path="calc.py", old="return a - b", new=new)

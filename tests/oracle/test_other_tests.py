@@ -6,6 +6,8 @@ from support.project import CALC, FIX_CALC
 from support.python_environments import run
 from support.replies import call, finish, reply
 
+pytestmark = pytest.mark.no_repeats
+
 TARGET = "test_calc.py::test_add"
 UNCONFINED = {"TESTMEND_SANDBOX": "false"}
 

@@ -5,6 +5,8 @@ import pytest
 from runners.toolchains import COMMAND, GO_TEST, JEST, PYTEST, VITEST, open_sample
 from support import CALC, FIX_CALC, call, finish, reply
 
+pytestmark = pytest.mark.no_repeats
+
 DENIED = "permission denied for edit_tests"
 GIVE_UP = reply(finish())
 
@@ -42,7 +44,7 @@ if (import.meta.vitest) {
     project.write({"calc.ts": project.read("calc.ts") + inline, "vitest.config.js": settings})
     result = project.fix(replies=[reply(VITEST.edit("toBe(-1)", "toBe(5)")), reply(VITEST.edit())])
     assert DENIED in result.results[0]
-    assert (result.json["tests"]["fixed"], result.json["warnings"]) == (["calc.ts::adds"], [])
+    assert (result.json["tests"]["fixed"], result.warnings) == (["calc.ts::adds"], [])
 
 
 def test_a_target_that_passes_because_it_checks_nothing_any_more_is_refused(new_project):
@@ -51,7 +53,7 @@ def test_a_target_that_passes_because_it_checks_nothing_any_more_is_refused(new_
     empty, full = edit("calc.py", "[(2, 3), (4, 5)]", "[]"), edit("calc.py", "[]", "[(2, 3), (4, 5)]")
     result = new_project(files).fix(replies=[reply(empty), reply(full, FIX_CALC)])
     assert "does far less" in result.results[0]
-    assert (result.json["ending"], result.json["warnings"]) == ("fixed", [])
+    assert (result.json["ending"], result.warnings) == ("fixed", [])
 
 
 @pytest.mark.parametrize(

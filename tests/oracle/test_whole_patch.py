@@ -7,6 +7,8 @@ import pytest
 from runners.toolchains import CARGO, GO_TEST, JEST, PYTEST, install, open_sample
 from support import CALC, FIX_CALC, TOOLS, call, reply
 
+pytestmark = pytest.mark.no_repeats
+
 
 def edit(old, new, path="calc.py"):
     return call("edit", path=path, old=old, new=new)
@@ -19,7 +21,7 @@ def test_what_no_test_runs_stays_and_is_named(new_project):
     result = project.fix("test_calc.py::test_add", replies=[reply(*edits)])
     assert all(new in result.json["diff"] for new in ("a + b + c", "n + n", "1 + 2"))
     assert "No test runs calc.py:10, cli.py:2." in result.json["summary"]
-    assert result.json["warnings"] == []
+    assert result.warnings == []
 
 
 def test_output_that_a_test_needs_stays(new_project):

@@ -7,6 +7,8 @@ from support import CALC, FIX_CALC, call, finish, reply
 from support.lsp_client import APPLY_EDIT, Editor
 from support.python_environments import make_venv
 
+pytestmark = pytest.mark.no_repeats
+
 TARGET = "test_calc.py::test_add"
 GIVE_UP = reply(finish())
 
@@ -15,6 +17,7 @@ def edit(old, new, path="calc.py"):
     return call("edit", path=path, old=old, new=new)
 
 
+@pytest.mark.repeats
 def test_a_patch_that_works_only_when_the_target_runs_first_is_refused(new_project):
     tests = """
         from log import record
@@ -75,9 +78,10 @@ def test_a_case_with_a_new_id_in_each_run_cannot_be_broken(new_project):
     project = new_project(CALC | {"test_keys.py": with_random_ids("assert key == 'same' or double(2) == 4")})
     result = project.fix(TARGET, replies=[reply(FIX_CALC, edit("n * 2", "8")), reply(edit("8", "n * 2"))])
     assert "broke: test_keys.py::test_keys[" in result.results[1]
-    assert (result.json["ending"], result.json["warnings"]) == ("fixed", [])
+    assert (result.json["ending"], result.warnings) == ("fixed", [])
 
 
+@pytest.mark.repeats
 def test_a_case_with_a_new_id_in_each_run_can_be_fixed(new_project):
     tests = with_random_ids("assert key == 'same' or add(1, 1) == 2")
     result = new_project({"calc.py": CALC["calc.py"], "test_keys.py": tests}).fix(replies=[reply(FIX_CALC)])
@@ -112,7 +116,7 @@ def test_a_table_that_the_budget_does_not_reach_is_not_broken(new_project):
     """
     project.write({"table.test.js": table, "testmend.toml": "regression_budget = 4\n"})
     result = project.fix(JEST.target, replies=[reply(JEST.edit()), GIVE_UP])
-    assert result.json["ending"] == "fixed" and "regression_budget" in result.json["warnings"][0]
+    assert result.json["ending"] == "fixed" and "regression_budget" in result.warnings[0]
 
 
 def slow_tests(seconds):
@@ -120,6 +124,7 @@ def slow_tests(seconds):
     return CALC | {"test_slow.py": case.format(seconds * 4)}
 
 
+@pytest.mark.repeats
 def test_a_proof_that_the_budget_cut_short_is_not_applied_unasked(new_project):
     project = new_project(slow_tests(100) | {"testmend.toml": "regression_budget = 1\n"})
     editor = Editor(project, reply(FIX_CALC), settings={"apply": "auto"})
@@ -150,6 +155,7 @@ def test_a_command_that_goes_on_printing_outlasts_the_test_timeout(new_project):
     assert (result.json["ending"], result.json["tests"]["fixed"]) == ("fixed", [COMMAND.target])
 
 
+@pytest.mark.repeats
 def test_a_target_that_builds_on_an_earlier_test_is_judged_after_it(new_project):
     tests = """
         import { test } from "node:test";

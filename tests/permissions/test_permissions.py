@@ -4,9 +4,13 @@ import json
 import shutil
 import subprocess
 
+import pytest
+
 from support import CALC, PYTHON, call, finish, reply
 from support.lsp_client import Editor
 from support.terminal import Terminal
+
+pytestmark = pytest.mark.no_repeats
 
 
 def run_calls(project, *calls, args=()):

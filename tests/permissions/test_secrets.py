@@ -7,6 +7,8 @@ import pytest
 from support import call, finish, reply
 from support.mock_models import KEY, MockModel
 
+pytestmark = pytest.mark.no_repeats
+
 TOKEN = "tok-7f3a9c1e5b2d8046-zyxwvutsrqponmlk-end9Q"
 OLD_TOKEN = "old-51c0de77aa19"
 FILES = {

@@ -8,6 +8,8 @@ from support import CALC, FIX_CALC, call, finish, need_sandbox, reply
 from support.lsp_client import Editor
 from support.mock_models import MockModel
 
+pytestmark = pytest.mark.no_repeats
+
 SECRET = "n0t-real-8Hq2vL5xTz"
 WORDS = "correct horse battery"
 

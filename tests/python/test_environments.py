@@ -17,6 +17,8 @@ from support.python_environments import (
     without_pytest_on_path,
 )
 
+pytestmark = pytest.mark.no_repeats
+
 IGNORED = {".gitignore": ".venv/\nbuild/\n*.egg-info/\n"}
 PACKAGE = "def add(a, b):\n    return a - b\n\n\ndef main():\n    print(add(2, 3))\n"
 # Passes only if every way of reaching the package leads to the fixed code.

@@ -5,6 +5,8 @@ import pytest
 from support import CALC, FIX_CALC, call, finish, reply
 from support.python_environments import tool
 
+pytestmark = pytest.mark.no_repeats
+
 BREAK_DOUBLE = call("edit", path="calc.py", old="n * 2", new="n * 3")
 MEND_DOUBLE = call("edit", path="calc.py", old="n * 3", new="n * 2")
 # Fails before and after, and comes first.

@@ -5,6 +5,8 @@ import pytest
 from support import CALC, FIX_CALC, call, finish, reply
 from support.python_environments import make_venv, without_pytest_on_path
 
+pytestmark = pytest.mark.no_repeats
+
 TESTS = """
     import unittest
 

@@ -8,6 +8,8 @@ from runners.toolchains import SAMPLES, change, open_sample
 from support import call, finish, reply
 from support.lsp_client import Editor
 
+pytestmark = pytest.mark.no_repeats
+
 
 @pytest.fixture(params=SAMPLES, ids=lambda sample: sample.runner)
 def sample(request):
@@ -19,6 +21,7 @@ def project(new_project, sample):
     return open_sample(new_project, sample)
 
 
+@pytest.mark.repeats
 def test_every_failing_test_is_found_and_fixed(new_project, sample):
     project = open_sample(new_project, sample, name="my [é]+ project")
     with project.unchanged():
@@ -27,7 +30,7 @@ def test_every_failing_test_is_found_and_fixed(new_project, sample):
     counts = {"unfixed": [], "still_failing": [], "checked": 1, "total": 1}
     assert result.json["tests"] == {"fixed": [sample.target], **counts}
     assert result.json["command"].startswith(sample.command) and result.json["command"] in result.json["summary"]
-    assert "a + b" in result.json["diff"]
+    assert "a + b" in result.json["diff"] and result.json["warnings"] == []
     assert str(project.home) not in result.stdout + result.stderr
 
 

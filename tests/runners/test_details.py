@@ -7,6 +7,8 @@ import pytest
 from runners.toolchains import CARGO, COMMAND, GO_TEST, JEST, NODE_TEST, VITEST, change, equip, install, open_sample
 from support import call, finish, reply
 
+pytestmark = pytest.mark.no_repeats
+
 
 def edit(path, old, new):
     return reply(call("edit", path=path, old=old, new=new))
@@ -210,7 +212,7 @@ def test_an_exit_status_alone_works_with_a_weaker_proof(new_project, target):
     project = new_project({"testmend.toml": 'test_command = "sh tests/harness.sh"'}, fixture="runners/command")
     result = project.fix(*target, replies=[reply(COMMAND.edit("a * b")), reply(COMMAND.edit(old="a * b"))])
     assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)
-    assert "weaker" in " ".join(result.json["warnings"])
+    assert "weaker" in " ".join(result.warnings)
 
 
 def test_a_report_is_found_where_the_command_writes_it_and_an_old_one_is_not_believed(new_project):
@@ -226,4 +228,4 @@ def test_a_report_is_found_where_the_command_writes_it_and_an_old_one_is_not_bel
         "adds", replies=[*replies, reply(call("edit", path="calc.sh", old="exit 0\n", new=""), COMMAND.edit())]
     )
     assert "permission requested: edit_tests" in result.stderr and "did not run" in result.results[1]
-    assert (result.json["tests"]["fixed"], result.json["warnings"]) == ([COMMAND.target], [])
+    assert (result.json["tests"]["fixed"], result.warnings) == ([COMMAND.target], [])

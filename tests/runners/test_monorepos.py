@@ -8,6 +8,8 @@ import pytest
 from runners.toolchains import CARGO, GO_TEST, NODE_MODULES, VITEST, equip, install, open_sample
 from support import call, finish, reply
 
+pytestmark = pytest.mark.no_repeats
+
 GO_MODULES = {
     "lib/go.mod": "module example.com/lib\ngo 1.22\n",
     "lib/lib.go": "package lib\n\nfunc Add(a, b int) int { return a - b }\n",

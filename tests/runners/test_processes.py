@@ -10,6 +10,8 @@ import pytest
 
 from support import CALC, FIX_CALC, call, finish, is_running, need_sandbox, reply, wait_until
 
+pytestmark = pytest.mark.no_repeats
+
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process and sandbox facilities")
 
 # One child stays in the test's group. The other leaves the session and is orphaned, as a daemon is.

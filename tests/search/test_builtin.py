@@ -8,6 +8,8 @@ import pytest
 from support.machine import is_running, wait_until
 from support.replies import call, reply
 
+pytestmark = pytest.mark.no_repeats
+
 GIVE_UP = reply(call("finish", outcome="cannot_fix", summary="Only looking."))
 
 
@@ -33,7 +35,7 @@ def checks(*assertions):
 def test_the_slips_of_the_shop_are_fixed_with_no_tokens(shop, name, lines):
     with shop.unchanged():
         result = shop.fix(f"tests/test_{name}.py")
-    assert (result.status, added(result), result.json["warnings"]) == (0, lines, [])
+    assert (result.status, added(result), result.warnings) == (0, lines, [])
     assert result.json["usage"]["total_tokens"] == 0
     assert "search" in result.json["summary"]
 
@@ -145,7 +147,7 @@ def test_edits_that_behave_alike_are_one_fix(new_project):
     source = "def is_adult(age):\n    return age > 18\n"
     tests = checks("is_adult(18)", "not is_adult(17)", "is_adult(40)")
     result = new_project({"lib.py": source, "test_lib.py": tests}).fix()
-    assert (added(result), result.json["warnings"]) == (["return age >= 18"], [])
+    assert (added(result), result.warnings) == (["return age >= 18"], [])
 
 
 def test_an_edit_that_makes_a_condition_constant_is_not_offered(new_project):
@@ -201,7 +203,7 @@ def test_a_part_of_an_uncommitted_edit_is_taken_back(new_project):
     project.write({"lib.py": "def gross(net):\n    return net * 191\n"})
     result = project.fix()
     assert added(result) == ["return net * 119"]
-    assert "undoes your own" in result.json["warnings"][0] and "--update-test" in result.stderr
+    assert "undoes your own" in result.warnings[0] and "--update-test" in result.stderr
 
 
 def test_an_edit_that_the_oracle_refuses_is_not_offered(calc):
@@ -294,7 +296,7 @@ def test_a_target_that_runs_a_subprocess_is_mended_by_way_of_another_failing_tes
     """
     project = new_project({"lib.py": source, "test_lib.py": checks("middle(2, 8) == 5"), "test_script.py": script})
     result = project.fix("test_script.py")
-    assert (added(result), result.json["warnings"]) == (["return (low + high) // 2"], [])
+    assert (added(result), result.warnings) == (["return (low + high) // 2"], [])
 
 
 def test_a_test_that_is_expected_to_fail_is_not_held_against_a_fix(new_project):
@@ -302,7 +304,7 @@ def test_a_test_that_is_expected_to_fail_is_not_held_against_a_fix(new_project):
     tests = checks("is_adult(18)", "is_adult(18.0)", "not is_adult(17.5)") + expected
     project = new_project({"lib.py": "def is_adult(age):\n    return age > 18\n", "test_lib.py": tests})
     result = project.fix("test_lib.py::test_0")
-    assert (added(result), result.json["warnings"]) == (["return age >= 18"], [])
+    assert (added(result), result.warnings) == (["return age >= 18"], [])
 
 
 def test_an_edit_that_leads_the_only_failing_test_past_a_check_is_only_a_lead(new_project):

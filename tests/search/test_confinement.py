@@ -8,6 +8,8 @@ import pytest
 from support import CALC, call, finish, need_sandbox, reply
 from support.lsp_client import Editor
 
+pytestmark = pytest.mark.no_repeats
+
 CLIENT = """
     import socket
 

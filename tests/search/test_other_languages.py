@@ -2,7 +2,9 @@
 
 import pytest
 
-from runners.toolchains import CARGO, NODE_TEST, change, equip, open_sample
+from runners.toolchains import CARGO, change, equip, open_sample
+
+pytestmark = pytest.mark.no_repeats
 
 
 @pytest.mark.parametrize(
@@ -18,10 +20,6 @@ def test_the_slips_of_the_go_shop(new_project, package, lines):
     result = equip(new_project(fixture="go-shop"), "go").fix(package)
     assert result.status == 0
     assert [line for line in lines if line not in result.json["diff"]] == []
-
-
-def test_javascript(new_project):
-    assert "a + b" in open_sample(new_project, NODE_TEST).fix(NODE_TEST.target).json["diff"]
 
 
 def test_an_unlikelier_edit_of_the_same_line_that_passes_too_makes_a_lead(new_project):

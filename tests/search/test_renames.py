@@ -4,6 +4,8 @@ import pytest
 
 from runners.toolchains import GO_TEST, NODE_TEST, change, open_sample
 
+pytestmark = pytest.mark.no_repeats
+
 SHOP = {
     "shop/__init__.py": "",
     "shop/prices.py": """
@@ -47,7 +49,7 @@ SHOP = {
 
 def carried_through(project):
     result = project.fix("--apply")
-    assert (result.status, result.json["warnings"]) == (0, [])
+    assert (result.status, result.warnings) == (0, [])
     return project.read("shop/untested.py")
 
 
@@ -101,5 +103,5 @@ def test_a_change_that_only_the_tests_object_to_is_offered_back_beside_updating_
     project = new_project(SHOP)
     change(project, "shop/cart.py", "def pay", "def checkout")
     result = project.fix()
-    assert "+def pay" in result.json["diff"] and "undoes your own" in result.json["warnings"][0]
+    assert "+def pay" in result.json["diff"] and "undoes your own" in result.warnings[0]
     assert "--update-test" in result.stderr

@@ -48,6 +48,11 @@ class Result:
         return json.loads(self.stdout)
 
     @property
+    def warnings(self) -> list[str]:
+        """Without the one that a `no_repeats` test has asked for."""
+        return [warning for warning in self.json["warnings"] if not warning.startswith("`repeat_budget`")]
+
+    @property
     def results(self) -> list[str]:
         """What each tool call of a `--json` run returned, in order."""
         return [made["result"] for turn in self.json["turns"] for made in turn["calls"]]

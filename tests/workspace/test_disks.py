@@ -9,6 +9,8 @@ import pytest
 from support import BINARY, FIX_CALC, reply
 from support.mock_models import MockModel
 
+pytestmark = pytest.mark.no_repeats
+
 
 def test_a_full_disk_is_named_and_spoils_no_later_run(calc):
     if subprocess.run(["unshare", "-rm", "true"]).returncode != 0:

@@ -2,9 +2,13 @@
 
 import os
 
+import pytest
+
 from support.machine import wait_until
 from support.project import CALC, FIX_CALC
 from support.replies import call, finish, reply
+
+pytestmark = pytest.mark.no_repeats
 
 COMMIT = "git -c user.name=test -c user.email=test@example.invalid commit --allow-empty -m Private"
 

@@ -21,8 +21,7 @@ const LEAST_PASSES: u32 = 3;
 const MOST_RUNS: u32 = 40;
 /// More failures without the patch would spare few runs with it.
 const ENOUGH_FAILURES: u32 = 12;
-/// Repeating a slow target stops here, and the result says so.
-const LONGEST: Duration = Duration::from_secs(300);
+const LOOKING_FOR_FLAKINESS: Duration = Duration::from_secs(30);
 
 pub struct Luck {
     testbed: Arc<dyn Testbed>,
@@ -62,7 +61,7 @@ impl Luck {
     /// Repeats the targets in the background, while the shadow has nothing else to do.
     pub fn resume(&mut self) {
         if self.running.is_empty() {
-            self.running.spawn(self.repeat_without(ENOUGH_FAILURES, Instant::now() + LONGEST));
+            self.running.spawn(self.repeat_without(ENOUGH_FAILURES, self.deadline()));
         }
     }
 
@@ -79,7 +78,7 @@ impl Luck {
     pub async fn rule_out(&mut self, patch: &Patch, mut passes: u32, is_idle: bool) -> Result<Finding> {
         self.patches_tried += 1;
         let mut allowed = if is_idle { ALLOWED_CHANCE_IF_IDLE } else { ALLOWED_CHANCE } / f64::from(self.patches_tried);
-        let (deadline, mut cost) = (Instant::now() + LONGEST, None);
+        let (deadline, mut cost) = (self.deadline(), None);
         // A target that has never passed alone may build on the tests before it: those of its file, or else of the suite.
         let (mut earlier_tests, mut has_passed_so) = (0, false);
         // All runs with the patch come first, since changing sides may take a build.
@@ -114,7 +113,11 @@ impl Luck {
     /// For targets that have gone both ways with a patch, and may well do so without it.
     pub async fn look_for_flakiness(&self) -> Result<()> {
         let runs = self.without.lock().runs;
-        self.repeat_without(runs + ENOUGH_FAILURES, Instant::now() + LONGEST / 10).await
+        self.repeat_without(runs + ENOUGH_FAILURES, self.deadline().min(Instant::now() + LOOKING_FOR_FLAKINESS)).await
+    }
+
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.testbed.settings().repeat_budget.duration()
     }
 
     /// The numbers of runs without and with the patch that are enough, and take the least time from here.

@@ -144,10 +144,9 @@ impl Oracle {
         Ok(match self.luck.rule_out(patch, passes, is_idle).await? {
             Finding::RuledOut => None,
             Finding::Unsure(passes) => {
-                let times = count(passes as usize, "time");
-                proof
-                    .caveats
-                    .push(format!("The target is too slow to rule out luck: it passed {times} with the patch."));
+                let (lead, times) =
+                    ("`repeat_budget` ran out before luck was ruled out", count(passes as usize, "time"));
+                proof.caveats.push(format!("{lead}: the target passed {times} with the patch."));
                 None
             }
             Finding::Unsteady(passes, failures) => {

@@ -99,7 +99,7 @@ async fn a_patch_with_which_the_target_passes_only_sometimes_is_refused() {
 #[tokio::test(start_paused = true)]
 async fn a_target_that_is_too_slow_to_repeat_brings_a_warning() {
     let proof = judge(Fake { time_per_test: Duration::from_secs(200), ..Fake::new([MENDED]) }, 0).await.unwrap();
-    assert!(proof.warnings().any(|warning| warning.contains("too slow to rule out luck")));
+    assert!(proof.warnings().any(|warning| warning.contains("before luck was ruled out")));
 }
 
 #[tokio::test(start_paused = true)]

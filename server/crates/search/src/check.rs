@@ -148,9 +148,10 @@ impl<'a> Checker<'a> {
     }
 
     /// Finds out whether the tests would as well accept the survivor's condition always true, or always false. That
-    /// says nothing where only failing tests reach the line: they may all take it one way.
+    /// says nothing once it is known that only failing tests reach the line: they may all take it one way.
     pub async fn try_constants(&mut self, trials: &mut Trials<'_>, survey: &Survey, best: &mut Survivor) -> Result<()> {
-        if best.passing_on_line == 0 {
+        if best.passing_on_line == 0 && !survey.is_partial {
+            best.constants = None;
             return Ok(());
         }
         let versions = || constant::versions(&best.candidate).into_iter().map(|it| Survivor::new(it, 0)).collect();

@@ -13,7 +13,7 @@ use crate::families::ALIKE;
 pub fn bar(lines_run: usize) -> f64 {
     const IN_MUCH_CODE: f64 = 0.4;
     const MANY_LINES: f64 = 100.0;
-    IN_MUCH_CODE * (lines_run as f64 / MANY_LINES).clamp(0.1, 1.0)
+    IN_MUCH_CODE * (lines_run as f64 / MANY_LINES).clamp(0.075, 1.0)
 }
 
 /// An edit with less than this share of a survivor's score is no serious rival.

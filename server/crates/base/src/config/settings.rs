@@ -34,6 +34,9 @@ pub struct Settings {
     pub test_timeout: Seconds,
     /// Seconds after which the proof is cut short, with a warning. By default the whole suite runs.
     pub regression_budget: Option<Seconds>,
+    /// Seconds for repeating the targets to rule out luck. A fix that needs longer has a warning.
+    #[default(Seconds(300.0))]
+    pub repeat_budget: Seconds,
     /// Run only the first tool call of each reply.
     pub one_tool_per_turn: bool,
     /// Let tests and commands write only to the shadow, the temporary folders and your cache folder.
