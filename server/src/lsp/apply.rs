@@ -59,7 +59,7 @@ impl Server {
             if claimed && timeout(ECHO, self.until(arrived)).await.is_ok() {
                 return self.state().conclude(run);
             }
-            // With no word from the editor, the edit may yet have landed, and a second one would send_until_applied twice.
+            // With no word from the editor, the edit may yet have landed, and a second one would apply it twice.
             if claimed && self.state().versions(&root, &sent.in_open) == sent.versions {
                 break;
             }

@@ -116,7 +116,7 @@ async fn the_time_in_which_a_model_thinks_shows_a_flaky_target_and_spares_runs_l
         steady.work_in_background();
         tokio::time::sleep(Duration::from_secs(thinking)).await;
         let started = Instant::now();
-        assert!(matches!(steady.judge(&patch("x = 2\n"), &[], &[]).await.unwrap(), Ok(_)));
+        assert!(steady.judge(&patch("x = 2\n"), &[], &[]).await.unwrap().is_ok());
         waits.push(started.elapsed());
     }
     assert!(waits[1] * 2 <= waits[0], "{waits:?}");
@@ -131,7 +131,7 @@ async fn trying_again_and_again_does_not_fix_a_flaky_target() {
         let mut oracle = oracle(&Arc::new(fake), 0, true).await;
         for attempt in 2..27 {
             let judgement = oracle.judge(&patch(&format!("x = {attempt}\n")), &[], &[]).await.unwrap();
-            if matches!(judgement, Ok(_)) {
+            if judgement.is_ok() {
                 fixed += 1;
                 break;
             }

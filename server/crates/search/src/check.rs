@@ -117,7 +117,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Runs each pending on tests that it has not met.
+    /// Runs each pending candidate on the tests that it has not met.
     pub async fn check(
         &mut self,
         trials: &mut Trials<'_>,

@@ -1,7 +1,7 @@
 //! What Unix systems share, above all the supervisor of a process tree.
 //!
 //! The process we spawn is not the program but its *supervisor*: a fork of ours that starts the program and then only
-//! waits. It holds one end of a socket, the stop_socket. When the program exits, or our end closes (which the kernel
+//! waits. It holds one end of a socket, `stop_socket`. When the program exits, or our end closes (which the kernel
 //! sees to even after SIGKILL), it kills whatever is left and exits as the program did. On Linux it adopts orphans,
 //! so a daemon that called `setsid` is found too; on other Unix systems it reaches the program's process group.
 
