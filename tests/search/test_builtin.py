@@ -326,6 +326,19 @@ def test_a_condition_that_the_tests_accept_as_constant_is_only_a_lead(new_projec
     assert added(new_project({"lib.py": source, "test_lib.py": strict}).fix()) == ['if word == "if" and depth >= 0:']
 
 
+def test_an_edit_that_only_makes_a_branch_agree_with_the_rest_is_a_lead(new_project):
+    source = """
+        def is_late(day):
+            if day % 7 in (0, 6):
+                return True
+            return day > 20
+    """
+    loose = ["not is_late(6)", "not is_late(7)", "not is_late(3)", "is_late(22)", "is_late(26)"]
+    assert "when it is constant" in lead_of(new_project({"lib.py": source, "test_lib.py": checks(*loose)}).fix())
+    strict = checks(*loose, "not is_late(28)")
+    assert added(new_project({"lib.py": source, "test_lib.py": strict}).fix()) == ["return False"]
+
+
 def test_a_hasty_edit_that_the_oracle_refuses_is_followed_by_a_thorough_search(new_project):
     source = "def fits(n, room):\n    return n < room\n\n\ndef holds(n, width):\n    return fits(n, width)\n"
     slow = """

@@ -147,15 +147,12 @@ impl<'a> Checker<'a> {
         Ok(checked)
     }
 
-    /// Finds out whether the tests would as well accept the survivor's condition always true, or always false. That
-    /// says nothing once it is known that only failing tests reach the line: they may all take it one way.
+    /// Finds out whether the tests would as well accept the survivor's condition always true, or always false.
     pub async fn try_constants(&mut self, trials: &mut Trials<'_>, survey: &Survey, best: &mut Survivor) -> Result<()> {
-        if best.passing_on_line == 0 && !survey.is_partial {
-            best.constants = None;
-            return Ok(());
-        }
-        let versions = || constant::versions(&best.candidate).into_iter().map(|it| Survivor::new(it, 0)).collect();
-        let mut left = best.constants.take().unwrap_or_else(versions);
+        let only_failing_tests = best.passing_on_line == 0 && !survey.is_partial;
+        let versions = constant::versions(&best.candidate, only_failing_tests);
+        let earlier = best.constants.take().filter(|_| !only_failing_tests);
+        let mut left = earlier.unwrap_or_else(|| versions.into_iter().map(|it| Survivor::new(it, 0)).collect());
         for _ in 0..ROUNDS_FOR_CONSTANTS {
             let mends_as_much = |it: &Survivor| best.mends.intersection(&it.met).all(|id| it.mends.contains(id));
             let as_good = |checked| match checked {

@@ -1,8 +1,8 @@
-//! Asks whether the tests care about a condition that an edit changes, by holding it true and holding it false.
+//! Asks whether the tests care about a condition that an edit changes or stands under, by holding it constant.
 
-use languages::Words;
 use languages::shapes::{binary, is_condition, is_logical};
-use languages::syntax::{descendants, text};
+use languages::syntax::{ancestors, descendants, is_function, text};
+use languages::{Kind, Words, is};
 use tree_sitter::Node;
 
 use crate::candidate::{Candidate, Change};
@@ -10,15 +10,19 @@ use crate::edit::{Edit, Family};
 use crate::survivor::OBVIOUS;
 
 /// The candidate with its smallest changed condition always true, and always false. The condition is still evaluated,
-/// so that its effects stay and its variables are used. Empty if the edit is in no condition.
-pub fn versions(candidate: &Candidate) -> Vec<Candidate> {
+/// so that its effects stay and its variables are used. Empty if the edit is in no condition, or if it is known that
+/// `only_failing_tests` reach it: they may all take it one way.
+pub fn versions(candidate: &Candidate, only_failing_tests: bool) -> Vec<Candidate> {
     let [change] = &candidate.changes[..] else { return Vec::new() };
     // The failure determines a spelling, and a guard that is always taken would only skip the code after it.
     let may_be_loose = !matches!(change.edit.family, Family::Spelling | Family::Guard | Family::Recent);
     let Some(edited) = change.file.with(&[&change.edit]).filter(|_| may_be_loose) else { return Vec::new() };
     let (start, end) = (change.edit.range.start, change.edit.range.start + change.edit.text.len());
     let around = descendants(edited.tree.root_node()).filter(|it| it.start_byte() <= start && end <= it.end_byte());
-    let Some(condition) = around.filter(|it| it.is_named() && is_condition(*it)).last() else { return Vec::new() };
+    let Some(condition) = around.filter(|it| it.is_named() && is_condition(*it)).last().filter(|_| !only_failing_tests)
+    else {
+        return Vec::from_iter(past_the_return(change).map(|it| Candidate { changes: vec![it], ..candidate.clone() }));
+    };
 
     let Words { and, or, truths: [no, yes], .. } = edited.language.words;
     let (always, never) = (format!("{or} {yes}"), format!("{and} {no}"));
@@ -42,6 +46,21 @@ pub fn versions(candidate: &Candidate) -> Vec<Candidate> {
     held.into_iter().map(version).collect()
 }
 
+/// In place of an edit of what a branch returns, one that never takes that branch. If the tests accept it, the edit may
+/// only make the branch agree with the code after it.
+fn past_the_return(change: &Change) -> Option<Change> {
+    let Change { file, edit, .. } = change;
+    let edited = file.tree.root_node().descendant_for_byte_range(edit.range.start, edit.range.end)?;
+    let exit = ancestors(edited).take_while(|it| !is_function(*it)).find(|it| is(*it, Kind::Return))?;
+    let mut around = ancestors(exit).take_while(|it| !is_function(*it));
+    let (condition, then) =
+        around.find_map(|it| it.child_by_field_name("condition").zip(it.child_by_field_name("consequence")))?;
+    let Words { and, truths: [no, _], .. } = file.language.words;
+    let text = format!("(({}) {and} {no})", text(condition, &file.text));
+    let edit = Edit { range: condition.byte_range(), text, ..edit.clone() };
+    then.byte_range().contains(&exit.start_byte()).then(|| Change { edit, ..change.clone() })
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
@@ -56,7 +75,7 @@ mod tests {
         let start = source.find(old).unwrap();
         let edit = Edit::new(start..start + old.len(), new.to_owned(), 1, Family::Boundary, "boundary").trimmed(source);
         let candidate = Candidate { changes: vec![Change { file, edit, anchor: None }], ..Candidate::default() };
-        versions(&candidate).iter().flat_map(|it| it.by_file().map(|(file, edits)| file.edited(edits))).collect()
+        versions(&candidate, false).iter().flat_map(|it| it.by_file().map(|(file, edits)| file.edited(edits))).collect()
     }
 
     #[test]
@@ -69,5 +88,13 @@ mod tests {
         assert_eq!(held("a.js", "if (!x) f()", "!x", "x")[1], "if (((x) && false)) f()");
         assert_eq!(held("a.py", "if a and b: f()", "and", "or")[2], "if ((a) and False) or b: f()");
         assert!(held("a.py", "if a: f(n - 1)", "-", "+").is_empty());
+    }
+
+    #[test]
+    fn a_branch_whose_result_is_edited_is_never_taken() {
+        assert_eq!(held("a.py", "if a: return n - 1", "-", "+"), ["if ((a) and False): return n - 1"]);
+        assert_eq!(held("a.js", "if (a) return true", "true", "false"), ["if (((a)) && false) return true"]);
+        assert!(held("a.py", "if a: f()\nelse: return n - 1", "-", "+").is_empty());
+        assert!(held("a.py", "if a:\n def f(): return n - 1", "-", "+").is_empty());
     }
 }

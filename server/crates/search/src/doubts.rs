@@ -49,7 +49,7 @@ pub fn about(survivor: &Survivor, all: &[Survivor], problem: &Problem<'_>) -> Ve
         doubts.push(format!("lets no test reach line {line} any more, so it may only step around the fault"));
     }
     if !is_self_evident && survivor.constants.as_ref().is_some_and(|passing| !passing.is_empty()) {
-        doubts.push("changes a condition that the tests accept just as well when it is constant".to_owned());
+        doubts.push("rests on a condition that the tests accept just as well when it is constant".to_owned());
     }
     // A slip that every run of its line meets would have failed more than one of many tests.
     if survivor.is_alone
@@ -70,8 +70,10 @@ pub fn about(survivor: &Survivor, all: &[Survivor], problem: &Problem<'_>) -> Ve
     doubts
 }
 
+/// One that mends more is a rival however unlikely it is.
 pub fn rivals<'a>(one: &'a Survivor, all: &'a [Survivor]) -> impl Iterator<Item = &'a Survivor> {
-    all.iter().filter(move |other| !std::ptr::eq(*other, one) && one.is_rivalled_by(&other.candidate, other.score()))
+    let is_rival = move |other: &Survivor| one.is_rivalled_by(&other.candidate, other.score()) || other.outdoes(one);
+    all.iter().filter(move |other| !std::ptr::eq(*other, one) && is_rival(other))
 }
 
 /// The word that `change` puts for an unknown one, if the file has it once and goes on using the unknown one.
@@ -113,4 +115,30 @@ pub fn brief(candidate: &Candidate) -> String {
         format!("`{}` ({}:{})", one_line(&apply(&file.text, span, [edit]), 80), file.path, edit.line)
     };
     candidate.changes.iter().take(4).map(one).collect::<Vec<_>>().join(" with ")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use base::RelPath;
+
+    use super::*;
+    use crate::candidate::File;
+    use crate::edit::Edit;
+
+    #[test]
+    fn an_unlikely_edit_is_a_rival_only_if_it_mends_more() {
+        let path = RelPath::default().join("a.py").unwrap();
+        let file = Arc::new(File::parse(path.clone(), "a = 1\nb = 1\n".to_owned()).unwrap());
+        let survivor = |line, odds| {
+            let edit = Edit { odds, ..Edit::new(4..5, "2".to_owned(), line, Family::Boundary, "boundary") };
+            let changes = vec![Change { file: file.clone(), edit, anchor: None }];
+            Survivor::new(Candidate { changes, suspicion: 1.0, ..Candidate::default() }, 0)
+        };
+        let mut all = [survivor(1, 1.0), survivor(2, 0.001)];
+        assert_eq!(rivals(&all[0], &all).count(), 0);
+        all[1].mends.insert(TestId::new(path, "test_other"));
+        assert_eq!(rivals(&all[0], &all).count(), 1);
+    }
 }
