@@ -132,9 +132,9 @@ mod tests {
         let path = RelPath::default().join("a.py").unwrap();
         let file = Arc::new(File::parse(path.clone(), "a = 1\nb = 1\n".to_owned()).unwrap());
         let survivor = |line, odds| {
-            let edit = Edit { odds, ..Edit::new(4..5, "2".to_owned(), line, Family::Boundary, "boundary") };
+            let edit = Edit::new(4..5, "2".to_owned(), line, Family::Boundary, "boundary");
             let changes = vec![Change { file: file.clone(), edit, anchor: None }];
-            Survivor::new(Candidate { changes, suspicion: 1.0, ..Candidate::default() }, 0)
+            Survivor::new(Candidate { changes, odds, suspicion: 1.0, ..Candidate::default() }, 0)
         };
         let mut all = [survivor(1, 1.0), survivor(2, 0.001)];
         assert_eq!(rivals(&all[0], &all).count(), 0);
