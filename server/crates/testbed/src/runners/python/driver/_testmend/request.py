@@ -33,10 +33,9 @@ class Request:
     def load(cls, path: str) -> Request:
         request = cls()
         with open(path, encoding="utf-8") as file:
-            vars(request).update(json.load(file))
-        request.first = [(test["file"], test["name"]) for test in request.first]
-        request.targets = [(test["file"], test["name"]) for test in request.targets]
-        request.skip = [(test["file"], test["name"]) for test in request.skip]
+            fields = json.load(file)
+        tests = {key: [(test["file"], test["name"]) for test in fields[key]] for key in ("first", "targets", "skip")}
+        vars(request).update(fields, **tests)
         return request
 
 
