@@ -63,10 +63,12 @@ def test_a_patch_that_fails_the_type_check_is_refused(new_project, script):
     assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)
 
 
-@pytest.mark.parametrize("scripts", [{"test": "false && jest"}, {"pretest": "false", "test": "jest"}], ids=str)
+@pytest.mark.parametrize(
+    "scripts", [{"test": "false && node --test"}, {"pretest": "false", "test": "node --test"}], ids=str
+)
 def test_after_a_step_that_fails_without_the_patch_too_the_rest_is_run(new_project, scripts):
-    result = with_scripts(new_project, JEST, **scripts).fix(JEST.target, replies=sloppy_then_right(JEST))
-    assert f"broke: {JEST.other}" in result.results[1] and result.json["ending"] == "fixed"
+    result = with_scripts(new_project, NODE_TEST, **scripts).fix(NODE_TEST.target, replies=sloppy_then_right(NODE_TEST))
+    assert f"broke: {NODE_TEST.other}" in result.results[1] and result.json["ending"] == "fixed"
     assert result.warnings == ["`false` fails with and without the patch; the rest was run."]
 
 

@@ -34,11 +34,19 @@ def test_every_failing_test_is_found_and_fixed(new_project, sample):
     assert str(project.home) not in result.stdout + result.stderr
 
 
-def test_a_regression_is_caught(project, sample):
-    replies = [reply(sample.edit(), sample.edit("n * 3", "n * 2")), reply(finish())]
-    result = project.fix(sample.target, replies=replies)
-    assert (result.json["ending"], result.json["diff"]) == ("gave_up", "")
-    assert f"broke: {sample.other}" in result.results[1]
+def test_an_odd_name_is_fixed_after_an_edit_to_the_test_and_a_regression_are_refused(project, sample):
+    project.write({sample.tests: (project.read(sample.tests) + sample.odd).encode()})
+    old, new = sample.expectation
+    replies = [
+        reply(call("write", path=sample.tests, content=project.read(sample.tests).replace(old, new))),
+        reply(sample.edit(), sample.edit("n * 3", "n * 2")),
+        reply(sample.edit("n * 2", "n * 3")),
+    ]
+    result = project.fix(sample.odd_target, replies=replies)
+    assert "permission requested: edit_tests" in result.stderr and new not in result.json["diff"]
+    assert f"broke: {sample.other}" in result.results[2]
+    assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 3)
+    assert result.json["tests"]["fixed"] == [sample.odd_target]
 
 
 def test_a_skip_is_no_pass(project, sample):
@@ -53,15 +61,6 @@ def test_a_filter_that_matches_nothing_is_an_error(project, sample):
     result = project.fix(sample.target[:-1], replies=[reply(finish())])
     assert (result.status, result.json["ending"]) == (2, "error")
     assert "did not run" in result.json["summary"]
-
-
-def test_an_edit_to_the_test_is_refused(project, sample):
-    old, new = sample.expectation
-    result = project.fix(
-        sample.target, replies=[reply(call("edit", path=sample.tests, old=old, new=new)), reply(finish())]
-    )
-    assert (result.json["ending"], result.json["diff"]) == ("gave_up", "")
-    assert "permission requested: edit_tests" in result.stderr
 
 
 def test_code_that_does_not_compile_is_fixable_and_the_model_sees_why(project, sample):
@@ -84,12 +83,6 @@ def test_a_crash_is_fixable_and_an_early_exit_is_no_pass(project, sample):
     replies = [reply(sample.edit(sample.crash, sample.exit)), reply(sample.edit("a + b", sample.crash))]
     result = project.fix(sample.target, replies=replies)
     assert (result.json["ending"], len(result.json["turns"])) == ("fixed", 2)
-
-
-def test_exactly_the_test_with_an_odd_name_is_the_target(project, sample):
-    project.write({sample.tests: (project.read(sample.tests) + sample.odd).encode()})
-    result = project.fix(sample.odd_target, replies=[reply(sample.edit())])
-    assert (result.json["ending"], result.json["tests"]["fixed"]) == ("fixed", [sample.odd_target])
 
 
 def test_the_lightbulb_runs_a_test_and_marks_its_failure(project, sample):

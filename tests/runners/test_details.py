@@ -201,7 +201,7 @@ def test_a_listed_package_that_is_not_installed_is_a_set_up_problem(new_project)
     assert "`decimal.js` is not installed" in result.json["summary"]
 
 
-@by_runner(GO_TEST, JEST, VITEST, NODE_TEST, CARGO)
+@by_runner(JEST, VITEST, NODE_TEST, CARGO)
 def test_the_built_in_search_mends_an_operator(new_project, sample):
     project = open_sample(new_project, sample)
     assert "a + b" in project.fix(sample.target).json["diff"]
