@@ -8,7 +8,8 @@ mod lsp;
 pub use async_trait::async_trait;
 pub use engine::permission::{Answer, Kind, Request};
 pub use engine::{
-    CallRecord, Ending, Event, Failure, Frontend, Goal, Job, Phase, Report, TestId, Tests, Totals, Turn, Usage, fix,
+    CallRecord, Ending, Event, Failure, FixReport, Frontend, Goal, Job, Phase, Report, TestId, Tests, Totals, Turn,
+    Usage, fix,
 };
 pub use tokio_util::sync::CancellationToken;
 

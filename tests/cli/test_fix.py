@@ -84,7 +84,7 @@ def test_the_project_is_that_of_the_target(calc):
     [
         (["--max-iterations", "many"], "max_iterations"),
         (["--token-budget", "-1"], "token_budget"),
-        (["--update-test"], "choose a language model"),
+        (["--update-test"], "takes a language model"),
         (["--allow", "bsah:ls"], "bsah"),
         (["--model", "replay/missing.json"], "missing.json"),
         (["--continue", "nothing"], "testmend runs"),

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support import FIX_CALC, call, finish, reply
+from support import CALC, FIX_CALC, FIX_SIGN, SIGN, call, finish, reply
 from support.terminal import Terminal
 
 pytestmark = pytest.mark.any_runner
@@ -25,6 +25,34 @@ def test_a_yes_applies_the_fix(calc):
     assert "a + b" in calc.read("calc.py")
     assert "\x1b[32m+    return a + b" in terminal.raw
     assert re.search("[\u2800-\u28ff]", terminal.raw), "the spinner is drawn in Braille"
+
+
+def test_some_of_several_fixes_are_chosen_by_number_and_the_rest_later(new_project):
+    project = new_project(CALC | SIGN)
+    model = project.cassette(reply("It subtracts.", FIX_CALC), reply("The sign is wrong.", FIX_SIGN))
+    terminal = Terminal(project, "fix", "--model", model)
+    for text in ("Fix 1 of 2: ", "It subtracts.", "a + b", "Fix 2 of 2: ", "SIGN = -1", "Apply these 2 fixes?"):
+        terminal.expect(text)
+    terminal.type("3\n")
+    terminal.expect("The fixes have the numbers 1, 2.")
+    terminal.expect("Apply these 2 fixes?")
+    terminal.type("2\n")
+    assert terminal.wait() == 0 and "Verifying what you chose" in terminal.text
+
+    def applied():
+        return ["a + b" in project.read("calc.py"), "-1" in project.read("sign.py")]
+
+    assert applied() == [False, True]
+    result = project.run("show", "last", "--json").json
+    assert [(fix["tests"], fix["cause"]) for fix in result["fixes"]][1] == (
+        ["test_sign.py::test_sign"],
+        "The sign is wrong.",
+    )
+    assert "".join(fix["diff"] for fix in result["fixes"]) == result["diff"]
+    assert "there is no fix 3" in project.run("apply", "last", "--fix", "3").stderr
+    assert project.run("apply", "last").status == 0 and applied() == [True, True]
+    assert project.run("undo", "last", "--fix", "2").status == 0 and applied() == [True, False]
+    assert project.run("undo", "last").status == 0 and applied() == [False, False]
 
 
 def test_keys_typed_before_the_question_do_not_answer_it(calc):

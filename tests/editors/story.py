@@ -12,6 +12,9 @@ SOURCE = "shop/paging.py"
 BUG = "return total // per_page"
 FIX = "return (total + per_page - 1) // per_page"
 CAUSE = "Floor division drops the last, partial page."
+SHIPPING = "shop/shipping.py"
+SHIPPING_FIX = "subtotal >= FREE"
+SHIPPING_CAUSE = "The limit itself ships free."
 
 # A run stands still while a question waits, so tests can type and cancel in the middle of one without a race.
 DENIED = "python -c 'print(111 * 111)'"
@@ -26,6 +29,15 @@ def asks(command: str) -> Json:
 
 def fixes(cause: str = CAUSE, new: str = FIX) -> Json:
     return reply(cause, call("edit", path=SOURCE, old=BUG, new=new))
+
+
+def fixes_shipping() -> Json:
+    return reply(SHIPPING_CAUSE, call("edit", path=SHIPPING, old="subtotal > FREE", new=SHIPPING_FIX))
+
+
+def keep_two_bugs(project: Project) -> None:
+    for name in ("reports", "stock", "tracking"):
+        (project.root / f"tests/test_{name}.py").unlink()
 
 
 def last_run(project: Project) -> str:

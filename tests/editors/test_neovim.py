@@ -9,6 +9,7 @@ import pytest
 from editors import story
 from editors.neovim import start_neovim
 from editors.story import BUG, CAUSE, FIX, SOURCE, TEST, TEST_LINE, TESTS, asks, fixes
+from runners.toolchains import GO_TEST, change, open_sample
 from support.machine import REPO, wait_until
 from support.mock_models import MockModel
 from support.replies import call, finish, reply
@@ -65,8 +66,10 @@ def test_from_a_failing_test_to_an_undone_fix(editor, shop):
     wait_until(lambda: editor.text(SOURCE) == typed.replace(BUG, FIX), "the fix")
     editor.see_no(CAUSE)
     assert shop.read(SOURCE) == original, "a buffer with the user's own changes is not saved"
+    editor.hear(f"Not saved: {SOURCE}")
     editor.keys("<Esc>u")
     wait_until(lambda: editor.text(SOURCE) == typed, "the undo")
+    wait_until(lambda: editor.lua("return #vim.diagnostic.get() == 1"), "the mark to come back")
 
 
 def test_a_fix_in_a_closed_file_is_shown_at_the_test_and_saved(editor, shop):
@@ -165,9 +168,100 @@ def test_typing_over_a_fix_hides_it_and_retry_brings_another(latest, shop):
         latest.see_no(FIX)
         latest.keys("u")
         latest.see("none broke")
+        latest.keys(":Testmend diff<CR>")
+        latest.see("(fixed)")
         latest.keys(":Testmend retry Negate twice.<CR>")
-        assert FIX not in latest.see(other)
+        screen = latest.see(other)
+        assert FIX not in screen and "(fixed)" not in screen
         assert "Negate twice." in str(model.requests[-1])
+        latest.keys(":Testmend other<CR>")
+        latest.see(FIX)
+        latest.see_no(other)
+
+
+def test_each_fix_is_answered_on_its_own_and_outlives_a_restart(editor, shop):
+    editor.configure(model=shop.cassette(fixes(), story.fixes_shipping()), repeat_budget=0)
+    story.keep_two_bugs(shop)
+    editor.open(TESTS, TEST_LINE)
+    editor.keys(":Testmend fixall<CR>")
+    assert story.SHIPPING_CAUSE not in editor.see(f"Fix 1 of 2. {CAUSE}")
+    editor.keys(":Testmend restart<CR>")
+    editor.hear("2 fixes are ready")
+    wait_until(lambda: editor.messages().count("2 fixes are ready") == 2, "the fixes to come back")
+
+    editor.keys(":Testmend next<CR>")
+    wait_until(lambda: editor.lua("return vim.fn.expand('%:.')") == SOURCE, "the first fix")
+    editor.keys(":Testmend next<CR>")
+    editor.see(f"Fix 2 of 2. {story.SHIPPING_CAUSE}")
+    editor.keys(":Testmend diff<CR>")
+    editor.see(f"{story.SHIPPING} (fixed)")
+    editor.keys(":Testmend accept<CR>")
+    wait_until(lambda: story.SHIPPING_FIX in shop.read(story.SHIPPING), "the second fix")
+    editor.see_no("(fixed)")
+    assert BUG in shop.read(SOURCE)
+
+    editor.keys(f":edit {TESTS}<CR>:Testmend acceptall<CR>")
+    wait_until(lambda: FIX in shop.read(SOURCE), "the first fix, in a hidden buffer")
+    editor.hear(":Testmend undo takes it back")
+    editor.see_no(CAUSE)
+    editor.keys(":Testmend undo<CR>")
+    wait_until(lambda: BUG in shop.read(SOURCE), "the undo")
+    editor.see(CAUSE)
+    assert story.SHIPPING_FIX in shop.read(story.SHIPPING)
+
+
+def test_a_fix_scrolls_into_a_window_without_taking_the_keyboard(latest, shop):
+    shop.write({SOURCE: "# filler\n" * 200 + shop.read(SOURCE)})
+    latest.configure(model=shop.cassette(fixes()), repeat_budget=0)
+    latest.open(SOURCE)
+    latest.command("vsplit")
+    latest.open(TESTS, TEST_LINE)
+    latest.keys(":Testmend fix<CR>A")
+    latest.see("accept | retry")
+    assert (latest.mode(), latest.lua("return vim.fn.bufname()")) == ("i", TESTS)
+
+
+@pytest.mark.parametrize("how", ["terminal", "make"])
+def test_a_failure_in_a_terminal_or_in_make_is_marked_until_it_passes(new_project, version, how):
+    project = open_sample(new_project, GO_TEST)
+    with start_neovim(version, project) as editor:
+        editor.open(GO_TEST.tests)
+        editor.command(r"set makeprg=go\ test\ ./... errorformat=%-G%.%# shell=/bin/sh")
+        if how == "terminal":
+            editor.command("40vsplit | terminal")
+
+        def run(marks):
+            if how == "terminal":
+                editor.lua("vim.fn.chansend(vim.bo.channel, 'go test ./...\\n')")
+            else:
+                editor.command("silent make")
+            wait_until(lambda: editor.lua("return #vim.diagnostic.get()") == marks, f"{marks} marks")
+
+        run(1)
+        assert "got -1" in editor.lua("return vim.diagnostic.get()[1].message")
+        change(project, GO_TEST.source, "a - b", "a + b")
+        run(0)
+        assert editor.lua("return vim.o.makeef") == ""
+
+
+def test_a_failure_in_neotest_is_marked(latest, shop):
+    """neotest is in no package registry, so this hands the consumer what its client would."""
+    latest.open(TESTS)
+    latest.lua(
+        """
+        local path, line = ...
+        local node = { data = function() return { type = "test", path = path } end }
+        node.closest_value_for = function() return { line, 0, line + 2, 0 } end
+        _G.neotest = { listeners = {}, get_position = function() return node end }
+        require("testmend.neotest")(neotest)
+        neotest.listeners.results("adapter", { id = { status = "failed", errors = { { message = "2 is not 3" } } } })
+        """,
+        str(shop.root / TESTS),
+        TEST_LINE - 1,
+    )
+    wait_until(lambda: "2 is not 3" in str(latest.lua("return vim.diagnostic.get(0)")), "the mark")
+    latest.lua('neotest.listeners.results("adapter", { id = { status = "passed" } })')
+    wait_until(lambda: latest.lua("return #vim.diagnostic.get(0) == 0"), "the mark to go")
 
 
 def test_a_long_ending_stays_beside_the_test_and_never_prompts(latest, shop):
@@ -175,7 +269,7 @@ def test_a_long_ending_stays_beside_the_test_and_never_prompts(latest, shop):
     latest.configure(model=shop.cassette(reply(finish(summary=reason))))
     latest.open(TESTS, TEST_LINE)
     latest.keys(":Testmend fix<CR>Go# typing")
-    latest.see("its author.")
+    assert ":Testmend retry HINT" in latest.see("its author.")
     assert latest.mode() == "i"
     latest.keys("<Esc>:Testmend discard<CR>")
     latest.see_no("its author.")
@@ -223,6 +317,6 @@ def test_every_language_attaches(latest):
 def test_the_help_covers_every_subcommand(latest):
     names = latest.lua("return vim.fn.getcompletion('Testmend ', 'cmdline')")
     assert {"fix", "run", "accept", "discard", "retry", "cancel", "log"} <= set(names)
-    assert latest.lua("return vim.fn.getcompletion('Testmend ac', 'cmdline')") == ["accept"]
+    assert latest.lua("return vim.fn.getcompletion('Testmend ac', 'cmdline')") == ["accept", "acceptall"]
     manual = (REPO / "editors/nvim/doc/testmend.txt").read_text()
     assert [name for name in names if f":Testmend {name}" not in manual] == []

@@ -16,6 +16,8 @@ from playwright.sync_api import expect
 from editors import story
 from editors.story import BUG, CAUSE, FIX, SOURCE, TEST, TESTS, asks, fixes
 from editors.vscode import VSCode, start_vscode
+from runners.toolchains import NODE_TEST, open_sample
+from support import call, finish, reply
 from support.machine import BINARY, FIXTURES, REPO, need, wait_until
 from support.mock_models import MockModel
 
@@ -51,13 +53,16 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
         wait_until(lambda: '"cancelled"' in story.last_run(shop), "the stored ending")
 
         editor.action(f"def {TEST}", f"Fix failing test: {TEST}")
-        editor.answer(story.DENIED, "Deny")
+        editor.toast(story.DENIED).get_by_role("link", name="Deny").click()
         editor.status("Turn 2").wait_for()
         editor.open(SOURCE)
         editor.click_line("Splits catalogue")
         page.keyboard.type("LIMIT = 2\n")
         editor.line("LIMIT = 2").wait_for()
         editor.answer(story.ALLOWED, "Allow once")
+        editor.command("Notifications: Show Notifications")
+        expect(page.locator(".notifications-center")).not_to_contain_text("testmend asks")
+        page.keyboard.press("Escape")
         editor.click_line("Splits catalogue")
 
         accept = editor.card().get_by_role("button", name="Accept")
@@ -80,14 +85,17 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
         expect(editor.card()).to_have_count(0)
         editor.step("accepted")
         assert shop.read(SOURCE) == original, "a file with the user's own changes is not saved"
+        editor.toast(f"The fix is applied, but {SOURCE} is not saved yet").wait_for()
         page.keyboard.press("Control+z")
         editor.line(BUG).wait_for()
         page.keyboard.press("Control+s")
         wait_until(lambda: shop.read(SOURCE) == "LIMIT = 2\nOTHER = 3\n" + original, "the typing without the fix")
 
         editor.open(TESTS)
-        page.locator(".testing-run-glyph.codicon-testing-passed-icon").wait_for()
-        editor.step("passed")
+        page.locator(".squiggly-error").first.wait_for()
+        page.locator(".testing-run-glyph.codicon-testing-failed-icon").wait_for()
+        editor.status("Fix ready").wait_for()
+        editor.step("undone")
 
 
 def choose_model(editor: VSCode, name: str, key: str) -> None:
@@ -151,7 +159,9 @@ def test_from_a_missing_server_to_a_saved_fix(shop, vsix):
             editor.enter("testmend: hint", "No double negation.")
             expect(editor.card().filter(has_text=second)).to_be_visible()
             assert "No double negation." in json.dumps(model.requests[-1])
-            editor.card().get_by_role("button", name="Discard").click()
+            editor.card().get_by_role("button", name="Other fix").click()
+            for text in (first, second):
+                editor.card().filter(has_text=text).get_by_role("button", name="Discard").click()
             expect(editor.status("Fix ready")).to_be_hidden()
             expect(editor.card()).to_have_count(0)
 
@@ -168,3 +178,56 @@ def test_from_a_missing_server_to_a_saved_fix(shop, vsix):
         page.locator(".output-view .view-line", has_text=re.compile(r"DONE:\sFixed")).first.wait_for()
         editor.step("log")
     assert not marker.exists()
+
+
+def test_from_a_terminal_to_two_fixes_that_are_answered_one_by_one(new_project, vsix):
+    project = open_sample(new_project, NODE_TEST)
+    sign = 'import { test } from "node:test";\nimport { ok } from "node:assert";\nimport { SIGN } from "./sign.js";\n'
+    source = "// filler\n" * 100 + "export const SIGN = 1;\n"
+    project.write({"sign.js": source, "sign.test.js": sign + 'test("sign", () => ok(SIGN < 0));\n'})
+    replies = reply("It subtracts.", NODE_TEST.edit()), reply("Wrong sign.", call("edit", path="sign.js", old="1", new="-1"))
+    settings = {"testmend.server.path": str(BINARY), "testmend.repeat_budget": 0}
+    with start_vscode(project, vsix, settings) as editor:
+        page = editor.page
+        editor.open(NODE_TEST.tests)
+        editor.run_in_terminal("node --test")
+        page.locator(".squiggly-error").first.wait_for()
+        editor.step("terminal")
+
+        editor.command("testmend: Fix Test at Cursor with a Hint…")
+        editor.toast("cannot read a hint").wait_for()
+        editor.click_line('test("adds"')
+        editor.command("testmend: Update Test to Match the Code")
+        editor.toast("takes a language model").get_by_role("button", name="Choose Model").click()
+        page.locator(".quick-input-list .monaco-list-row", has_text="Another provider").click()
+        editor.enter("testmend: model", project.cassette(reply(finish(summary="The test is right."))))
+        editor.toast("Not fixed: The test is right.").get_by_role("button", name="Give a Hint").wait_for()
+        editor.step("ending")
+
+        editor.open("sign.js")
+        editor.command("testmend: Choose Model…")
+        page.locator(".quick-input-list .monaco-list-row", has_text="Another provider").click()
+        editor.enter("testmend: model", project.cassette(*replies))
+        editor.command("testmend: Fix All Failing Tests")
+        # It lies far below the first line, and comes into view by itself.
+        expect(editor.card()).to_contain_text("Verified fix 2 of 2")
+        expect(editor.card()).to_be_in_viewport()
+        expect(editor.card()).not_to_contain_text("It subtracts.")
+        editor.step("second-of-two")
+
+        page.reload()
+        editor.status("2 fixes ready").wait_for()
+        editor.card().get_by_role("button", name="Go to Next Fix").click()
+        editor.card().filter(has_text="It subtracts.").get_by_role("button", name="Accept", exact=True).click()
+        wait_until(lambda: "a + b" in project.read(NODE_TEST.source), "the first fix")
+        assert project.read("sign.js") == source
+        editor.status("Fix ready").wait_for()
+        editor.command("testmend: Undo Accepted Fix")
+        wait_until(lambda: "a - b" in project.read(NODE_TEST.source), "the undo")
+        editor.card().get_by_role("button", name="Accept all").click()
+        wait_until(lambda: "-1" in project.read("sign.js") and "a + b" in project.read(NODE_TEST.source), "both fixes")
+
+        editor.command("testmend: Show Report of Last Run")
+        report = page.frame_locator("iframe.webview").frame_locator("#active-frame")
+        expect(report.locator("h1").first).to_have_text("It subtracts.")
+        editor.step("report")

@@ -34,6 +34,7 @@ SETTINGS = {
     "testing.automaticallyOpenTestResults": "neverOpen",
     "remote.autoForwardPorts": False,
     "git.enabled": False,
+    "terminal.integrated.defaultProfile.linux": "bash",
 }
 
 CHROMIUM_FLAGS = [
@@ -131,6 +132,12 @@ class VSCode:
         self.step("permission-review")
         self.dialog().get_by_role("button", name=button).click()
         expect(self.dialog()).to_be_hidden()
+
+    def run_in_terminal(self, command: str) -> None:
+        self.command("Terminal: Create New Terminal")
+        # The mark beside the prompt shows that the shell has begun to report its commands.
+        self.page.locator(".terminal-command-decoration").first.wait_for()
+        self.page.keyboard.type(f"{command}\n")
 
     def status(self, text: str) -> Locator:
         return self.page.locator(".statusbar-item[id^='testmend.']", has_text=text)

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from support import CALC, FIX_CALC, PYTHON, Project, call, reply
+from support import CALC, FIX_CALC, FIX_SIGN, PYTHON, SIGN, Project, reply
 from support.lsp_client import Editor
 
 FIXED = CALC["calc.py"].replace("a - b", "a + b")
@@ -42,6 +42,19 @@ def test_failures_from_the_terminal_are_read_on_open_and_when_they_change(calc):
     calc.write({"calc.py": FIXED.replace("n * 2", "n * 3")})
     run_in_a_terminal(calc)
     editor.marked("test_calc.py", [7])
+
+
+def test_a_mark_comes_back_when_pytest_still_lists_a_test_that_was_fixed_and_broken_again(calc):
+    run_in_a_terminal(calc)
+    editor = Editor(calc, reply(FIX_CALC), settings={"repeat_budget": 0})
+    editor.marked("test_calc.py", [3])
+    editor.command("fix", "test_calc.py")
+    editor.accept()
+    editor.marked("test_calc.py", [])
+    editor.type("calc.py", "a + b", "a * b")
+    editor.save("calc.py")
+    run_in_a_terminal(calc)
+    assert "6 == 5" in editor.marked("test_calc.py", [3])[0]["message"]
 
 
 def test_a_junit_report_gives_failures_with_their_messages(new_project):
@@ -108,14 +121,14 @@ def test_saving_runs_nothing_by_default(calc):
 
 
 def test_fix_all_failing_tests(new_project):
-    more = {"sign.py": "SIGN = 1\n", "test_sign.py": "from sign import SIGN\ndef test_sign():\n    assert SIGN < 0\n"}
-    project = new_project(CALC | more)
+    project = new_project(CALC | SIGN)
     run_in_a_terminal(project)
-    editor = Editor(project, reply(FIX_CALC), reply(call("edit", path="sign.py", old="1", new="-1")))
+    editor = Editor(project, reply(FIX_CALC), reply(FIX_SIGN))
     editor.open("test_calc.py")
     editor.marked("test_sign.py", [1])
     editor.pick("test_calc.py", 3, "Fix all failing tests")
-    assert len(editor.accept()) == 2
+    editor.choose("Apply all")
+    assert len(editor.apply_edit()) == 2
     editor.marked("test_sign.py", [])
     editor.marked("test_calc.py", [])
 

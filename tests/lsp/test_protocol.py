@@ -42,7 +42,8 @@ def test_opening_and_listing_run_no_code(new_project):
 
     action = editor.actions("test_calc.py", 3)["Run and fix: test_add"]
     assert (action["kind"], action["command"]["command"]) == ("quickfix", "testmend.fix")
-    assert editor.actions("test_calc.py", 4) == editor.actions("test_calc.py", 0) == editor.actions("calc.py", 0) == {}
+    assert list(editor.actions("test_calc.py", 4)) == ["Run and fix: test_add"]
+    assert editor.actions("test_calc.py", 0) == editor.actions("calc.py", 0) == {}
     assert editor.lenses("test_calc.py") == [(3, "Run"), (7, "Run")]
     tests = editor.request("testmend/tests", uri=editor.uri("test_calc.py"))
     assert [(test["id"], test["status"]) for test in tests] == [

@@ -7,6 +7,7 @@ import pytest
 from runners.toolchains import SAMPLES, change, open_sample
 from support import call, finish, reply
 from support.lsp_client import Editor
+from support.terminal import printed_at_a_terminal
 
 pytestmark = pytest.mark.no_repeats
 
@@ -96,6 +97,27 @@ def test_the_lightbulb_runs_a_test_and_marks_its_failure(project, sample):
     editor.until(lambda: editor.diagnostics(sample.tests))
     assert [title.split(":")[0] for title in editor.actions(sample.tests, line + 1)] == ["Fix failing test"]
     assert editor.quit() == 0
+
+
+def test_what_the_runner_prints_in_a_terminal_marks_a_failure_and_then_clears_it(project, sample):
+    if sample.runner == "command":
+        pytest.skip("its output is of no known form")
+    editor = Editor(project)
+    # The samples' own scripts watch.
+    once = {"jest": "jest", "vitest": "vitest run", "mocha": "mocha", "node": "node --test"}
+    usual = once.get(sample.runner, sample.command)
+
+    def run_in_a_terminal():
+        output = printed_at_a_terminal(project, f"PATH=node_modules/.bin:$PATH {usual}")
+        editor.notify("testmend/observed", folder=project.root.as_uri(), output=output)
+
+    run_in_a_terminal()
+    [mark] = editor.until(lambda: [it for it in editor.diagnostics(sample.tests) if "-1" in it["message"]])
+    assert mark["data"] == {"tests": [sample.target]} and len(editor.diagnostics(sample.tests)) == 1
+    change(project, sample.source, "a - b", "(a + b)")
+    run_in_a_terminal()
+    editor.marked(sample.tests, [])
+    assert editor.seen("window/workDoneProgress/create") == []
 
 
 def test_a_missing_toolchain_says_what_to_install(project, sample):

@@ -12,7 +12,7 @@ from support.machine import (
     need_sandbox,
     wait_until,
 )
-from support.project import CALC, FIX_CALC, Project, Result
+from support.project import CALC, FIX_CALC, FIX_SIGN, SIGN, Project, Result
 from support.replies import Json, call, finish, reply
 
 __all__ = [
@@ -20,6 +20,8 @@ __all__ = [
     "CALC",
     "FIXTURES",
     "FIX_CALC",
+    "FIX_SIGN",
+    "SIGN",
     "PYTHON",
     "REPO",
     "TOOLS",

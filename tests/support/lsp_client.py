@@ -24,6 +24,7 @@ QUESTION = "window/showMessageRequest"
 APPLY_EDIT = "workspace/applyEdit"
 CAPABILITIES = {
     "window": {"workDoneProgress": True, "showDocument": {"support": True}},
+    "textDocument": {"codeAction": {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": ["quickfix"]}}}},
     "workspace": {
         "applyEdit": True,
         "codeLens": {"refreshSupport": True},

@@ -33,6 +33,9 @@ CALC = {
     """,
 }
 FIX_CALC = call("edit", path="calc.py", old="a - b", new="a + b")
+# A second failure, with a cause of its own.
+SIGN = {"sign.py": "SIGN = 1\n", "test_sign.py": "from sign import SIGN\ndef test_sign():\n    assert SIGN < 0\n"}
+FIX_SIGN = call("edit", path="sign.py", old="1", new="-1")
 QUICK_RUNNER = shlex.join([str(PYTHON), "-ISB", str(Path(__file__).with_name("quick_runner.py"))]) + " {junit}"
 
 

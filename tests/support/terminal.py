@@ -1,12 +1,15 @@
 """The real binary at a real terminal."""
 
+import contextlib
 import fcntl
 import os
 import re
 import select
 import struct
+import subprocess
 import termios
 from collections.abc import Mapping
+from typing import Any
 
 from support.machine import DEADLINE
 from support.project import Project
@@ -63,3 +66,20 @@ class Terminal:
         os.close(self._keyboard)
         print(self.text)  # pytest shows it when the test fails
         return self.process.wait(DEADLINE)
+
+
+def printed_at_a_terminal(project: Project, command: str) -> str:
+    """All that a shell command writes to a terminal, with its colours and redrawn lines."""
+    keyboard, screen = os.openpty()
+    fcntl.ioctl(screen, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
+    env = project.env | {"TERM": "xterm-256color", "PYTHONDONTWRITEBYTECODE": "1"}
+    printed = b""
+    streams: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], screen)
+    with subprocess.Popen(command, shell=True, cwd=project.root, env=env, **streams) as process:
+        os.close(screen)
+        with contextlib.suppress(OSError):  # how Linux says that the other side has closed
+            while select.select([keyboard], [], [], DEADLINE)[0] and (more := os.read(keyboard, 65536)):
+                printed += more
+        process.kill()
+    os.close(keyboard)
+    return printed.decode(errors="replace")

@@ -5,6 +5,11 @@ local function execute(command, context)
   client.execute(vim.lsp.get_client_by_id(context.client_id), command.command, (command.arguments or {})[1])
 end
 
+local commands = {}
+for _, name in ipairs(require("testmend.generated").commands) do
+  commands[name] = execute
+end
+
 ---@type vim.lsp.Config
 return {
   cmd = { "testmend", "lsp" },
@@ -19,8 +24,10 @@ return {
     workspace = { workspaceEdit = { documentChanges = true } },
     experimental = {
       testmendPreview = true,
+      testmendAccepted = true,
       testmendChecking = true,
       testmendStatus = true,
+      testmendReason = true,
       testmendPermission = true,
     },
   },
@@ -29,12 +36,8 @@ return {
   before_init = function(params, config)
     params.initializationOptions = params.initializationOptions or vim.tbl_get(config, "settings", "testmend")
   end,
-  commands = {
-    ["testmend.fix"] = execute,
-    ["testmend.run"] = execute,
-    ["testmend.updateTest"] = execute,
-    ["testmend.apply"] = execute,
-  },
+  commands = commands,
   handlers = require("testmend.handlers").by_method,
+  on_init = vim.schedule_wrap(client.tell_untold),
   on_exit = vim.schedule_wrap(require("testmend.handlers").exited),
 }

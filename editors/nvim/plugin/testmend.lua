@@ -10,6 +10,10 @@ end
 
 require("testmend.command").define()
 
+if require("testmend.options").get().terminal then
+  require("testmend.terminal").watch()
+end
+
 if require("testmend.options").get().attach then
   vim.lsp.enable("testmend")
   vim.api.nvim_create_autocmd("FileType", {

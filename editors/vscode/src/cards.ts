@@ -4,16 +4,12 @@ import { readFileSync } from "node:fs";
 import * as vscode from "vscode";
 import type { TextEdit } from "vscode-languageclient/node";
 import { openDocument, sameUri, shortName } from "./documents";
-import type { Checking, Fix, FixFile } from "./protocol";
+import type { Shown } from "./fixes";
+import type { PreviewFile, TestPlace } from "./generated";
 import { fenced, lines, literal } from "./text";
 
-export interface Place {
-  uri: string;
-  /** A card stands below this line. */
-  line: number;
-}
-
-export interface Card extends Place {
+/** It stands below its line. */
+export interface Card extends TestPlace {
   key: string;
   label: string;
   markdown: string;
@@ -37,37 +33,43 @@ function hunk(edit: TextEdit, old: string[]): string {
   return fenced([...removed, ...lines(edit.newText).map((line) => `+ ${line}`)].join("\n"), "diff");
 }
 
-export function isVerified(fix: Fix | Checking): fix is Fix {
-  return "proof" in fix;
+function title({ fix }: Shown): string {
+  if (!fix) {
+    return "Still checking";
+  } else if (fix.isAccepted) {
+    return "Accepted; verifying it for the project as it is now…";
+  }
+  return fix.total > 1 ? `Verified fix ${fix.number} of ${fix.total}` : "Verified fix";
 }
 
-function title(fix: Fix | Checking): string {
-  return isVerified(fix) ? "Verified fix" : "Still checking";
-}
-
-function verdict(fix: Fix | Checking): string[] {
-  if (!isVerified(fix)) {
-    return ["Not verified until the whole suite has run."];
+/** `elsewhere` are the files of the fix that this card does not show. */
+function verdict({ fix }: Shown, elsewhere: PreviewFile[]): string[] {
+  const names = elsewhere.map(({ uri }) => shortName(uri)).join(", ");
+  const spans = names ? [`This fix also changes ${literal(names)}.`] : [];
+  if (!fix) {
+    return [...spans, "Not verified until the whole suite has run."];
   }
   return [
-    ...(fix.summary.trim() ? [`**${literal(fix.summary)}**`] : []),
-    `✓ ${literal(fix.proof)}`,
+    ...(fix.cause.trim() ? [`**${literal(fix.cause)}**`] : []),
+    ...spans,
+    `✓ ${literal(`${fix.name}: ${fix.proof}`)}`,
     ...fix.warnings.map((warning) => `⚠ **Warning:** ${literal(warning)}`),
   ];
 }
 
-function inPlace(fix: Fix | Checking, file: FixFile): Card[] {
+function inPlace(shown: Shown, file: PreviewFile): Card[] {
   const old = linesNow(file.uri);
+  const others = shown.files.filter((other) => other !== file);
   return file.edits.map((edit, index) => ({
-    key: `${file.uri}#${index}`,
+    key: `${shown.key} ${file.uri} ${index}`,
     uri: file.uri,
     line: Math.max(removedLines(edit)[1] - 1, 0),
-    label: file.edits.length > 1 ? `${title(fix)}, part ${index + 1} of ${file.edits.length}` : title(fix),
-    markdown: [hunk(edit, old), ...(index === 0 ? verdict(fix) : [])].join("\n\n"),
+    label: file.edits.length > 1 ? `${title(shown)}, part ${index + 1} of ${file.edits.length}` : title(shown),
+    markdown: [hunk(edit, old), ...(index === 0 ? verdict(shown, others) : [])].join("\n\n"),
   }));
 }
 
-function quoted(file: FixFile): string[] {
+function quoted(file: PreviewFile): string[] {
   const name = literal(shortName(file.uri));
   if (file.kind === "delete") {
     return [`${name} (deleted)`];
@@ -80,17 +82,18 @@ function quoted(file: FixFile): string[] {
 }
 
 /** A card at each hunk, and one at the test for the files that are out of sight. */
-export function cardsOf(fix: Fix | Checking, test: Place | undefined): Card[] {
-  const changed = fix.files.filter((file) => file.kind === "change");
-  const cards = changed.flatMap((file) => inPlace(fix, file));
+export function cardsOf(shown: Shown): Card[] {
+  const { files, test } = shown;
+  const changed = files.filter((file) => file.kind === "change");
+  const cards = changed.flatMap((file) => inPlace(shown, file));
   const editors = vscode.window.visibleTextEditors;
   const inSight = changed.filter(
     ({ uri }) => uri === test?.uri || editors.some((editor) => sameUri(editor.document.uri, uri)),
   );
-  const unseen = fix.files.filter((file) => !inSight.includes(file));
+  const unseen = files.filter((file) => !inSight.includes(file));
   if (test && unseen.length > 0) {
-    const markdown = [...unseen.flatMap(quoted), ...verdict(fix)].join("\n\n");
-    cards.push({ ...test, key: "test", label: title(fix), markdown });
+    const markdown = [...unseen.flatMap(quoted), ...verdict(shown, inSight)].join("\n\n");
+    cards.push({ ...test, key: `${shown.key} test`, label: title(shown), markdown });
   }
   return cards;
 }

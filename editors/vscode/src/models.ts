@@ -1,6 +1,7 @@
 // The model picker. Keys stay in SecretStorage, and reach the server as the variables that it reads anyway.
 
 import * as vscode from "vscode";
+import { PROVIDERS as PRESETS } from "./generated";
 
 interface Provider extends vscode.QuickPickItem {
   keyVariable?: string;
@@ -11,15 +12,13 @@ const OTHER = "Another provider…";
 
 const PROVIDERS: Provider[] = [
   { label: BUILTIN, description: "Searches for small edits. Sends nothing anywhere." },
-  { label: "anthropic", description: "Sends code to Anthropic", keyVariable: "ANTHROPIC_API_KEY" },
-  { label: "openai", description: "Sends code to OpenAI", keyVariable: "OPENAI_API_KEY" },
-  { label: "gemini", description: "Sends code to Google", keyVariable: "GEMINI_API_KEY" },
-  { label: "meta", description: "Sends code to Meta", keyVariable: "MODEL_API_KEY" },
-  { label: "openrouter", description: "Sends code to OpenRouter", keyVariable: "OPENROUTER_API_KEY" },
-  { label: "ollama", description: "Your own Ollama server" },
-  { label: "llamacpp", description: "Your own llama.cpp server" },
-  { label: "lmstudio", description: "Your own LM Studio server" },
-  { label: "vllm", description: "Your own vLLM server" },
+  ...PRESETS.map(({ name, title, keyVariables: [keyVariable] }) => {
+    return {
+      label: name,
+      description: keyVariable ? `Sends code to ${title}` : `Your own ${title} server`,
+      keyVariable,
+    };
+  }).sort((a, b) => Number(!a.keyVariable) - Number(!b.keyVariable)),
   { label: OTHER, description: "One that you added in config.toml" },
 ];
 
@@ -60,8 +59,8 @@ async function askName(provider: Provider, current: string): Promise<string | un
   return name?.trim();
 }
 
-/** Returns whether a key was stored, which the server sees only after a restart. */
-export async function chooseModel(secrets: vscode.SecretStorage): Promise<boolean> {
+/** Returns nothing if the user has backed out. The server sees a new key only after a restart. */
+export async function chooseModel(secrets: vscode.SecretStorage): Promise<{ hasNewKey: boolean } | undefined> {
   const settings = vscode.workspace.getConfiguration("testmend");
   const current = settings.get<string>("model", "");
   const provider = await vscode.window.showQuickPick(PROVIDERS, {
@@ -70,7 +69,7 @@ export async function chooseModel(secrets: vscode.SecretStorage): Promise<boolea
   });
   const model = provider && (await askName(provider, current));
   if (!model) {
-    return false;
+    return undefined;
   }
 
   const variable = PROVIDERS.find(({ label }) => model.startsWith(`${label}/`))?.keyVariable;
@@ -84,12 +83,12 @@ export async function chooseModel(secrets: vscode.SecretStorage): Promise<boolea
       ignoreFocusOut: true,
     });
     if (key === undefined) {
-      return false;
+      return undefined;
     }
     if (key.trim()) {
       await secrets.store(variable, key.trim());
     }
   }
   await settings.update("model", model, vscode.ConfigurationTarget.Global);
-  return key.trim() !== "";
+  return { hasNewKey: key.trim() !== "" };
 }

@@ -1,12 +1,14 @@
-// Permission questions. A toast hides by itself and alters its text, so each also waits in the status bar.
+// Permission questions. A notification alters its text and can be hidden, so each also waits in the status bar.
 
+import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import type { Scratch } from "./documents";
-import type { Answer, Question } from "./protocol";
+import type { Kind, Permission as Question } from "./generated";
+import type { Answer } from "./protocol";
 import { Indicator } from "./status";
 import { lines, revealed } from "./text";
 
-const ASKS: Record<Question["kind"], string> = {
+const ASKS: Record<Kind, string> = {
   bash: "run a command",
   external_directory: "use a path outside the project",
   edit_tests: "change a test file",
@@ -21,12 +23,13 @@ const ANSWERS: Answer[] = ["Deny", "Allow once", "Always allow"];
 
 /** A toast joins lines and spaces, cuts long text and renders links. */
 function fitsToast(subject: string): boolean {
-  return subject.length <= 200 && /^[!-~]+( [!-~]+)*$/.test(subject) && !subject.includes("](");
+  return subject.length <= 200 && /^[!-~]+( [!-~]+)*$/.test(subject) && !/[[\]]/.test(subject);
 }
 
 export class Permissions implements vscode.Disposable {
   private readonly waiting = new Map<Question, (answer: Answer | null) => void>();
-  private readonly toasts = new Set<Question>();
+  /** A link in a notification names its question by one of these, which no text from a model can guess. */
+  private readonly ids = new Map<string, Question>();
   private readonly indicator = new Indicator("asking", "testmend.reviewPermission", "$(shield) Permission needed");
 
   constructor(private readonly scratch: Scratch) {
@@ -34,11 +37,20 @@ export class Permissions implements vscode.Disposable {
   }
 
   ask(question: Question): Promise<Answer | null> {
-    return new Promise((resolve) => {
-      this.waiting.set(question, resolve);
-      this.indicator.set(true);
-      void this.toast(question);
-    });
+    const answered = new Promise<Answer | null>((resolve) => this.waiting.set(question, resolve));
+    this.indicator.set(true);
+    void this.notify(question, answered);
+    return answered;
+  }
+
+  /** Follows a link in a notification. */
+  async follow(id: string, choice: "Deny" | "Allow once" | "Review…"): Promise<void> {
+    const question = this.ids.get(id);
+    if (question && choice === "Review…") {
+      await this.review(question);
+    } else if (question && choice !== "Review…") {
+      this.settle(question, choice);
+    }
   }
 
   /** Shows the whole request, because the user asked for it. Closing it leaves the question waiting. */
@@ -52,7 +64,7 @@ export class Permissions implements vscode.Disposable {
     if (detail.length <= 1000 && lines(detail).length <= 15) {
       answer = await vscode.window.showWarningMessage(title, { modal: true, detail }, ...ANSWERS);
     } else {
-      await vscode.window.showTextDocument(this.scratch.add("/Permission request", detail, question.run));
+      await vscode.window.showTextDocument(this.scratch.set("/Permission request", question.run, randomUUID(), detail));
       answer = await vscode.window.showWarningMessage(`${title}: see “Permission request”.`, ...ANSWERS);
     }
     if (answer) {
@@ -73,27 +85,21 @@ export class Permissions implements vscode.Disposable {
     this.indicator.dispose();
   }
 
-  private async toast(question: Question): Promise<void> {
-    const title = `testmend asks to ${ASKS[question.kind]}`;
-    this.toasts.add(question);
-    const chosen = fitsToast(question.subject)
-      ? await vscode.window.showWarningMessage(`${title}: ${question.subject}`, "Deny", "Allow once", "Review…")
-      : await vscode.window.showWarningMessage(`${title}.`, "Deny", "Review…");
-    this.toasts.delete(question);
-    if (chosen === "Review…") {
-      await this.review(question);
-    } else {
-      this.settle(question, chosen ?? null);
-    }
+  /** Only a notification of progress can be withdrawn, so the question is one, with links for buttons. */
+  private async notify(question: Question, answered: Promise<unknown>): Promise<void> {
+    const [id, fits] = [randomUUID(), fitsToast(question.subject)];
+    const link = (choice: string) =>
+      `[${choice}](command:testmend.answerPermission?${encodeURIComponent(JSON.stringify([id, choice]))})`;
+    const links = (fits ? ["Deny", "Allow once", "Review…"] : ["Deny", "Review…"]).map(link).join(" · ");
+    const title = `testmend asks to ${ASKS[question.kind]}${fits ? `: ${question.subject} —` : "."} ${links}`;
+    this.ids.set(id, question);
+    await vscode.window.withProgress({ location: vscode.ProgressLocation.Notification, title }, () => answered);
+    this.ids.delete(id);
   }
 
   private settle(question: Question, answer: Answer | null): void {
     this.waiting.get(question)?.(answer);
     this.waiting.delete(question);
     this.indicator.set(this.waiting.size > 0);
-    // An extension cannot withdraw one toast, and this one would go on asking.
-    if (this.toasts.delete(question) && this.waiting.size === 0) {
-      void vscode.commands.executeCommand("notifications.hideToasts");
-    }
   }
 }

@@ -1,25 +1,26 @@
-// Draws pending fixes as comment threads, the one stable API that puts several lines between an editor's own.
+// Draws waiting fixes as comment threads, the one stable API that puts several lines between an editor's own.
 // Nothing here moves the focus unless the user asked.
 
 import * as vscode from "vscode";
-import { type Card, cardsOf, isVerified, type Place, removedLines } from "./cards";
-import { Scratch, sameUri, shortName } from "./documents";
-import type { Checking, Diff, Fix, Status } from "./protocol";
+import { type Card, cardsOf, removedLines } from "./cards";
+import { sameUri } from "./documents";
+import type { Fixes, Shown } from "./fixes";
 import { Indicator } from "./status";
 
+/** After a keystroke, the line that was typed in stays in sight for this long. */
+const TYPING_MS = 3000;
+/** About how many lines of the editor a card covers, with its own line. */
+const CARD_LINES = 12;
+
 interface Drawn {
+  shown: Shown;
   card: Card;
   thread: vscode.CommentThread;
 }
 
-interface Pending {
-  fix: Fix | Checking;
-  drawn: Map<string, Drawn>;
-}
-
 export class Previews implements vscode.Disposable {
-  private readonly pending = new Map<string, Pending>();
-  private readonly tests = new Map<string, Place>();
+  private drawn = new Map<string, Drawn>();
+  private typedAt = 0;
   private readonly comments = vscode.comments.createCommentController("testmend", "testmend");
   private readonly indicator = new Indicator("pending", "testmend.revealFix", "$(check) Fix ready");
   private readonly removed = vscode.window.createTextEditorDecorationType({
@@ -27,89 +28,51 @@ export class Previews implements vscode.Disposable {
     backgroundColor: new vscode.ThemeColor("diffEditor.removedLineBackground"),
     overviewRulerColor: new vscode.ThemeColor("editorOverviewRuler.modifiedForeground"),
   });
-  private readonly listeners = [
-    vscode.window.onDidChangeVisibleTextEditors(() => this.draw()),
-    vscode.workspace.onDidChangeTextDocument((event) => this.followTests(event)),
-  ];
+  private readonly listeners: vscode.Disposable[];
 
-  constructor(private readonly scratch: Scratch) {}
+  constructor(private readonly fixes: Fixes) {
+    this.listeners = [
+      fixes.onChange(() => this.draw()),
+      vscode.window.onDidChangeVisibleTextEditors(() => this.draw()),
+      vscode.workspace.onDidChangeTextDocument(({ document }) => {
+        this.typedAt = document === vscode.window.activeTextEditor?.document ? Date.now() : this.typedAt;
+      }),
+    ];
+  }
 
-  /** Remembers where the run's test is. A run of many tests is shown where the user started it. */
-  track({ run, uri, line, command }: Status): void {
+  /** The fix of a clicked card; else the one nearest to the cursor; else the first. */
+  chosen(clicked?: unknown): Shown | undefined {
     const editor = vscode.window.activeTextEditor;
-    if (command === "run") {
-      return;
-    } else if (uri !== null && line !== null) {
-      this.tests.set(run, { uri, line });
-    } else if (editor && !this.tests.has(run)) {
-      this.tests.set(run, { uri: editor.document.uri.toString(), line: editor.selection.active.line });
-    }
+    const verified = [...this.drawn.values()].filter(({ shown }) => shown.fix);
+    const distance = ({ card }: Drawn) => Math.abs(card.line - (editor?.selection.active.line ?? 0));
+    const here = verified.filter(({ card }) => sameUri(editor?.document.uri, card.uri));
+    const found =
+      verified.find(({ thread }) => thread === clicked) ?? here.sort((a, b) => distance(a) - distance(b))[0];
+    return found?.shown ?? this.fixes.verified()[0];
   }
 
-  update(fix: Fix | Checking): void {
-    if (fix.files.length === 0) {
-      this.remove(fix.run);
-    } else {
-      this.pending.set(fix.run, { fix, drawn: this.pending.get(fix.run)?.drawn ?? new Map<string, Drawn>() });
-    }
-    this.draw();
+  /** The fix `step` places from this one, going round. */
+  beside(shown: Shown | undefined, step: 1 | -1): Shown | undefined {
+    const all = this.fixes.verified();
+    return all.at((all.findIndex(({ key }) => key === shown?.key) + step) % all.length);
   }
 
-  clear(): void {
-    [...this.pending.keys()].forEach((run) => this.remove(run));
-    this.tests.clear();
-    this.draw();
+  /** Whether a file that is in sight has a card of this run. */
+  isInSight(run: string): boolean {
+    return [...this.drawn.values()].some(({ shown, card }) => shown.run === run && editorOf(card));
   }
 
-  /** The run of a clicked card or of the open diff; else the one nearest to the cursor; else the latest. */
-  runOf(clicked?: unknown): string | undefined {
-    const editor = vscode.window.activeTextEditor;
-    let nearest = this.verified().at(-1)?.[0];
-    let least = Infinity;
-    for (const [run, { drawn }] of this.verified()) {
-      for (const { card, thread } of drawn.values()) {
-        if (thread === clicked) {
-          return run;
-        }
-        const distance = Math.abs(card.line - (editor?.selection.active.line ?? 0));
-        if (sameUri(editor?.document.uri, card.uri) && distance <= least) {
-          [nearest, least] = [run, distance];
-        }
-      }
-    }
-    return editor?.document.uri.scheme === Scratch.scheme ? editor.document.uri.query : nearest;
-  }
-
-  /** Whether the active editor holds a part of the fix, so that Undo there will revert it. */
-  isActive(run: string | undefined): boolean {
-    const files = this.pending.get(run ?? "")?.fix.files ?? [];
-    return files.some(({ uri }) => sameUri(vscode.window.activeTextEditor?.document.uri, uri));
-  }
-
-  async reveal(run: string | undefined): Promise<void> {
-    const drawn = [...(this.pending.get(run ?? "")?.drawn.values() ?? [])];
+  async reveal(shown: Shown | undefined): Promise<void> {
+    const drawn = [...this.drawn.values()].filter((each) => each.shown.key === shown?.key);
     for (const { thread } of drawn) {
       thread.collapsibleState = vscode.CommentThreadCollapsibleState.Expanded;
     }
     if (drawn[0]) {
-      const { uri, line } = drawn[0].card;
-      const viewColumn = vscode.window.visibleTextEditors.find(({ document }) =>
-        sameUri(document.uri, uri),
-      )?.viewColumn;
-      const selection = new vscode.Range(line, 0, line, 0);
-      await vscode.window.showTextDocument(vscode.Uri.parse(uri), { selection, viewColumn, preview: false });
-    }
-  }
-
-  async showDiff({ run, files }: Diff): Promise<void> {
-    const sides = files.map(({ uri, before, after }) => {
-      const file = vscode.Uri.parse(uri);
-      return [file, this.scratch.add(file.path, before ?? "", run), this.scratch.add(file.path, after ?? "", run)];
-    });
-    if (files[0] && sides[0] && files.length === 1) {
-      await vscode.commands.executeCommand("vscode.diff", ...sides[0].slice(1), `Fix: ${shortName(files[0].uri)}`);
-    } else {
-      await vscode.commands.executeCommand("vscode.changes", "Fix", sides);
+      const { card } = drawn[0];
+      const options = { selection: new vscode.Range(card.line, 0, card.line, 0), preview: false };
+      const uri = vscode.Uri.parse(card.uri);
+      const editor = await vscode.window.showTextDocument(uri, { ...options, viewColumn: editorOf(card)?.viewColumn });
+      editor.revealRange(options.selection, vscode.TextEditorRevealType.InCenter);
     }
   }
 
@@ -117,61 +80,49 @@ export class Previews implements vscode.Disposable {
     vscode.Disposable.from(this.comments, this.indicator, this.removed, ...this.listeners).dispose();
   }
 
-  private verified(): [string, Pending][] {
-    return [...this.pending].filter(([, { fix }]) => isVerified(fix));
-  }
-
-  /** The test's place is kept: an undo can bring back a fix that typing has hidden. */
-  private remove(run: string): void {
-    this.pending.get(run)?.drawn.forEach(({ thread }) => thread.dispose());
-    this.pending.delete(run);
-    const diffs = vscode.window.tabGroups.all
-      .flatMap((group) => group.tabs)
-      .filter(({ input }) => input instanceof vscode.TabInputTextDiff && input.modified.query === run);
-    void vscode.window.tabGroups.close(diffs, true);
-  }
-
-  /** The server moves the edits as the user types, but says nothing more of the test once the run has ended. */
-  private followTests({ document, contentChanges }: vscode.TextDocumentChangeEvent): void {
-    for (const test of this.tests.values()) {
-      for (const { range, text } of sameUri(document.uri, test.uri) ? contentChanges : []) {
-        if (range.end.isBeforeOrEqual(new vscode.Position(test.line, 0))) {
-          test.line += text.split("\n").length - 1 - (range.end.line - range.start.line);
-        }
-      }
-    }
-  }
-
   private draw(): void {
-    for (const [run, { fix, drawn }] of this.pending) {
-      const cards = cardsOf(fix, this.tests.get(run));
-      for (const [key, { thread }] of drawn) {
-        if (!cards.some((card) => card.key === key)) {
-          thread.dispose();
-          drawn.delete(key);
-        }
-      }
-      cards.forEach((card) => drawn.set(card.key, this.drawCard(card, drawn.get(card.key))));
-      // The buttons are shown by this.
-      const kind = isVerified(fix) ? "verified" : "checking";
-      for (const { thread } of [...drawn.values()].filter(({ thread }) => thread.contextValue !== kind)) {
-        thread.contextValue = kind;
-      }
+    const [all, ready, before] = [this.fixes.all(), this.fixes.verified().length, this.drawn];
+    const cards = all.flatMap((shown) => cardsOf(shown).map((card) => ({ shown, card })));
+    this.drawn = new Map(
+      cards.map(({ shown, card }) => [card.key, this.drawCard(shown, card, before.get(card.key), ready > 1)]),
+    );
+    [...before].filter(([key]) => !this.drawn.has(key)).forEach(([, { thread }]) => thread.dispose());
+
+    const known = new Set([...before.values()].map(({ shown }) => shown.key));
+    const arrived = cards.find(({ shown, card }) => !known.has(shown.key) && editorOf(card));
+    // Those that come back after an undo would take the user from the fix that they are looking at.
+    if (arrived && !cards.some(({ shown }) => known.has(shown.key) && shown.run === arrived.shown.run)) {
+      this.scrollTo(arrived.card);
     }
-    const files = [...this.pending.values()].flatMap(({ fix }) => fix.files);
+    const files = all.flatMap((shown) => shown.files);
     for (const editor of vscode.window.visibleTextEditors) {
       const edits = files.filter(({ uri }) => sameUri(editor.document.uri, uri)).flatMap((file) => file.edits);
       const spans = edits.map(removedLines).filter(([first, after]) => first < after);
       const ranges = spans.map(([first, after]) => new vscode.Range(first, 0, after - 1, 0));
       editor.setDecorations(this.removed, ranges);
     }
-    const ready = this.verified().length;
     this.indicator.item.text = `$(check) ${ready > 1 ? `${ready} fixes` : "Fix"} ready`;
     this.indicator.set(ready > 0);
   }
 
+  /** Scrolls no further than it must, and not away from a line that the user is typing in. */
+  private scrollTo(card: Card): void {
+    const editor = editorOf(card);
+    const [first, last] = [editor?.visibleRanges[0]?.start.line, editor?.visibleRanges.at(-1)?.end.line];
+    if (!editor || first === undefined || last === undefined) {
+      return;
+    }
+    const room = Math.max(last - first - CARD_LINES, 0);
+    const top = card.line < first ? Math.max(card.line - 3, 0) : Math.max(card.line - room, first);
+    const cursor = editor.selection.active.line;
+    const isTyping = editor === vscode.window.activeTextEditor && Date.now() - this.typedAt < TYPING_MS;
+    if (top !== first && (!isTyping || (top <= cursor && cursor <= top + room))) {
+      editor.revealRange(new vscode.Range(top, 0, top, 0), vscode.TextEditorRevealType.AtTop);
+    }
+  }
+
   /** This runs at every keystroke in a file of the fix, and a thread that is set anew flickers. */
-  private drawCard(card: Card, old: Drawn | undefined): Drawn {
+  private drawCard(shown: Shown, card: Card, old: Drawn | undefined, isOneOfMany: boolean): Drawn {
     const range = new vscode.Range(card.line, 0, card.line, 0);
     const thread = old?.thread ?? this.comments.createCommentThread(vscode.Uri.parse(card.uri), range, []);
     if (!old) {
@@ -186,6 +137,19 @@ export class Previews implements vscode.Disposable {
       const body = new vscode.MarkdownString(card.markdown);
       thread.comments = [{ body, mode: vscode.CommentMode.Preview, author: { name: "testmend" } }];
     }
-    return { card, thread };
+    // The buttons are shown by these words.
+    const { fix } = shown;
+    const words = fix
+      ? [fix.isAccepted ? "accepted" : "offered", isOneOfMany && "several", fix.hasOther && "other"]
+      : [];
+    const context = words.filter(Boolean).join(" ");
+    if (thread.contextValue !== context) {
+      thread.contextValue = context;
+    }
+    return { shown, card, thread };
   }
+}
+
+function editorOf({ uri }: Card): vscode.TextEditor | undefined {
+  return vscode.window.visibleTextEditors.find(({ document }) => sameUri(document.uri, uri));
 }

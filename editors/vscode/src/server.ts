@@ -8,8 +8,10 @@ import { promisify } from "node:util";
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
 import { applyAndSave } from "./documents";
+import type { Argument } from "./generated";
 import { storedKeys } from "./models";
 import * as protocol from "./protocol";
+import { showReport } from "./report";
 import { lines, messageOf, withoutLinks } from "./text";
 
 const CLIENT_KEYS = ["server", "view", "trace"];
@@ -55,7 +57,7 @@ export class Server {
   private readonly stopped = new vscode.EventEmitter<void>();
   /** Fires before the first message, so that listeners can add their handlers. */
   readonly onClient = this.started.event;
-  /** Runs, fixes and questions end with the server. */
+  /** Runs and questions end with the server. The next one tells of the fixes that still wait. */
   readonly onStop = this.stopped.event;
   /** Settles when the latest start has worked or failed. */
   client: Promise<lsp.LanguageClient | undefined> = Promise.resolve(undefined);
@@ -80,11 +82,15 @@ export class Server {
     if (change.affectsConfiguration("testmend.server")) {
       await this.restart();
     } else if (change.affectsConfiguration("testmend")) {
-      const client = await this.client;
-      if (client?.isRunning()) {
-        const settings = { testmend: userSettings() };
-        await client.sendNotification(lsp.DidChangeConfigurationNotification.type, { settings });
-      }
+      await this.sendSettings();
+    }
+  }
+
+  async sendSettings(): Promise<void> {
+    const client = await this.client;
+    if (client?.isRunning()) {
+      const settings = { testmend: userSettings() };
+      await client.sendNotification(lsp.DidChangeConfigurationNotification.type, { settings });
     }
   }
 
@@ -102,7 +108,7 @@ export class Server {
     }
   }
 
-  async execute(command: string, argument: protocol.Argument = {}): Promise<string | undefined> {
+  async execute(command: string, argument: Argument = {}): Promise<string | undefined> {
     const params = { command, arguments: [argument] };
     const result = await this.ask((client) => client.sendRequest<{ run?: string }>("workspace/executeCommand", params));
     return result?.run;
@@ -150,17 +156,27 @@ export class Server {
         },
       },
       middleware: {
-        executeCommand: (command, [argument]) => this.execute(command, argument as protocol.Argument | undefined),
+        executeCommand: (command, [argument]) => this.execute(command, argument as Argument | undefined),
         handleWorkDoneProgress(token, params, next) {
           // The status bar shows each turn of a run already.
           if (String(token).endsWith("/apply")) {
             next(token, params);
           }
         },
+        window: {
+          async showDocument(params, token, next) {
+            if (!params.external) {
+              const result = await next(params, token);
+              return result instanceof lsp.ResponseError ? { success: false } : result;
+            }
+            await showReport(vscode.Uri.parse(params.uri));
+            return { success: true };
+          },
+        },
         workspace: {
           configuration: ({ items }) => items.map(({ section }) => (section === "testmend" ? userSettings() : null)),
           handleApplyEdit: (params, next) =>
-            applyAndSave(params.edit, async () => {
+            applyAndSave(params, async () => {
               const result = await next(params, new vscode.CancellationTokenSource().token);
               return result instanceof lsp.ResponseError ? { applied: false } : result;
             }),
@@ -175,7 +191,7 @@ export class Server {
     remedies: Record<string, () => unknown> = {},
   ): Promise<void> {
     this.log.info(message);
-    const buttons: typeof remedies = { ...remedies, "Show log": () => this.log.show(true) };
+    const buttons: typeof remedies = { ...remedies, "Show Log": () => this.log.show(true) };
     const chosen = await show(withoutLinks(message), ...Object.keys(buttons));
     await buttons[chosen ?? ""]?.();
   }

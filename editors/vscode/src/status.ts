@@ -1,7 +1,7 @@
 // Each turn of the runs under way in the status bar, with Cancel beside it.
 
 import * as vscode from "vscode";
-import type { Status } from "./protocol";
+import type { Status } from "./generated";
 import { statusText } from "./text";
 
 const LINGER_MS = 8000;
@@ -50,7 +50,7 @@ export class StatusBar implements vscode.Disposable {
     const shown = this.shown() ?? status;
     const others = this.running.size > 1 ? ` (+${this.running.size - 1} more)` : "";
     const icon = shown.ending === null ? "loading~spin" : "beaker";
-    this.turn.text = `$(${icon}) ${statusText(shown.message || shown.title)}${others}`;
+    this.turn.text = `$(${icon}) ${statusText(shown.reason?.text ?? (shown.message || shown.title))}${others}`;
     this.turn.tooltip = `${shown.title}\n${shown.message}`;
     this.turn.show();
     this.cancel.item.tooltip = `Cancel: ${shown.title}`;

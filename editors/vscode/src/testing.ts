@@ -2,6 +2,7 @@
 
 import * as vscode from "vscode";
 import { openDocument } from "./documents";
+import type { Argument, Status } from "./generated";
 import * as protocol from "./protocol";
 import type { Server } from "./server";
 import { revealed } from "./text";
@@ -9,15 +10,18 @@ import { revealed } from "./text";
 const REFRESH_DELAY_MS = 400;
 
 /** The target behind an entry of the Testing view's menus, whichever extension lists the test. */
-export function targetOf(clicked: vscode.TestItem | { test?: vscode.TestItem }): protocol.Argument | undefined {
+export function targetOf(clicked: vscode.TestItem | { test?: vscode.TestItem }): Argument | undefined {
   const item = "id" in clicked ? clicked : clicked.test;
-  return item && { uri: item.uri?.toString(), line: item.range?.start.line };
+  // Inherited tests share their line, so one of our own list goes by its id.
+  const test = item?.parent?.id === item?.uri?.toString() && item?.id.includes("::") ? item.id : undefined;
+  return item && { uri: item.uri?.toString(), line: item.range?.start.line, test };
 }
 
 export class TestList implements vscode.Disposable {
   private readonly controller = vscode.tests.createTestController("testmend", "testmend");
   private readonly timers = new Map<string, NodeJS.Timeout>();
   private readonly failed = new WeakSet<vscode.TestItem>();
+  private readonly running = new WeakSet<vscode.TestItem>();
   private readonly listeners = [
     vscode.languages.onDidChangeDiagnostics(({ uris }) => {
       const listed = uris.filter((uri) => this.controller.items.get(uri.toString()));
@@ -30,7 +34,7 @@ export class TestList implements vscode.Disposable {
 
   constructor(
     private readonly server: Server,
-    private readonly onStatus: vscode.Event<protocol.Status>,
+    private readonly onStatus: vscode.Event<Status>,
   ) {
     this.controller.createRunProfile("Run", vscode.TestRunProfileKind.Run, (request, token) =>
       this.run(request, token),
@@ -76,8 +80,8 @@ export class TestList implements vscode.Disposable {
     const items = [...new Map(tests.map((test) => [test.id, test])).values()].map(({ id, name, range, status }) => {
       const item = file.children.get(id) ?? this.controller.createTestItem(id, name, uri);
       item.range = client.protocol2CodeConverter.asRange(range);
-      if (status === "passed" && this.failed.delete(item)) {
-        this.showMended(item);
+      if (status !== "unknown" && (status === "failed") !== this.failed.has(item) && !this.running.has(item)) {
+        this.showOutsideResult(item, status === "failed");
       }
       return item;
     });
@@ -85,11 +89,18 @@ export class TestList implements vscode.Disposable {
     this.controller.items.add(file);
   }
 
-  /** A fix passes its tests outside the Testing view, which would go on showing the old failure. */
-  private showMended(test: vscode.TestItem): void {
+  /** A fix, its undoing or a terminal gives a result outside the Testing view, which would go on showing the old one. */
+  private showOutsideResult(test: vscode.TestItem, hasFailed: boolean): void {
     const quiet = new vscode.TestRunRequest([test], undefined, undefined, false, true);
     const run = this.controller.createTestRun(quiet, undefined, false);
-    run.passed(test);
+    if (!hasFailed) {
+      this.failed.delete(test);
+      run.passed(test);
+    } else {
+      // The diagnostic has the message, and one here would open a second view of it.
+      this.failed.add(test);
+      run.failed(test, []);
+    }
     run.end();
   }
 
@@ -102,16 +113,18 @@ export class TestList implements vscode.Disposable {
       const tests = item.parent ? [item] : [...item.children].map(([, test]) => test);
       tests.forEach((test) => run.started(test));
       tests.forEach((test) => this.failed.delete(test));
+      tests.forEach((test) => this.running.add(test));
       const end = await this.runToEnd(targetOf(item), token);
       tests.filter((test) => report(run, test, end)).forEach((test) => this.failed.add(test));
+      tests.forEach((test) => this.running.delete(test));
       run.appendOutput(`${item.label}: ${revealed(end?.message ?? "not run").replaceAll("\n", "\r\n")}\r\n`);
     }
     run.end();
   }
 
-  private async runToEnd(target: protocol.Argument | undefined, token: vscode.CancellationToken) {
+  private async runToEnd(target: Argument | undefined, token: vscode.CancellationToken) {
     const listeners: vscode.Disposable[] = [];
-    const end = await new Promise<protocol.Status | undefined>((resolve) => {
+    const end = await new Promise<Status | undefined>((resolve) => {
       // The end of a run can overtake the answer that names it.
       const started = this.server.execute("testmend.run", target);
       void started.then((run) => run ?? resolve(undefined));
@@ -127,7 +140,7 @@ export class TestList implements vscode.Disposable {
 }
 
 /** Returns whether the test failed. */
-function report(run: vscode.TestRun, test: vscode.TestItem, end: protocol.Status | undefined): boolean {
+function report(run: vscode.TestRun, test: vscode.TestItem, end: Status | undefined): boolean {
   const cases = end?.results.filter(({ id, line }) => id === test.id || line === test.range?.start.line) ?? [];
   const failures = cases.filter(({ status }) => status === "failed");
   if (failures.length > 0) {

@@ -5,10 +5,14 @@ export function withoutLinks(text: string): string {
   return text.replaceAll("](", "] (");
 }
 
-/** The status bar turns `$(name)` into an icon. */
-export function statusText(text: string, limit = 60): string {
+export function shortened(text: string, limit: number): string {
   const line = text.replace(/\s+/g, " ");
-  return (line.length > limit ? `${line.slice(0, limit - 1)}…` : line).replaceAll("$(", "\\$(");
+  return line.length > limit ? `${line.slice(0, limit - 1)}…` : line;
+}
+
+/** The status bar turns `$(name)` into an icon. */
+export function statusText(text: string): string {
+  return shortened(text, 60).replaceAll("$(", "\\$(");
 }
 
 /** Spells out the characters that hide or reorder what stands around them. */

@@ -42,10 +42,10 @@ pub enum Command {
         #[arg(long)]
         html: bool,
     },
-    /// Write the verified fix of a past run to your files
-    Apply(Which),
-    /// Take the fix of a past run out of your files again
-    Undo(Which),
+    /// Write the verified fixes of a past run to your files
+    Apply(WhichFixes),
+    /// Take the fixes of a past run out of your files again
+    Undo(WhichFixes),
     /// Check the runner, the interpreter, the model and the sandbox
     Doctor {
         /// The model to check, as provider/model
@@ -75,6 +75,15 @@ pub enum Command {
 pub struct Which {
     /// A run's id, the start of it, or `last`
     pub run: String,
+}
+
+#[derive(Args)]
+pub struct WhichFixes {
+    #[command(flatten)]
+    pub which: Which,
+    /// Only these of the run's fixes, by number, as in `1,3`
+    #[arg(long = "fix", value_name = "N", value_delimiter = ',')]
+    pub numbers: Vec<usize>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -1,5 +1,6 @@
 //! `testmend fix`.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -8,12 +9,12 @@ use std::time::Duration;
 use anyhow::Result;
 use engine::display::list;
 use engine::trace::Tone;
-use engine::{Ending, Fix, Goal, Job, RelPath, Task};
+use engine::{Ending, Fixes, Goal, Job, RelPath, Task};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::arguments;
-use super::output::{print_json, print_patch};
+use super::output::{numbered_fixes, print, print_json, print_patch};
 use super::process::{current_folder, exit_code, interruption};
 use super::terminal::Terminal;
 
@@ -31,9 +32,12 @@ pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
     let (outcome, readers) = engine::start(job.clone(), terminal.clone(), &cancel).await;
     let (run, ending) = (&job.run, outcome.report.ending);
 
-    let printed = match &outcome.fix {
+    let printed = match &outcome.fixes {
         _ if arguments.json => print_json(&outcome.report),
-        Some(fix) => print_patch(&fix.patch),
+        Some(fixes) if fixes.each.len() > 1 && std::io::stdout().is_terminal() => {
+            print(numbered_fixes(&outcome.report.fixes))
+        }
+        Some(fixes) => print_patch(&fixes.whole.patch),
         None => Ok(()),
     };
     wait_for(readers, &terminal, &cancel).await;
@@ -42,22 +46,49 @@ pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
         let offer = format!("If it is the test that is out of date: testmend fix --update-test --continue {run}");
         terminal.say(Tone::Warning, &offer);
     }
-    let Some(fix) = &outcome.fix else { return Ok(exit_code(ending)) };
+    let Some(fixes) = &outcome.fixes else { return Ok(exit_code(ending)) };
 
     // Nobody can judge a diff that went into a pipe.
     let asks = !arguments.json && Terminal::can_ask() && std::io::stdout().is_terminal();
-    let consent = async {
-        arguments.apply || (asks && matches!(terminal.ask("Apply this fix?", "[y/N]").await.as_str(), "y" | "yes"))
+    let choice = async {
+        match (arguments.apply, asks) {
+            (true, _) => fixes.numbers(),
+            (_, true) => choose(fixes.numbers(), &terminal).await,
+            _ => Vec::new(),
+        }
     };
-    let consent = cancel.run_until_cancelled(consent).await;
-    if consent == Some(true) {
-        let failure = apply(Job { folder: RelPath::default(), ..job.clone() }, fix, &terminal, &cancel).await;
-        return Ok(failure.unwrap_or(exit_code(ending)));
+    let choice = cancel.run_until_cancelled(choice).await;
+    if let Some(numbers) = choice.as_ref().filter(|numbers| !numbers.is_empty()) {
+        let job = Job { folder: RelPath::default(), ..job.clone() };
+        return Ok(apply(job, fixes, numbers, &terminal, &cancel).await.unwrap_or(exit_code(ending)));
     }
     if !arguments.json {
-        terminal.say(Tone::Faint, &format!("Your files are unchanged. To apply the fix: testmend apply {run}"));
+        let some = if fixes.each.len() > 1 { " (add `--fix 1,2` for only some)" } else { "" };
+        terminal.say(Tone::Faint, &format!("Your files are unchanged. To apply the fix: testmend apply {run}{some}"));
     }
-    Ok(exit_code(if consent.is_none() { Ending::Cancelled } else { ending }))
+    Ok(exit_code(if choice.is_none() { Ending::Cancelled } else { ending }))
+}
+
+/// Asks which of the fixes to apply.
+async fn choose(all: Vec<usize>, terminal: &Terminal) -> Vec<usize> {
+    let (question, choices) = match all.len() {
+        1 => ("Apply this fix?".to_owned(), "[y/N]"),
+        many => (format!("Apply these {many} fixes?"), "[y/N, or the numbers of some]"),
+    };
+    loop {
+        let answer = terminal.ask(&question, choices).await;
+        if matches!(answer.as_str(), "y" | "yes") {
+            return all;
+        } else if !answer.starts_with(|first: char| first.is_ascii_digit()) {
+            return Vec::new();
+        }
+        let words = answer.split([' ', ',']).filter(|word| !word.is_empty());
+        let known = words.map(|word| word.parse().ok().filter(|number| all.contains(number)));
+        match known.collect::<Option<BTreeSet<usize>>>() {
+            Some(numbers) => return numbers.into_iter().collect(),
+            None => terminal.say(Tone::Warning, &format!("The fixes have the numbers {}.", list(&all, 20))),
+        }
+    }
 }
 
 /// Hooks hear of a cancelled run too. Only a Ctrl-C that comes while we wait for them cuts them short.
@@ -74,11 +105,17 @@ async fn wait_for(readers: JoinHandle<()>, terminal: &Terminal, cancel: &Cancell
     }
 }
 
-/// Merges a fix onto the files as they are now, writes it, and says what happened. Returns a status if it failed.
-pub async fn apply(job: Job, fix: &Fix, terminal: &Arc<Terminal>, cancel: &CancellationToken) -> Option<ExitCode> {
+/// Merges fixes onto the files as they are now, writes them, and says what happened. Returns a status if it failed.
+pub async fn apply(
+    job: Job,
+    fixes: &Fixes,
+    numbers: &[usize],
+    terminal: &Arc<Terminal>,
+    cancel: &CancellationToken,
+) -> Option<ExitCode> {
     let write = async {
         let task = Task::load(job)?;
-        let (written, kept) = engine::apply(&task, fix, terminal.clone()).await?;
+        let (written, kept) = engine::apply(&task, fixes, numbers, terminal.clone()).await?;
         let (files, run) = (list(written.paths(), 5), &task.run);
         match kept {
             Ok(()) => terminal.say(Tone::Good, &format!("Applied to {files}. To take it back: testmend undo {run}")),

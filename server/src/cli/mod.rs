@@ -44,8 +44,8 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Fix(arguments) => return fix::run(arguments).await,
         Command::Lsp { .. } => return Ok(lsp::serve().await),
-        Command::Apply(which) => return runs::apply(&which.run).await,
-        Command::Undo(which) => return runs::undo(&which.run),
+        Command::Apply(which) => return runs::apply(which).await,
+        Command::Undo(which) => return runs::undo(which),
         Command::Doctor { model } => {
             return doctor::run(&project_root()?, &current_folder()?, &flags(json!({ "model": model }))).await;
         }

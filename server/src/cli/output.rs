@@ -4,9 +4,9 @@ use std::io::{ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use console::Style;
-use engine::Patch;
-use engine::display::plain;
+use engine::display::{list, plain};
 use engine::trace::{Line, Tone, diff_tone};
+use engine::{FixReport, Patch};
 use serde::Serialize;
 
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -28,6 +28,18 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 /// Byte for byte into a pipe, for `git apply`; coloured and harmless at a terminal.
 pub fn print_patch(patch: &Patch) -> Result<()> {
     if std::io::stdout().is_terminal() { print(coloured_diff(&patch.diff())) } else { print(patch.diff_bytes()) }
+}
+
+/// Each fix under its number, with its tests, its cause and its warnings.
+pub fn numbered_fixes(fixes: &[FixReport]) -> String {
+    let one = |(fix, number): (&FixReport, usize)| {
+        let label = format!("Fix {number} of {}: ", fixes.len());
+        let heading = Line::new(&label, Tone::Plain, &format!("{}\n{}", list(&fix.tests, 3), fix.cause));
+        let warnings = fix.warnings.iter().map(|warning| Line::new("WARNING: ", Tone::Warning, warning));
+        let lines: String = [heading].into_iter().chain(warnings).map(|line| coloured(&line, Style::new())).collect();
+        format!("\n{lines}{}", coloured_diff(&fix.diff))
+    };
+    fixes.iter().zip(1..).map(one).collect()
 }
 
 pub fn coloured_diff(diff: &str) -> String {

@@ -1,5 +1,6 @@
 //! The commands that work on what is stored: `runs`, `show`, `apply`, `undo` and `notes`.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -9,11 +10,12 @@ use engine::config::{self, Dirs};
 use engine::display::{self, one_line, plain};
 use engine::history::{Entry, FixStatus, History, Run, Span, spans};
 use engine::trace::{Line, Tone, Trace};
-use engine::{Event, Job, Notes};
+use engine::{Event, Fixes, Job, Notes};
 use serde_json::{Map, Value, json};
 
+use super::arguments::WhichFixes;
 use super::fix;
-use super::output::{coloured, coloured_diff, print, print_error, print_json};
+use super::output::{coloured, coloured_diff, numbered_fixes, print, print_error, print_json};
 use super::process::{interruption, project_root};
 use super::terminal::Terminal;
 
@@ -46,26 +48,36 @@ pub fn show(name: &str, json: bool, html: bool) -> Result<()> {
     }
 }
 
-pub async fn apply(name: &str) -> Result<ExitCode> {
-    let run = history()?.find(name)?;
+/// The run, and the fixes that were named; or else those with this status, or all if none has it.
+fn chosen(WhichFixes { which, numbers }: WhichFixes, usual: FixStatus) -> Result<(Run, Fixes, Vec<usize>)> {
+    let run = history()?.find(&which.run)?;
+    let fixes = run.fixes_on_disk()?;
+    let numbers = [numbers, run.numbers_of(usual), fixes.numbers()].into_iter().find(|numbers| !numbers.is_empty());
+    let numbers = Vec::from_iter(BTreeSet::from_iter(numbers.unwrap_or_default()));
+    numbers.iter().try_for_each(|number| fixes.get(*number).map(drop))?;
+    Ok((run, fixes, numbers))
+}
+
+pub async fn apply(which: WhichFixes) -> Result<ExitCode> {
+    let (run, fixes, numbers) = chosen(which, FixStatus::Pending)?;
     let job = Job { run: run.record.run.clone(), root: run.record.root.clone(), ..Job::default() };
     // Bad settings are an error, where a fix that no longer fits is only a failure.
     config::load(&job.root, &job.overrides)?;
-    let failure = fix::apply(job, &run.fix_on_disk()?, &Arc::new(Terminal::new(false)), &interruption()?).await;
+    let failure = fix::apply(job, &fixes, &numbers, &Arc::new(Terminal::new(false)), &interruption()?).await;
     Ok(failure.unwrap_or(ExitCode::SUCCESS))
 }
 
-pub fn undo(name: &str) -> Result<ExitCode> {
-    let mut run = history()?.find(name)?;
+pub fn undo(which: WhichFixes) -> Result<ExitCode> {
+    let (mut run, fixes, numbers) = chosen(which, FixStatus::Applied)?;
     let terminal = Terminal::new(false);
-    match engine::undo(&run, &run.fix_on_disk()?) {
+    match fixes.chosen(&numbers).and_then(|fix| engine::undo(&run, &fix)) {
         Ok(patch) => terminal.say(Tone::Good, &format!("Took the fix out of {}.", display::list(patch.paths(), 5))),
         Err(error) => {
             terminal.say(Tone::Bad, &format!("Not undone: {error:#}"));
             return Ok(ExitCode::FAILURE);
         }
     }
-    run.mark(FixStatus::Pending).map(|()| ExitCode::SUCCESS)
+    run.mark(&numbers, FixStatus::Pending).map(|()| ExitCode::SUCCESS)
 }
 
 pub fn notes() -> Result<()> {
@@ -109,8 +121,11 @@ fn as_text(run: &Run, entries: &[Entry]) -> String {
     let row = |span: &Span| format!("  {:30} {:>9}\n", "  ".repeat(span.depth()) + &span.name, span.time());
     sections.push(format!("Time:\n{}", spans(entries).iter().map(row).collect::<String>()));
 
-    let verified = Entry::report(entries).map(|report| &report.diff).filter(|diff| !diff.is_empty());
-    sections.extend(verified.map(|diff| format!("Verified diff:\n{}", coloured_diff(diff))));
+    if let Some(report) = Entry::report(entries).filter(|report| !report.diff.is_empty()) {
+        let several = report.fixes.len() > 1;
+        let diff = if several { numbered_fixes(&report.fixes) } else { coloured_diff(&report.diff) };
+        sections.push(format!("Verified diff:\n{diff}"));
+    }
     sections.extend(run.attempt().map(|diff| format!("Best attempt (unverified):\n{}", coloured_diff(&diff))));
     sections.join("\n")
 }

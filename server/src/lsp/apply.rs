@@ -1,158 +1,190 @@
-//! Applying a pending fix: merged onto the text as it is now, verified again if the project has changed, sent as one edit.
+//! Applying fixes and taking them back: merged onto the text as it is now, and sent as one edit. A fix is verified
+//! again first if the project has changed.
 //!
-//! An editor's `applied: true` proves nothing, since Neovim says so of an edit that it skipped. A fix counts as applied
-//! when the open documents are seen to hold it.
+//! An editor's `applied: true` proves nothing, since Neovim says so of an edit that it skipped. An edit counts when the
+//! open documents are seen to hold it.
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use engine::display::list;
-use engine::{Buffers, Change, Patch, RelPath};
-use tokio::time::timeout;
+use engine::{Buffers, Conflict, Patch, blocking};
+use tokio::time::{Instant, sleep, timeout};
 use tower_lsp::lsp_types::request::ApplyWorkspaceEdit;
-use tower_lsp::lsp_types::*;
+use tower_lsp::lsp_types::{ApplyWorkspaceEditParams, MessageType};
 
-use super::edits;
+use super::extensions::UNDO_LABEL;
 use super::peer::SILENCE;
-use super::state::{FixStage, Pending, Server, State};
+use super::state::{Choice, FixStage, Server, short_name};
+use super::texts::Texts;
 
 /// Editors hold their `didChange` back for a moment.
 const ECHO: Duration = Duration::from_secs(3);
+const LOOK_AGAIN: Duration = Duration::from_millis(20);
 
 /// How often a fix is verified while the user goes on typing.
 const VERIFICATIONS: usize = 5;
 
-/// An edit that is with the client.
-struct Sent {
-    /// The part of it that changes open documents, and their versions then.
-    in_open: Patch,
-    versions: Vec<Option<i32>>,
+#[derive(PartialEq)]
+enum Delivery {
+    Landed,
+    /// The text has changed since the edit was made, so it was not sent.
+    Overtaken,
+    Refused,
+    /// With no word from the editor, the edit may yet have landed, and a second one would apply it twice.
+    Unknown,
 }
 
 impl Server {
-    pub fn apply(&self, run: Option<&str>) -> Result<String> {
+    /// Fails at once on an overlap. The rest is a task of its own.
+    pub async fn apply(&self, choice: Choice) -> Result<()> {
+        self.diff(&choice).await?;
         let mut state = self.state();
-        let Pending { run, root, fix, stage, settled, .. } = state.pending(run)?;
-        let (run, settled) = (run.clone(), settled.clone());
-        if *stage == FixStage::Offered {
-            state.merged(root, &fix.patch)?;
-            state.update_pending(&run, |fix| fix.stage = FixStage::Verifying);
-            let (server, run) = (self.clone(), run.clone());
-            self.peer.spawn(async move {
-                if let Some(Err(error)) = settled.run_until_cancelled(server.send_until_applied(&run)).await {
-                    let mut state = server.state();
-                    state.update_pending(&run, |fix| (fix.stage, fix.is_automatic) = (FixStage::Offered, false));
-                    state.peer.show(MessageType::WARNING, &format!("Not applied: {error:#}"));
-                    state.changed();
-                }
-            });
-        }
-        Ok(run)
-    }
-
-    async fn send_until_applied(&self, run: &str) -> Result<()> {
-        let root = self.state().pending(Some(run))?.root.clone();
-        for _ in 0..2 {
-            let (claimed, sent) = self.verify_and_send(run).await?;
-            let arrived = |state: &mut State| state.merged(&root, &sent.in_open).is_ok_and(|left| left.is_empty());
-            if claimed && timeout(ECHO, self.until(arrived)).await.is_ok() {
-                return self.state().conclude(run);
-            }
-            // With no word from the editor, the edit may yet have landed, and a second one would apply it twice.
-            if claimed && self.state().versions(&root, &sent.in_open) == sent.versions {
-                break;
-            }
-            self.state().update_pending(run, |fix| fix.stage = FixStage::Verifying);
-        }
-        bail!(
-            "the editor did not take the edit. The fix is still pending: apply it again, or run `testmend apply {run}`"
-        )
-    }
-
-    /// Returns whether the client says that it applied the edit.
-    async fn verify_and_send(&self, run: &str) -> Result<(bool, Sent)> {
-        for tries in 0..=VERIFICATIONS {
-            let Some(buffers) = self.bring_up_to_date(run, tries > 0, true).await? else { continue };
-            let ready = self.state().send_if_verified(run, &buffers)?;
-            if let Some((answer, sent)) = ready {
-                return Ok((timeout(SILENCE, answer).await.ok().context("the editor did not answer")?, sent));
-            }
-        }
-        bail!("the project changed each time that it was verified. The fix is still pending: apply it when you pause")
-    }
-}
-
-impl State {
-    /// The comparison and the versions in the edit come from one hold of the lock, so no keystroke lies between them.
-    fn send_if_verified(
-        &mut self,
-        run: &str,
-        proved: &Buffers,
-    ) -> Result<Option<(impl Future<Output = bool> + use<>, Sent)>> {
-        let Pending { root, fix, name, .. } = self.pending(Some(run))?;
-        if self.documents.buffers(root) != *proved || self.merged(root, &fix.patch)? != fix.patch {
-            return Ok(None);
-        }
-        let edit = self.workspace_edit(root, &fix.patch).with_context(|| format!("run `testmend apply {run}`"))?;
-        let mut in_open = Patch::default();
-        for (file, Change { before, after }) in fix.patch.iter() {
-            if after.is_some() && self.documents.opened(&file.under(root)).is_some() {
-                in_open.set(file.clone(), before.clone(), after.clone());
-            }
-        }
-        let sent = Sent { versions: self.versions(root, &in_open), in_open };
-        let params = ApplyWorkspaceEditParams { label: Some(format!("Fix {name}")), edit };
-        let answer = self.peer.request::<ApplyWorkspaceEdit>(params);
-        self.update_pending(run, |fix| fix.stage = FixStage::Sent);
-        Ok(Some((async { answer.await.is_ok_and(|answer| answer.applied) }, sent)))
-    }
-
-    fn versions(&self, root: &Path, patch: &Patch) -> Vec<Option<i32>> {
-        patch.paths().map(|file| self.documents.opened(&file.under(root))?.version).collect()
-    }
-
-    /// Open documents come first, because Neovim checks the version of the first alone. Deletions cannot be undone
-    /// there, and come last.
-    fn workspace_edit(&self, root: &Path, patch: &Patch) -> Result<WorkspaceEdit> {
-        let mut changes: Vec<(&RelPath, &Change)> = patch.iter().collect();
-        let is_closed = |file: &RelPath| self.documents.opened(&file.under(root)).is_none();
-        changes.sort_by_key(|(file, change)| (change.after.is_none(), change.before.is_none(), is_closed(file)));
-        let mut operations = Vec::new();
-        for (file, change) in changes {
-            let path = file.under(root);
-            let uri = self.spellings.spell(&path).with_context(|| format!("{file} has no URI"))?;
-            let Some(content) = &change.after else {
-                operations.push(DocumentChangeOperation::Op(ResourceOp::Delete(DeleteFile { uri, options: None })));
-                continue;
-            };
-            ensure!(content.text().is_some(), "an editor cannot change the binary file {file}");
-            let was_executable = change.before.as_ref().is_some_and(|before| before.executable);
-            ensure!(content.executable == was_executable, "an editor cannot change the mode of {file}");
-            if change.before.is_none() {
-                let create = CreateFile { uri: uri.clone(), options: None, annotation_id: None };
-                operations.push(DocumentChangeOperation::Op(ResourceOp::Create(create)));
-            }
-            let (open, [before, after]) = (self.documents.opened(&path), self.texts(&path, change));
-            // An editor that reads the file in another encoding agrees with us on lines, but not on columns.
-            let to_edits =
-                if open.is_none_or(|open| open.text == before) { edits::minimal } else { edits::whole_lines };
-            let version = open.and_then(|open| open.version);
-            operations.push(DocumentChangeOperation::Edit(TextDocumentEdit {
-                text_document: OptionalVersionedTextDocumentIdentifier { uri, version },
-                edits: to_edits(&before, &after, self.abilities.columns).into_iter().map(OneOf::Left).collect(),
-            }));
-        }
-        Ok(WorkspaceEdit { document_changes: Some(DocumentChanges::Operations(operations)), ..Default::default() })
-    }
-
-    fn conclude(&mut self, run: &str) -> Result<()> {
-        let patch = &self.pending(Some(run))?.fix.patch;
-        let unsaved = list(patch.iter().filter(|(_, change)| change.after.is_some()).map(|(file, _)| file), 5);
-        self.count_as_applied(run, true);
-        if !self.abilities.preview && !unsaved.is_empty() {
-            self.peer.show(MessageType::INFO, &format!("Applied the fix. Save {unsaved} to keep it."));
+        if state.pending(&choice.run)?.are_at(&choice.numbers, FixStage::Offered) {
+            state.set_stage(&choice, FixStage::Verifying);
+            self.peer.spawn(self.clone().apply_or_say_why(choice));
         }
         Ok(())
     }
+
+    async fn apply_or_say_why(self, choice: Choice) {
+        let applied = tokio::select! {
+            applied = self.send_until_applied(&choice) => applied,
+            () = self.until(|state| !state.is_waiting(&choice)) => Ok(()),
+        };
+        let mut state = self.state();
+        // One that was discarded meanwhile must not leave the others half-way.
+        for number in &choice.numbers {
+            let one = Choice { numbers: vec![*number], ..choice.clone() };
+            if state.is_waiting(&one) {
+                state.set_stage(&one, FixStage::Offered);
+            }
+        }
+        if let Err(error) = applied {
+            state.pending_mut(&choice.run).into_iter().for_each(|pending| pending.is_automatic = false);
+            self.peer.show(MessageType::WARNING, &format!("Not applied: {error:#}"));
+        }
+    }
+
+    async fn send_until_applied(&self, choice: &Choice) -> Result<()> {
+        let _one_at_a_time = self.editing.lock().await;
+        let by_hand = format!("run `{}`", command_line("apply", choice));
+        let (mut verifications, mut refusals) = (0, 0);
+        while refusals < 2 {
+            ensure!(
+                verifications <= VERIFICATIONS,
+                "the project changed each time that it was verified. The fix is still pending: apply it when you pause"
+            );
+            verifications += 1;
+            let Some((fix, buffers)) = self.bring_up_to_date(choice, verifications > 1, true).await? else { continue };
+            let label = format!("Fix {}", list(fix.tests.iter().map(short_name), 2));
+            self.state().set_stage(choice, FixStage::Sent);
+            match self.deliver(&choice.root, &fix.patch, Some(buffers), label, &by_hand).await? {
+                Delivery::Landed => {
+                    self.remind_to_save("Applied the fix", &fix.patch);
+                    self.state().count_as_applied(choice, fix.patch.clone(), Some(fix));
+                    return Ok(());
+                }
+                Delivery::Overtaken => {}
+                Delivery::Refused => refusals += 1,
+                Delivery::Unknown => break,
+            }
+            self.state().set_stage(choice, FixStage::Verifying);
+        }
+        bail!("the editor did not take the edit. The fix is still pending: apply it again, or {by_hand}")
+    }
+
+    /// Takes the latest fix that was applied out again, or the latest of one run. It then waits as it did before.
+    pub async fn undo(&self, run: Option<&str>) -> Result<String> {
+        let (choice, patch, texts) = {
+            let state = self.state();
+            let latest = state.applied.iter().rfind(|applied| run.is_none_or(|run| applied.choice.run == run));
+            let latest = latest.context("There is no accepted fix to undo")?;
+            (latest.choice.clone(), latest.patch.clone(), state.texts(&latest.choice.root))
+        };
+        let undoing = blocking(move || texts.merged(&patch.reversed())).await?.map_err(|Conflict { path, line }| {
+            anyhow::anyhow!("{path}:{line} has been changed since the fix; take it out by hand")
+        })?;
+        let (server, run) = (self.clone(), choice.run.clone());
+        self.peer.spawn(async move {
+            let _one_at_a_time = server.editing.lock().await;
+            let by_hand = format!("run `{}`", command_line("undo", &choice));
+            let delivery = server.deliver(&choice.root, &undoing, None, UNDO_LABEL.to_owned(), &by_hand).await;
+            match delivery {
+                Ok(Delivery::Landed) => {
+                    server.remind_to_save("Took the fix out", &undoing);
+                    server.state().count_as_undone(&choice);
+                }
+                Ok(_) => {
+                    server.peer.show(MessageType::WARNING, "Not undone: the editor did not take the edit; try again")
+                }
+                Err(error) => server.peer.show(MessageType::WARNING, &format!("Not undone: {error:#}")),
+            }
+        });
+        Ok(run)
+    }
+
+    /// Sends `patch` if the files are as it expects, and all buffers as `proved` for.
+    async fn deliver(
+        &self,
+        root: &Path,
+        patch: &Patch,
+        proved: Option<Buffers>,
+        label: String,
+        by_hand: &str,
+    ) -> Result<Delivery> {
+        if patch.is_empty() {
+            return Ok(Delivery::Landed);
+        }
+        let texts = self.state().texts(root);
+        let (sent, whole) = (texts.clone(), patch.clone());
+        let edit = blocking(move || {
+            let fits =
+                proved.is_none_or(|proved| proved == texts.buffers()) && texts.merged(&whole).as_ref() == Ok(&whole);
+            fits.then(|| texts.workspace_edit(&whole)).transpose()
+        });
+        let Some(edit) = edit.await?.map_err(|error| anyhow::anyhow!("{error:#}; {by_hand}"))? else {
+            return Ok(Delivery::Overtaken);
+        };
+        // The comparison and the sending are in one hold of the lock, so no keystroke lies between them.
+        let answer = {
+            let state = self.state();
+            let params = ApplyWorkspaceEditParams { label: Some(label), edit };
+            (state.documents.generation == sent.generation).then(|| state.peer.request::<ApplyWorkspaceEdit>(params))
+        };
+        let Some(answer) = answer else { return Ok(Delivery::Overtaken) };
+        if !timeout(SILENCE, answer).await.ok().context("the editor did not answer")?.is_ok_and(|it| it.applied) {
+            return Ok(Delivery::Refused);
+        }
+        self.await_echo(root, patch, &sent).await
+    }
+
+    /// Waits for closed files too, so that the next proof sees them, but an editor may keep those to itself.
+    async fn await_echo(&self, root: &Path, patch: &Patch, sent: &Texts) -> Result<Delivery> {
+        let written = patch.only(|file| patch.get(file).is_some_and(|change| change.after.is_some()));
+        let (in_open, end) = (written.only(|file| sent.is_open(file)), Instant::now() + ECHO);
+        loop {
+            let (texts, is_last) = (self.state().texts(root), Instant::now() >= end);
+            let is_silent = in_open.paths().all(|file| texts.version(file) == sent.version(file));
+            let expected = if is_last { in_open.clone() } else { written.clone() };
+            match (blocking(move || texts.hold(&expected)).await?, is_last) {
+                (true, _) => return Ok(Delivery::Landed),
+                (false, true) => return Ok(if is_silent { Delivery::Unknown } else { Delivery::Refused }),
+                (false, false) => sleep(LOOK_AGAIN).await,
+            }
+        }
+    }
+
+    /// A client that draws fixes also saves them.
+    fn remind_to_save(&self, done: &str, patch: &Patch) {
+        let unsaved = list(patch.iter().filter(|(_, change)| change.after.is_some()).map(|(file, _)| file), 5);
+        if !self.state().abilities.preview && !unsaved.is_empty() {
+            self.peer.show(MessageType::INFO, &format!("{done}. Save {unsaved} to keep it."));
+        }
+    }
+}
+
+fn command_line(verb: &str, Choice { run, numbers, .. }: &Choice) -> String {
+    format!("testmend {verb} {run} --fix {}", Vec::from_iter(numbers.iter().map(usize::to_string)).join(","))
 }

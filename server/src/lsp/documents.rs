@@ -1,27 +1,72 @@
 //! The text of a file as the editor has it, or else as the disk has it, and the tests in that text.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use engine::{Buffers, Discovered, Language, RelPath, Stamp, Suite, read_disk};
+use engine::{Discovered, Language, RelPath, Stamp, Suite};
 use ropey::Rope;
 use tower_lsp::lsp_types::TextDocumentContentChangeEvent;
 use tree_sitter::{InputEdit, Point, Tree};
 
 use super::position::Columns;
 
+/// A closed file is read without the lock, and must still be there when whoever read it gets the lock.
+const KEPT_AT_LEAST: Duration = Duration::from_secs(30);
+
 #[derive(Default)]
 pub struct Document {
     pub text: Rope,
     /// None for a file that is not open.
     pub version: Option<i32>,
+    suite: Option<Suite>,
+    /// What the user's changes are told from: the last commit, or else the text when it was opened.
+    pub original: Original,
     /// Kept in step with the text, so that a keystroke costs a small parse.
     tree: Option<Tree>,
     tests: Option<Arc<[Discovered]>>,
 }
 
+#[derive(Default)]
+pub struct Original {
+    lines: HashSet<String>,
+    length: usize,
+    /// When git was last asked.
+    pub checked: Option<Instant>,
+}
+
+impl Original {
+    pub fn of(text: &str) -> Self {
+        let lines = || text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
+        Self { lines: lines().map(str::to_owned).collect(), length: lines().count(), checked: None }
+    }
+}
+
 impl Document {
+    pub fn new(text: &str, version: Option<i32>, suite: Option<Suite>) -> Self {
+        let original = if version.is_some() { Original::of(text) } else { Original::default() };
+        Self { text: Rope::from_str(text), version, suite, original, ..Self::default() }
+    }
+
+    pub fn suite(&self) -> Option<&Suite> {
+        self.suite.as_ref()
+    }
+
+    pub fn set_suite(&mut self, suite: Option<Suite>) {
+        (self.suite, self.tests) = (suite, None);
+    }
+
+    pub fn is_new_line(&self, line: u32) -> bool {
+        self.line(line).is_some_and(|text| !text.is_empty() && !self.original.lines.contains(&text))
+    }
+
+    /// Whether any line is new or gone.
+    pub fn is_changed(&self) -> bool {
+        let now = Original::of(&self.text.to_string());
+        now.length != self.original.length || now.lines != self.original.lines
+    }
+
     pub fn change(&mut self, change: &TextDocumentContentChangeEvent, columns: Columns) {
         self.tests = None;
         let Some(range) = change.range else {
@@ -53,11 +98,10 @@ impl Document {
         Point::new(row, byte - self.text.line_to_byte(row))
     }
 
-    /// `suite` is asked only when the text has changed.
-    pub fn tests(&mut self, file: &RelPath, suite: impl FnOnce() -> Option<Suite>) -> Arc<[Discovered]> {
-        let discover = || {
+    pub fn tests(&mut self, file: &RelPath) -> Arc<[Discovered]> {
+        let mut discover = || {
             let mut parser = Language::of(file.as_str()).filter(|_| Suite::may_hold_tests(file))?.parser()?;
-            let (framework, source) = (suite()?.framework, self.text.to_string());
+            let (framework, source) = (self.suite.as_ref()?.framework, self.text.to_string());
             let tree = parser.parse(&source, self.tree.as_ref())?;
             let tests = framework.discover(file, &source, &tree);
             // Freeing a large tree takes a good part of the time that parsing it did, and the answer need not wait.
@@ -77,62 +121,62 @@ impl Document {
 #[derive(Default)]
 pub struct Documents {
     open: HashMap<PathBuf, Document>,
-    closed: HashMap<PathBuf, (Stamp, Document)>,
+    closed: HashMap<PathBuf, Closed>,
+    /// Goes up whenever an open document may have changed.
+    pub generation: u64,
+}
+
+struct Closed {
+    document: Document,
+    stamp: Option<Stamp>,
+    used: Instant,
 }
 
 impl Documents {
-    pub fn open(&mut self, path: PathBuf, text: &str, version: i32) {
-        self.open.insert(path, Document { text: Rope::from_str(text), version: Some(version), ..Document::default() });
+    pub fn open(&mut self, path: PathBuf, document: Document) {
+        self.generation += 1;
+        self.open.insert(path, document);
     }
 
     pub fn close(&mut self, path: &Path) {
+        self.generation += 1;
         self.open.remove(path);
     }
 
-    pub fn opened(&self, path: &Path) -> Option<&Document> {
-        self.open.get(path)
-    }
-
-    pub fn opened_mut(&mut self, path: &Path) -> Option<&mut Document> {
-        self.open.get_mut(path)
-    }
-
-    pub fn open_paths(&self) -> impl Iterator<Item = &Path> {
-        self.open.keys().map(PathBuf::as_path)
-    }
-
-    /// None for what is missing, too large, or not a plain file.
-    pub fn get(&mut self, path: &Path) -> Option<&mut Document> {
+    pub fn change(&mut self, path: &Path, changes: &[TextDocumentContentChangeEvent], version: i32, columns: Columns) {
+        self.generation += 1;
         if let Some(document) = self.open.get_mut(path) {
-            return Some(document);
+            changes.iter().for_each(|change| document.change(change, columns));
+            document.version = Some(version);
         }
-        let stamp = Stamp::of_file(path)?;
-        if self.closed.get(path).is_none_or(|(read_at, _)| *read_at != stamp) {
-            let text = Rope::from_str(&read_disk(path)?.text()?);
-            self.closed.insert(path.to_owned(), (stamp, Document { text, ..Document::default() }));
-        }
-        self.closed.get_mut(path).map(|(_, document)| document)
     }
 
-    pub fn keep_closed(&mut self, wanted: impl Fn(&Path) -> bool) {
-        self.closed.retain(|path, _| wanted(path));
+    pub fn opened(&self) -> impl Iterator<Item = (&PathBuf, &Document)> {
+        self.open.iter()
     }
 
-    /// Forgets the closed files that have changed on disk, and says whether there were any.
-    pub fn drop_stale(&mut self) -> bool {
-        self.closed.extract_if(|path, (stamp, _)| Stamp::of_file(path) != Some(*stamp)).count() > 0
+    /// A closed file is here only once it has been loaded.
+    pub fn get(&mut self, path: &Path) -> Option<&mut Document> {
+        self.open.get_mut(path).or_else(|| Some(&mut self.closed.get_mut(path)?.document))
     }
 
-    /// Settings decide which framework claims a file.
-    pub fn forget_tests(&mut self) {
-        self.closed.clear();
-        self.open.values_mut().for_each(|document| document.tests = None);
+    /// Whether the file need not be read, given its stamp on disk.
+    pub fn is_loaded(&mut self, path: &Path, stamp: Option<Stamp>) -> bool {
+        let closed = self.closed.get_mut(path).map(|closed| closed.used = Instant::now());
+        self.open.contains_key(path) || closed.and_then(|()| self.closed[path].stamp) == stamp
     }
 
-    pub fn buffers(&self, root: &Path) -> Buffers {
-        let in_root =
-            |(path, document): (&PathBuf, &Document)| Some((RelPath::of(root, path)?, document.text.to_string()));
-        self.open.iter().filter_map(in_root).collect()
+    pub fn set_closed(&mut self, path: PathBuf, stamp: Option<Stamp>, document: Document) {
+        self.closed.insert(path, Closed { document, stamp, used: Instant::now() });
+    }
+
+    pub fn forget_unused(&mut self) {
+        self.closed.retain(|_, closed| closed.used.elapsed() < KEPT_AT_LEAST);
+    }
+
+    /// Has each closed file read again when it is next loaded.
+    pub fn doubt_closed(&mut self) {
+        self.closed.values_mut().for_each(|closed| closed.stamp = None);
     }
 }
 

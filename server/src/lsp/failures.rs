@@ -12,9 +12,19 @@ use tower_lsp::lsp_types::notification::PublishDiagnostics;
 use tower_lsp::lsp_types::request::CodeLensRefresh;
 use tower_lsp::lsp_types::{Diagnostic, DiagnosticSeverity, PublishDiagnosticsParams};
 
-use super::state::{Failed, Mark, Owners, Place, Project, Site, State};
+use super::state::{Failed, Mark, Place, Server, Site, State};
 
 const MESSAGE_BYTES: usize = 1000;
+
+impl Server {
+    /// Loads the files that it takes to place these failures.
+    pub fn load_failures(&self, root: &Path, results: &BTreeMap<TestId, Verdict>) {
+        let failures = results.iter().filter_map(|(id, verdict)| Some((&id.file, verdict.failure()?.frames.last())));
+        let files: BTreeSet<&RelPath> =
+            failures.flat_map(|(file, site)| site.map(|it| &it.file).into_iter().chain([file])).collect();
+        files.into_iter().for_each(|file| _ = self.load(&Place::new(root, file)));
+    }
+}
 
 impl State {
     /// Takes in the results of one of our own runs.
@@ -23,15 +33,11 @@ impl State {
         self.announce_verdicts();
     }
 
-    pub fn record_findings(&mut self, root: &Path, findings: &[Finding]) {
-        for finding in findings {
-            let failed = &mut self.project(root).verdicts.failed;
-            failed.retain(|id, known| known.at > finding.at || !finding.cleared.contains(id));
-            self.record_at(root, &finding.results, finding.at, false);
-        }
-        if !findings.is_empty() {
-            self.announce_verdicts();
-        }
+    pub fn record_finding(&mut self, root: &Path, finding: &Finding) {
+        let is_cleared = |id: &TestId| finding.cleared.contains(id) && !finding.results.contains_key(id);
+        self.project(root).verdicts.failed.retain(|id, known| known.at > finding.at || !is_cleared(id));
+        self.record_at(root, &finding.results, finding.at, finding.is_fresh);
+        self.announce_verdicts();
     }
 
     /// A report that is not `fresh` may name tests that have since been deleted.
@@ -41,13 +47,13 @@ impl State {
             let place = Place::new(root, &in_file[0].0.file);
             let any_failed = in_file.iter().any(|(_, verdict)| verdict.failure().is_some());
             let tests = if any_failed { self.tests(&place) } else { Default::default() };
-            let owners = Owners::new(&tests);
+            let owner = tests.owners();
             // Any result from a file shows that the file could be loaded.
             if fresh && in_file.iter().any(|(id, _)| !id.is_scope()) {
                 self.project(root).verdicts.failed.remove(&place.test(""));
             }
             for &(id, verdict) in in_file {
-                let unlisted = owners.of(id).is_none() && (fresh || id.is_scope() || tests.is_empty());
+                let unlisted = owner(id).is_none() && (fresh || id.is_scope() || tests.all.is_empty());
                 let failed = verdict.failure().map(|failure| self.describe(&place, failure, at, unlisted));
                 let verdicts = &mut self.project(root).verdicts;
                 let says_less = failed.as_ref().is_some_and(|failed| failed.message.is_empty());
@@ -73,7 +79,8 @@ impl State {
         Failed { at, message: plain(&clip(failure.message.trim(), MESSAGE_BYTES)), site, fallback_line }
     }
 
-    fn announce_verdicts(&mut self) {
+    pub fn announce_verdicts(&mut self) {
+        self.changed();
         self.publish_failures();
         if self.abilities.lens_refresh {
             drop(self.peer.request::<CodeLensRefresh>(()));
@@ -83,11 +90,11 @@ impl State {
     /// The failing tests of a file that are still in it, in source order.
     pub fn marks(&mut self, place: &Place) -> Vec<Mark> {
         let tests = self.tests(place);
-        let owners = Owners::new(&tests);
+        let owner = tests.owners();
         let failed = self.project(&place.root).verdicts.failed.range(place.test("")..);
         let mut marks: BTreeMap<(u32, &str), Mark> = BTreeMap::new();
         for (id, failed) in failed.take_while(|(id, _)| id.file == place.file) {
-            let (name, line, lines) = match (owners.of(id), failed.fallback_line) {
+            let (name, line, lines) = match (owner(id), failed.fallback_line) {
                 (Some(test), _) => (&test.name, test.name_line - 1, test.lines.start() - 1..=test.lines.end() - 1),
                 (None, Some(line)) => (&id.name, line, line..=line),
                 (None, None) => continue,
@@ -120,14 +127,15 @@ impl State {
         marks.filter(|mark| mark.cases.iter().any(|case| cases.contains(case))).map(|mark| mark.test).collect()
     }
 
+    pub fn failing_places(&self) -> Vec<Place> {
+        let files = self.projects.iter().map(|(root, project)| (root, project.verdicts.failing_files()));
+        files.flat_map(|(root, files)| files.into_iter().map(|file| Place::new(root, &file))).collect()
+    }
+
     /// Sends the diagnostics that differ from what the client shows.
     pub fn publish_failures(&mut self) {
-        let in_project = |(root, project): (&PathBuf, &Project)| {
-            project.verdicts.failing_files().iter().map(|file| Place::new(root, file)).collect::<Vec<_>>()
-        };
-        let failing: Vec<Place> = self.projects.iter().flat_map(in_project).collect();
+        let failing = self.failing_places();
         let mut now: HashMap<_, _> = failing.iter().map(|place| (place.path(), self.diagnostics(place))).collect();
-        self.documents.keep_closed(|path| now.contains_key(path));
         now.retain(|_, diagnostics| !diagnostics.is_empty());
         let paths: BTreeSet<&PathBuf> = now.keys().chain(self.published.keys()).collect();
         for path in paths.into_iter().filter(|path| now.get(*path) != self.published.get(*path)) {
@@ -140,7 +148,9 @@ impl State {
 
     fn diagnostics(&mut self, place: &Place) -> Vec<Diagnostic> {
         let (marks, columns) = (self.marks(place), self.abilities.columns);
-        let Some(document) = self.documents.get(&place.path()) else { return Vec::new() };
+        let Some(document) = self.documents.get(&place.path()).filter(|it| it.text.len_bytes() > 0) else {
+            return Vec::new();
+        };
         let diagnostic = |mark: Mark| Diagnostic {
             range: columns.line_range(&document.text, mark.line),
             severity: Some(DiagnosticSeverity::ERROR),

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use tokio::io::{self, AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tower_lsp::jsonrpc::{self, ErrorCode, Id, Request, Response};
 
+use super::lenient;
+
 /// The method whose parameters are the JSON-RPC error to answer with.
 pub const MALFORMED: &str = "testmend/malformed";
 
@@ -142,7 +144,8 @@ fn parse(body: &[u8]) -> Result<Value, Refusal> {
             if let Some(id) = id {
                 request["id"] = json!(id);
             }
-            if let Some(params) = fields.remove("params").filter(|_| method != "shutdown") {
+            if let Some(mut params) = fields.remove("params").filter(|_| method != "shutdown") {
+                lenient::mend(&method, &mut params);
                 request["params"] = params;
             }
             Ok(request)

@@ -5,6 +5,7 @@
 
 use std::time::SystemTime;
 
+use engine::{blocking, reads_hints};
 use serde_json::Value;
 use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::request::WorkspaceConfiguration;
@@ -12,8 +13,9 @@ use tower_lsp::lsp_types::*;
 use tower_lsp::{LanguageServer, async_trait};
 
 use super::capabilities::Abilities;
-use super::commands::{OnRun, refusal};
-use super::extensions::{Diff, ListedTest};
+use super::commands::refusal;
+use super::documents::Document;
+use super::extensions::{Argument, Diff, ListedTest, Model, Observed};
 use super::progress;
 use super::state::Server;
 use super::uri::to_path;
@@ -21,19 +23,19 @@ use super::uri::to_path;
 #[async_trait]
 impl LanguageServer for Server {
     async fn initialize(&self, params: InitializeParams) -> Result<InitializeResult> {
-        let mut state = self.state();
-        state.abilities = Abilities::of(&params.capabilities);
+        let abilities = Abilities::of(&params.capabilities);
+        self.state().abilities = abilities;
         let options = params.initialization_options.unwrap_or_default();
-        state.set_overrides(options.get("testmend").cloned().unwrap_or(options));
+        self.set_overrides(options.get("testmend").cloned().unwrap_or(options));
         let folders: Vec<Url> = params.workspace_folders.into_iter().flatten().map(|folder| folder.uri).collect();
         for uri in if folders.is_empty() { params.root_uri.as_slice() } else { &folders } {
-            state.add_folder(uri);
+            self.add_folder(uri);
         }
-        Ok(state.abilities.offer())
+        Ok(abilities.offer())
     }
 
     async fn initialized(&self, _: InitializedParams) {
-        self.state().check_settings();
+        self.check_settings();
         self.start_watching();
     }
 
@@ -43,40 +45,37 @@ impl LanguageServer for Server {
     }
 
     async fn did_open(&self, params: DidOpenTextDocumentParams) {
-        let (mut state, document) = (self.state(), params.text_document);
-        let Some(path) = state.spellings.learn(&document.uri) else { return };
-        state.watch(&path);
+        let TextDocumentItem { uri, text, version, .. } = params.text_document;
+        let Some(place) = self.learn(&uri).and_then(|path| self.locate(&path)) else { return };
+        let (path, document) = (place.path(), Document::new(&text, Some(version), self.suite(&place)));
+        self.watch(&path);
+        let mut state = self.state();
         // The client may have dropped them, or have got them under another spelling of the URI.
         state.published.entry(path.clone()).and_modify(Vec::clear);
-        state.documents.open(path, &document.text, document.version);
+        state.documents.open(path, document);
         state.changed();
     }
 
     async fn did_change(&self, params: DidChangeTextDocumentParams) {
+        let Some(place) = to_path(&params.text_document.uri).and_then(|path| self.locate(&path)) else { return };
         let mut state = self.state();
-        let Some(place) = state.locate_uri(&params.text_document.uri) else { return };
         let columns = state.abilities.columns;
-        let Some(document) = state.documents.opened_mut(&place.path()) else { return };
-        params.content_changes.iter().for_each(|change| document.change(change, columns));
-        document.version = Some(params.text_document.version);
+        state.documents.change(&place.path(), &params.content_changes, params.text_document.version, columns);
         state.project(&place.root).edited = Some(SystemTime::now());
+        state.yield_to_typing(&place.root);
         state.changed();
     }
 
     async fn did_close(&self, params: DidCloseTextDocumentParams) {
         let Some(path) = to_path(&params.text_document.uri) else { return };
-        let mut state = self.state();
-        state.documents.close(&path);
-        state.changed();
+        self.state().documents.close(&path);
+        self.load_uri(&params.text_document.uri);
+        self.state().changed();
     }
 
     async fn did_save(&self, params: DidSaveTextDocumentParams) {
-        let mut state = self.state();
-        let Some(place) = state.locate_uri(&params.text_document.uri) else { return };
-        state.reload_settings();
-        if state.settings(&place.root).run_on_save {
-            self.run_on_save(&mut state, &place);
-        }
+        self.reload_settings();
+        self.load_uri(&params.text_document.uri).inspect(|place| self.saved(place));
     }
 
     async fn did_change_configuration(&self, params: DidChangeConfigurationParams) {
@@ -87,40 +86,44 @@ impl LanguageServer for Server {
             section = answer.unwrap_or_default().pop().unwrap_or_default();
         }
         if section.is_object() {
-            let mut state = self.state();
-            state.set_overrides(section);
-            state.check_settings();
+            self.set_overrides(section);
+            self.check_settings();
         }
     }
 
     async fn did_change_workspace_folders(&self, params: DidChangeWorkspaceFoldersParams) {
-        let mut state = self.state();
-        params.event.added.iter().for_each(|folder| state.add_folder(&folder.uri));
-        params.event.removed.iter().for_each(|folder| state.remove_folder(&folder.uri));
-        state.changed();
+        params.event.added.iter().for_each(|folder| self.add_folder(&folder.uri));
+        params.event.removed.iter().for_each(|folder| self.remove_folder(&folder.uri));
+        self.state().changed();
     }
 
     async fn code_action(&self, params: CodeActionParams) -> Result<Option<CodeActionResponse>> {
-        let (mut state, Range { start, end }) = (self.state(), params.range);
+        let (Range { start, end }, context) = (params.range, params.context);
         let is_ours = |kind: &CodeActionKind| [CodeActionKind::QUICKFIX, CodeActionKind::EMPTY].contains(kind);
-        let wanted = params.context.only.is_none_or(|kinds| kinds.is_empty() || kinds.iter().any(is_ours));
-        let Some(place) = state.locate_uri(&params.text_document.uri).filter(|_| wanted) else {
+        let wanted = context.only.is_none_or(|kinds| kinds.is_empty() || kinds.iter().any(is_ours));
+        let Some(place) = self.load_uri(&params.text_document.uri).filter(|_| wanted) else {
             return Ok(Some(Vec::new()));
         };
+        self.read_last_commit(&place).await;
         // A selection of whole lines ends at the start of the next one.
         let last = if end.character == 0 { end.line.saturating_sub(1) } else { end.line };
-        let actions = state.actions(&place, &(start.line..=last.max(start.line)), &params.context.diagnostics);
-        Ok(Some(actions.into_iter().map(Into::into).collect()))
+        let has_asked = context.trigger_kind != Some(CodeActionTriggerKind::AUTOMATIC);
+        let mut state = self.state();
+        let actions = state.actions(&place, &(start.line..=last.max(start.line)), &context.diagnostics, has_asked);
+        let as_announced = |action: CodeAction| match state.abilities.action_literals {
+            true => Some(action.into()),
+            false => action.command.map(Into::into),
+        };
+        Ok(Some(actions.into_iter().filter_map(as_announced).collect()))
     }
 
     async fn code_lens(&self, params: CodeLensParams) -> Result<Option<Vec<CodeLens>>> {
-        let mut state = self.state();
-        Ok(state.locate_uri(&params.text_document.uri).map(|place| state.lenses(&place)))
+        Ok(self.load_uri(&params.text_document.uri).map(|place| self.state().lenses(&place)))
     }
 
     async fn execute_command(&self, params: ExecuteCommandParams) -> Result<Option<Value>> {
         let argument = params.arguments.into_iter().next().unwrap_or_default();
-        let run = self.execute(&params.command, &argument).map_err(refusal)?;
+        let run = self.execute(&params.command, &argument).await.map_err(refusal)?;
         Ok(Some(serde_json::json!({"run": run})))
     }
 }
@@ -134,12 +137,25 @@ impl Server {
     }
 
     pub async fn list_tests(&self, file: TextDocumentIdentifier) -> Result<Vec<ListedTest>> {
-        let mut state = self.state();
-        Ok(state.locate_uri(&file.uri).map(|place| state.listed_tests(&place)).unwrap_or_default())
+        Ok(self.load_uri(&file.uri).map(|place| self.state().listed_tests(&place)).unwrap_or_default())
     }
 
-    pub async fn diff(&self, params: OnRun) -> Result<Diff> {
-        self.state().diff(params.run.as_deref()).map_err(refusal)
+    pub async fn diff_of(&self, asked: Argument) -> Result<Diff> {
+        let choice = self.state().choose(asked.run.as_deref(), &asked.fixes).map_err(refusal)?;
+        self.diff(&choice).await.map_err(refusal)
+    }
+
+    pub async fn model(&self, _: Argument) -> Result<Model> {
+        // A project cannot choose the model, so any root will do.
+        let root = self.state().projects.keys().next().cloned().unwrap_or_default();
+        let settings = self.read_settings(&root);
+        Ok(Model { name: settings.model.clone(), reads_hints: reads_hints(&settings) })
+    }
+
+    pub async fn observed(&self, observed: Observed) {
+        let server = self.clone();
+        let _in_order = self.observing.lock().await;
+        blocking(move || server.observe(observed)).await.ok();
     }
 
     pub async fn refuse_frame(&self, error: Error) -> Result<()> {

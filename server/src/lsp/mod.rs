@@ -1,7 +1,7 @@
 //! The front end for editors, and the only module that knows the Language Server Protocol.
 //!
-//! Handlers change the [`State`] under one lock and never wait while they hold it. Whatever takes time is a task of
-//! its own. Standard output carries only protocol, and the user's files are never written here.
+//! Handlers change the [`State`] under one lock and never wait, read a file or compare texts while they hold it.
+//! Whatever takes time is a task of its own. Standard output carries only protocol, and the user's files are never written here.
 
 mod actions;
 mod apply;
@@ -12,17 +12,29 @@ mod edits;
 mod extensions;
 mod failures;
 mod frames;
+#[cfg(test)]
+mod generate;
 mod handlers;
+mod lenient;
+mod observed;
+mod offer;
 mod peer;
 mod pending;
 mod position;
+mod preview;
 mod progress;
 mod projects;
+mod reason;
 mod reporter;
 mod reprove;
+mod restore;
 mod runs;
+mod saving;
 mod show;
 mod state;
+mod store;
+mod targets;
+mod texts;
 mod uri;
 mod watch;
 
@@ -45,7 +57,9 @@ pub async fn serve() -> ExitCode {
     let (service, socket) = LspService::build(Server::new)
         .custom_method("window/workDoneProgress/cancel", Server::cancel_progress)
         .custom_method("testmend/tests", Server::list_tests)
-        .custom_method("testmend/diff", Server::diff)
+        .custom_method("testmend/diff", Server::diff_of)
+        .custom_method("testmend/model", Server::model)
+        .custom_method("testmend/observed", Server::observed)
         .custom_method(frames::MALFORMED, Server::refuse_frame)
         .finish();
     let server = service.inner().clone();

@@ -1,218 +1,174 @@
-//! A verified fix between the end of its run and the user's decision: the question, the preview and the diff.
-//!
-//! The fix is held as it was verified. What is shown is merged anew onto what the files hold at that moment.
+//! What becomes of verified fixes: they wait, one in front of another for the same test, until applied or discarded.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
-use engine::config::ApplyMode;
-use engine::display::{list, one_line, plain};
-use engine::{Change, Conflict, Content, Fix, Patch, RelPath, Report, TestId, Verdict, history, read_current};
-use tokio_util::sync::CancellationToken;
-use tower_lsp::lsp_types::MessageType;
+use anyhow::{Context, Result, bail, ensure};
+use engine::display::one_line;
+use engine::history::FixStatus;
+use engine::{Fix, Patch, TestId};
 
-use super::edits;
-use super::extensions::{ChangeKind, Diff, DiffFile, Preview, PreviewFile};
-use super::state::{FixStage, Pending, Proving, Server, State, short_name};
+use super::extensions::Purpose;
+use super::state::{Applied, Choice, FixStage, Pending, State};
 
-const SHOW_DIFF: &str = "Show diff";
-const APPLY: &str = "Apply";
-const TRY_ANOTHER: &str = "Try another";
-const DISCARD: &str = "Discard";
+/// How many acceptances can be undone.
+const UNDO_DEPTH: usize = 20;
 
 impl State {
-    pub fn hold(&mut self, root: &Path, fix: Fix, report: &Report) {
-        let same_tests = |old: &&Pending| old.root == root && fix.tests.iter().any(|test| old.mends(test));
-        for replaced in self.pending.iter().filter(same_tests).map(|old| old.run.clone()).collect::<Vec<_>>() {
-            self.release(&replaced);
+    /// An earlier fix for the same tests goes behind the new one, unless it is the same change.
+    pub fn hold(&mut self, new: Pending) {
+        let is_repeated = |old: &Fix| new.fixes.each.iter().any(|fix| fix.tests == old.tests && fix.patch == old.patch);
+        for choice in self.others(&new.choice(Vec::new()), is_repeated) {
+            self.discard(&choice);
         }
-        let preview = Preview {
-            run: report.run.clone(),
-            summary: plain(&fix.cause),
-            proof: plain(&report.summary),
-            warnings: report.warnings.iter().map(|warning| plain(warning)).collect(),
-            tests: fix.tests.iter().map(TestId::to_string).collect(),
-            files: Vec::new(),
-        };
-        let is_automatic = self.settings(root).apply == ApplyMode::Auto && report.warnings.is_empty();
-        self.pending.push(Pending {
-            run: report.run.clone(),
-            root: root.to_owned(),
-            name: list(fix.tests.iter().map(short_name), 2),
-            fix,
-            stage: FixStage::Offered,
-            settled: CancellationToken::new(),
-            proving: Proving::default(),
-            preview,
-            told_of_overlap: false,
-            is_automatic,
-        });
+        self.pending.push(new);
+        self.changed();
     }
 
-    pub fn is_pending(&self, run: &str) -> bool {
-        self.pending(Some(run)).is_ok()
+    pub fn pending(&self, run: &str) -> Result<&Pending> {
+        let found = self.pending.iter().find(|pending| pending.run == run);
+        found.with_context(|| format!("No fix is pending for run `{}`; run the fix again", one_line(run, 80)))
     }
 
-    /// No run means the latest.
-    pub fn pending(&self, run: Option<&str>) -> Result<&Pending> {
-        self.pending.iter().rfind(|fix| run.is_none_or(|run| fix.run == run)).with_context(|| match run {
-            Some(run) => format!("No fix is pending for run `{}`; run the fix again", one_line(run, 80)),
-            None => "No fix is pending; choose \"Fix failing test\" on a test".to_owned(),
-        })
+    pub fn pending_mut(&mut self, run: &str) -> Option<&mut Pending> {
+        self.pending.iter_mut().find(|pending| pending.run == run)
     }
 
-    pub fn update_pending(&mut self, run: &str, update: impl FnOnce(&mut Pending)) {
-        self.pending.iter_mut().find(|fix| fix.run == run).map(update);
+    pub fn is_waiting(&self, choice: &Choice) -> bool {
+        let waits =
+            |pending: &Pending| choice.numbers.iter().all(|it| pending.waiting().any(|(number, _)| number == *it));
+        self.pending(&choice.run).is_ok_and(waits)
     }
 
-    pub fn discard(&mut self, run: Option<&str>) -> Result<String> {
-        let run = self.pending(run)?.run.clone();
-        if let Some(discarded) = self.release(&run) {
-            self.mark_in_history(&discarded, history::FixStatus::Discarded);
-        }
-        Ok(run)
+    /// The waiting fixes of a run that no later one stands in front of, and whose tests are not known to pass.
+    pub fn in_front(&self, pending: &Pending) -> Vec<usize> {
+        let later = self.pending.iter().skip_while(|other| other.run != pending.run).skip(1);
+        let later: Vec<&Fix> =
+            later.filter(|other| other.root == pending.root).flat_map(Pending::waiting).map(|(_, fix)| fix).collect();
+        let passed = self.projects.get(&pending.root).map(|project| &project.verdicts.passed);
+        let is_needless = |fix: &Fix| passed.is_some_and(|passed| fix.tests.iter().all(|id| passed.contains_key(id)));
+        let is_behind = |fix: &Fix| later.iter().any(|other| shares_a_test(fix, other));
+        pending.waiting().filter(|(_, fix)| !is_behind(fix) && !is_needless(fix)).map(|(number, _)| number).collect()
     }
 
-    /// A fix that reached the files in another way was not proved for them, so its tests are only no longer known to fail.
-    pub fn count_as_applied(&mut self, run: &str, is_proved: bool) {
-        let Some(applied) = self.release(run) else { return };
-        self.mark_in_history(&applied, history::FixStatus::Applied);
-        self.project(&applied.root).outdated.retain(|test| !applied.mends(test));
-        for test in applied.fix.tests.iter().filter(|_| !is_proved) {
-            self.project(&applied.root).verdicts.forget(test, SystemTime::now());
-        }
-        let passed = applied.fix.tests.into_iter().filter(|_| is_proved);
-        self.record(&applied.root, &passed.map(|test| (test, Verdict::Passed)).collect());
-    }
-
-    fn release(&mut self, run: &str) -> Option<Pending> {
-        let released = self.pending.extract_if(.., |fix| fix.run == run).next()?;
-        released.settled.cancel();
-        if self.abilities.preview && !released.preview.files.is_empty() {
-            self.peer.notify::<Preview>(Preview { files: Vec::new(), ..released.preview.clone() });
-        }
-        Some(released)
-    }
-
-    /// What is left to change, on the files as they are now.
-    pub fn merged(&self, root: &Path, patch: &Patch) -> Result<Patch, Conflict> {
-        let buffer = |file: &RelPath| Some((file.clone(), self.documents.opened(&file.under(root))?.text.to_string()));
-        let buffers = patch.paths().filter_map(buffer).collect();
-        patch.rebase(|file| read_current(root, &buffers, file))
-    }
-
-    /// The text before and after a change. A client that leaves the byte order mark in its text counts it as a column.
-    pub fn texts(&self, path: &Path, change: &Change) -> [String; 2] {
-        let is_marked = self.documents.opened(path).is_some_and(|open| open.text.get_char(0) == Some('\u{feff}'));
-        change.texts().map(|text| if is_marked { format!("\u{feff}{text}") } else { text })
-    }
-
-    /// Moves each preview with the text. While typing overlaps a fix, the fix is hidden; an undo brings it back.
-    pub fn follow_pending(&mut self) {
-        let followed = self.pending.iter().filter(|fix| fix.stage != FixStage::Sent && !fix.is_automatic);
-        let merged: Vec<_> = followed.map(|fix| (fix.run.clone(), self.merged(&fix.root, &fix.fix.patch))).collect();
-        for (run, merged) in merged {
-            let Ok(Pending { root, told_of_overlap, .. }) = self.pending(Some(&run)) else { continue };
-            let files = match merged {
-                Ok(patch) if patch.is_empty() => {
-                    self.count_as_applied(&run, false);
-                    continue;
-                }
-                Ok(patch) => patch.iter().filter_map(|(file, change)| self.drawn(&file.under(root), change)).collect(),
-                Err(overlap) => {
-                    if !told_of_overlap {
-                        self.peer.show(MessageType::WARNING, &format!("{overlap}, or undo that change."));
-                        self.update_pending(&run, |fix| fix.told_of_overlap = true);
-                    }
-                    Vec::new()
-                }
-            };
-            let peer = self.abilities.preview.then(|| self.peer.clone());
-            self.update_pending(&run, |fix| {
-                if fix.preview.files != files {
-                    fix.preview.files = files;
-                    peer.inspect(|peer| peer.notify::<Preview>(fix.preview.clone()));
-                }
-            });
-        }
-    }
-
-    pub fn drawn(&self, path: &Path, change: &Change) -> Option<PreviewFile> {
-        let [before, after] = self.texts(path, change);
-        Some(PreviewFile {
-            uri: self.spellings.spell(path)?,
-            version: self.documents.opened(path).and_then(|document| document.version),
-            kind: ChangeKind::of(change),
-            edits: edits::whole_lines(&before, &after, self.abilities.columns),
-        })
-    }
-
-    pub fn diff(&self, run: Option<&str>) -> Result<Diff> {
-        let Pending { run, root, fix, .. } = self.pending(run)?;
-        let patch = self.merged(root, &fix.patch)?;
-        let file = |(file, change): (&RelPath, &Change)| {
-            let [before, after] = [&change.before, &change.after].map(|side| side.as_ref().and_then(Content::text));
-            Some(DiffFile { uri: self.spellings.spell(&file.under(root))?, before, after })
-        };
-        Ok(Diff { run: run.clone(), diff: patch.diff(), files: patch.iter().filter_map(file).collect() })
-    }
-}
-
-impl ChangeKind {
-    fn of(change: &Change) -> Self {
-        match (&change.before, &change.after) {
-            (None, _) => Self::Create,
-            (_, None) => Self::Delete,
-            _ => Self::Change,
-        }
-    }
-}
-
-impl Server {
-    /// Puts a new fix to the user, in the way that the client and the settings ask for.
-    pub async fn offer(self, run: String, advice: String) {
-        let (question, settled, is_automatic) = {
-            let state = self.state();
-            let Ok(fix) = state.pending(Some(&run)) else { return };
-            if !fix.is_automatic && (state.abilities.preview || fix.told_of_overlap) {
-                return;
+    /// What a command means. No run is the latest with a fix, and no numbers are the fixes of it that are shown.
+    pub fn choose(&self, run: Option<&str>, numbers: &[usize]) -> Result<Choice> {
+        let latest = || self.pending.iter().rfind(|pending| !self.in_front(pending).is_empty());
+        let pending = match run.map(|run| self.pending(run)).or_else(|| latest().map(Ok)) {
+            Some(Ok(pending)) => pending,
+            _ if self
+                .runs
+                .iter()
+                .any(|it| it.is_running() && it.order.purpose != Purpose::Run && run.is_none_or(|id| id == it.id)) =>
+            {
+                bail!("No fix is verified yet; it can be accepted when its run has ended")
             }
-            (fix.question(&advice), fix.settled.clone(), fix.is_automatic)
+            other => other.context("No fix is pending; choose \"Fix failing test\" on a test")??,
         };
-        let decided = match is_automatic {
-            true => self.apply(Some(&run)).map(drop),
-            false => settled.run_until_cancelled(self.ask_about(&run, &question)).await.unwrap_or(Ok(())),
-        };
-        if let Err(error) = decided {
-            // What cannot be applied at once is shown, like any other fix.
-            self.state().update_pending(&run, |fix| (fix.is_automatic, fix.told_of_overlap) = (false, true));
-            self.peer.show(MessageType::WARNING, &format!("{error:#}"));
-        }
+        let shown = pending.preview.fixes.iter().map(|fix| fix.number).collect();
+        let all = pending.waiting().map(|(number, _)| number).collect();
+        let numbers = [numbers.to_vec(), shown, all].into_iter().find(|numbers| !numbers.is_empty());
+        let choice = pending.choice(BTreeSet::from_iter(numbers.unwrap_or_default()).into_iter().collect());
+        ensure!(!choice.numbers.is_empty() && self.is_waiting(&choice), "That fix is no longer pending");
+        Ok(choice)
     }
 
-    async fn ask_about(&self, run: &str, question: &str) -> Result<()> {
-        let mut asked = question.to_owned();
-        loop {
-            let Ok(chosen) = self.peer.ask(MessageType::INFO, &asked, &[SHOW_DIFF, APPLY, TRY_ANOTHER, DISCARD]).await
-            else {
-                // The instruction comes first, because such an editor may show only one line.
-                self.peer.show(MessageType::INFO, &format!("Choose \"Apply fix\" from the code actions. {question}"));
-                return Ok(());
-            };
-            return match chosen.as_deref() {
-                Some(SHOW_DIFF) => {
-                    let path = self.state().store_diff(run)?;
-                    if !self.open(&path, false).await {
-                        asked = format!("{question} The diff is in {}", path.display());
-                    }
-                    continue;
-                }
-                Some(APPLY) => self.apply(Some(run)).map(drop),
-                Some(TRY_ANOTHER) => self.retry(Some(run), None).map(drop),
-                Some(DISCARD) => self.state().discard(Some(run)).map(drop),
-                _ => Ok(()),
-            };
-        }
+    /// The fixes of other runs in the project that are offered, and that `fits`.
+    pub fn others(&self, choice: &Choice, fits: impl Fn(&Fix) -> bool) -> Vec<Choice> {
+        let others = self.pending.iter().filter(|other| other.run != choice.run && other.root == choice.root);
+        let fitting = |other: &Pending| {
+            let offered =
+                other.waiting().filter(|(number, fix)| other.are_at(&[*number], FixStage::Offered) && fits(fix));
+            other.choice(offered.map(|(number, _)| number).collect())
+        };
+        others.map(fitting).filter(|choice| !choice.numbers.is_empty()).collect()
     }
+
+    /// The fixes of other runs for any test of this choice.
+    pub fn alternatives(&self, choice: &Choice) -> Vec<Choice> {
+        let tests = self.pending(&choice.run).map(|pending| pending.tests(&choice.numbers)).unwrap_or_default();
+        self.others(choice, |fix| tests.iter().any(|test| fix.mends(test)))
+    }
+
+    /// Puts a fix behind the others for its tests, and returns the run of the one that comes forward.
+    pub fn switch(&mut self, choice: &Choice) -> Result<String> {
+        let next = self.alternatives(choice).pop().context("There is no other fix for that test")?;
+        self.pending.sort_by_key(|pending| pending.run != choice.run);
+        self.changed();
+        Ok(next.run)
+    }
+
+    pub fn set_stage(&mut self, choice: &Choice, stage: FixStage) {
+        if let Some(pending) = self.pending_mut(&choice.run) {
+            choice.numbers.iter().for_each(|number| pending.stages[number - 1] = stage);
+        }
+        self.changed();
+    }
+
+    pub fn discard(&mut self, choice: &Choice) {
+        self.settle(choice, FixStage::Discarded, FixStatus::Discarded);
+    }
+
+    /// `proved` is what was sent. A fix that reached the files in another way was not proved for them, so its tests
+    /// are only no longer known to fail.
+    pub fn count_as_applied(&mut self, choice: &Choice, patch: Patch, proved: Option<Fix>) {
+        let Ok(tests) = self.pending(&choice.run).map(|pending| pending.tests(&choice.numbers)) else { return };
+        let is_fixed = |id: &TestId| tests.iter().any(|test| test.covers(id));
+        for replaced in self.others(choice, |other| other.tests.iter().all(is_fixed)) {
+            self.discard(&replaced);
+        }
+        let project = self.project(&choice.root);
+        project.outdated.retain(|id| !is_fixed(id));
+        // A file that could not be loaded has failed under its own id.
+        let is_mended = |id: &TestId| is_fixed(id) || (id.is_scope() && tests.iter().any(|test| id.covers(test)));
+        let failures = project.verdicts.failed.extract_if(.., |id, _| is_mended(id)).collect();
+        project
+            .verdicts
+            .passed
+            .extend(tests.iter().filter(|_| proved.is_some()).map(|id| (id.clone(), SystemTime::now())));
+
+        self.settle(choice, FixStage::Applied, FixStatus::Applied);
+        if let Some((written, numbers)) = proved.map(|fix| (fix, choice.numbers.clone())) {
+            self.store.update(&choice.root, &choice.run, move |run| run.keep_applied(&numbers, &written));
+        }
+        let was_seen = patch.paths().all(|file| self.texts(&choice.root).is_open(file));
+        self.applied.push(Applied { choice: choice.clone(), patch: Arc::new(patch), failures, was_seen });
+        self.applied.drain(..self.applied.len().saturating_sub(UNDO_DEPTH));
+        self.announce_verdicts();
+    }
+
+    /// The files no longer hold these fixes, so they wait again and their tests have their marks back.
+    pub fn count_as_undone(&mut self, choice: &Choice) {
+        let Some(undone) = self.applied.extract_if(.., |applied| applied.choice == *choice).next() else { return };
+        let tests = self.pending(&choice.run).map(|pending| pending.tests(&choice.numbers)).unwrap_or_default();
+        let verdicts = &mut self.project(&choice.root).verdicts;
+        verdicts.passed.retain(|id, _| !tests.iter().any(|test| test.covers(id)));
+        for (id, failed) in undone.failures {
+            verdicts.failed.entry(id).or_insert(failed);
+        }
+        if let Some(pending) = self.pending_mut(&choice.run) {
+            pending.is_automatic = false;
+            pending.told_of_overlap.extend(&choice.numbers);
+        }
+        self.settle(choice, FixStage::Offered, FixStatus::Pending);
+        self.announce_verdicts();
+    }
+
+    /// Drops the runs that have nothing left to show or to undo.
+    pub fn forget_settled(&mut self) {
+        let can_be_undone = |run: &str| self.applied.iter().any(|applied| applied.choice.run == run);
+        self.pending
+            .retain(|it| it.waiting().next().is_some() || !it.preview.fixes.is_empty() || can_be_undone(&it.run));
+    }
+
+    fn settle(&mut self, choice: &Choice, stage: FixStage, status: FixStatus) {
+        self.set_stage(choice, stage);
+        let numbers = choice.numbers.clone();
+        self.store.update(&choice.root, &choice.run, move |run| run.mark(&numbers, status));
+    }
+}
+
+fn shares_a_test(fix: &Fix, other: &Fix) -> bool {
+    fix.tests.iter().any(|test| other.mends(test))
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use engine::display::{one_line, plain};
 use engine::permission::{Answer, Request};
 use engine::trace::{self, Trace};
-use engine::{Event, Frontend, Patch, TestId, Verdict};
+use engine::{Ending, Event, Frontend, Patch, Stop, TestId, Verdict, blocking};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
@@ -16,14 +16,18 @@ use tower_lsp::lsp_types::notification::LogMessage;
 use tower_lsp::lsp_types::{LogMessageParams, MessageType};
 
 use super::capabilities::Abilities;
-use super::extensions::{Checking, Permission, Standing, Status, TestResult, TraceText};
+use super::extensions::{Checking, Permission, Reason, Standing, Status, TestResult, TraceText};
 use super::peer::SILENCE;
 use super::progress::Progress;
-use super::state::{Order, Owners, Place, Server, State};
+use super::reason::{reason, with_steps};
+use super::state::{Order, Place, Server, State};
 
 /// Deny is first because some editors choose the first button on a stray key.
 const ANSWERS: [(&str, Answer); 3] =
     [("Deny", Answer::Deny), ("Allow once", Answer::Once), ("Always allow", Answer::Always)];
+
+/// A run's ending, its results, and what the user is to be told.
+type End<'a> = (&'a str, &'a [(TestId, Verdict)], Option<Reason>);
 
 pub struct Reporter {
     pub run: String,
@@ -52,13 +56,31 @@ impl Reporter {
             progress: Progress::begin(state, run, &order.title(), true),
             seen: Mutex::new(Seen { trace: Trace::new(false), turn: 0, failing: Vec::new() }),
         };
-        reporter.send_status(state, "Starting", None, &[]);
+        reporter.send_status(state, "Starting", None);
         reporter
     }
 
-    pub async fn end(&self, ending: &str, text: &str, results: &[(TestId, Verdict)]) {
+    pub async fn end(&self, ending: &str, text: &str, results: &[(TestId, Verdict)], reason: Option<Reason>) {
         self.progress.end(text).await;
-        self.send_status(&mut self.server.state(), &plain(text), Some(ending), results);
+        for in_file in results.chunk_by(|a, b| a.0.file == b.0.file).filter(|_| self.abilities.status) {
+            self.server.load(&Place::new(&self.order.root, &in_file[0].0.file));
+        }
+        self.send_status(&mut self.server.state(), &plain(text), Some((ending, results, reason)));
+    }
+
+    /// Ends a run that has not fixed everything, and tells the user why. `unfixed` is for one that fixed something.
+    pub async fn stop(&self, stop: &Stop, unfixed: &[TestId]) {
+        let is_news = stop.ending == Ending::Error || (stop.ending != Ending::Cancelled && self.order.is_asked());
+        let reason = is_news.then(|| reason(stop, unfixed));
+        self.end(stop.ending.name(), &with_steps(stop, &stop.why), &[], reason.clone()).await;
+        if let Some(reason) = reason.filter(|_| !self.abilities.reason) {
+            let level = match stop.ending {
+                Ending::AlreadyPassing => MessageType::INFO,
+                Ending::Error => MessageType::ERROR,
+                _ => MessageType::WARNING,
+            };
+            self.server.peer.show(level, &with_steps(stop, &reason.text));
+        }
     }
 
     /// Shows the patch that is being proved, on the text as it is now, until the run ends.
@@ -66,16 +88,18 @@ impl Reporter {
         let (mut changes, mut shown) = (self.server.changes(), Vec::new());
         let mut is_open = self.abilities.checking;
         while is_open {
+            let is_checking = !patches.borrow().is_empty();
             tokio::select! {
                 changed = patches.changed() => is_open = changed.is_ok(),
-                _ = changes.changed(), if !patches.borrow().is_empty() => {}
+                _ = changes.changed(), if is_checking => {}
             }
-            let (state, root) = (self.server.state(), &self.order.root);
-            let merged = state.merged(root, &patches.borrow()).ok().filter(|_| is_open).unwrap_or_default();
-            let files: Vec<_> = merged.iter().filter_map(|(file, it)| state.drawn(&file.under(root), it)).collect();
+            let patch = if is_open { patches.borrow().clone() } else { Patch::default() };
+            let texts = self.server.state().texts(&self.order.root);
+            let files =
+                blocking(move || texts.drawn(&texts.merged(&patch).unwrap_or_default())).await.unwrap_or_default();
             if files != shown {
                 shown.clone_from(&files);
-                state.peer.notify::<Checking>(Checking { run: self.run.clone(), files });
+                self.server.peer.notify::<Checking>(Checking { run: self.run.clone(), files });
             }
         }
     }
@@ -86,6 +110,7 @@ impl Reporter {
     }
 
     pub fn record(&self, results: BTreeMap<TestId, Verdict>) {
+        self.server.load_failures(&self.order.root, &results);
         let mut state = self.server.state();
         // A case that was known to fail and has no result now no longer exists.
         for target in self.order.tests() {
@@ -98,29 +123,31 @@ impl Reporter {
         let turn = self.seen.lock().turn;
         let message = one_line(&if turn == 0 { activity.to_owned() } else { format!("Turn {turn}: {activity}") }, 160);
         self.progress.report(&message);
-        self.send_status(&mut self.server.state(), &message, None, &[]);
+        self.send_status(&mut self.server.state(), &message, None);
     }
 
-    fn send_status(&self, state: &mut State, message: &str, ending: Option<&str>, results: &[(TestId, Verdict)]) {
+    fn send_status(&self, state: &mut State, message: &str, end: Option<End<'_>>) {
         if !self.abilities.status {
             return;
         }
+        let (ending, results, reason) =
+            end.map_or((None, &[][..], None), |(name, results, why)| (Some(name), results, why));
         let target = self.order.tests().next().filter(|_| self.order.targets.len() == 1);
         let place = |test: &TestId| Place::new(&self.order.root, &test.file);
-        let line = |test| Some(Owners::new(&state.tests(&place(test))).of(test)?.name_line - 1);
+        let line = |test| Some(state.tests(&place(test)).owners()(test)?.name_line - 1);
         let line = target.and_then(line);
         let mut listed = Vec::new();
         for in_file in results.chunk_by(|a, b| a.0.file == b.0.file) {
             let place = place(&in_file[0].0);
             let (tests, Some(uri)) = (state.tests(&place), state.spellings.spell(&place.path())) else { continue };
-            let owners = Owners::new(&tests);
+            let owner = tests.owners();
             listed.extend(in_file.iter().map(|(id, verdict)| {
                 let (status, message) = match verdict {
                     Verdict::Passed => (Standing::Passed, String::new()),
                     Verdict::Failed(failure) => (Standing::Failed, plain(&failure.message)),
                     Verdict::Skipped(reason) => (Standing::Skipped, plain(reason)),
                 };
-                let line = owners.of(id).map(|test| test.name_line - 1);
+                let line = owner(id).map(|test| test.name_line - 1);
                 TestResult { id: id.to_string(), uri: uri.clone(), line, status, message }
             }));
         }
@@ -135,6 +162,7 @@ impl Reporter {
             message: message.to_owned(),
             ending: ending.map(str::to_owned),
             results: listed,
+            reason,
         });
     }
 
@@ -176,7 +204,7 @@ impl Frontend for Reporter {
         let (peer, question) = (&self.server.peer, request.question());
         self.report("waiting for your permission");
         let chosen = if self.abilities.permission {
-            let (run, kind, subject) = (self.run.clone(), request.kind.to_string(), request.subject.clone());
+            let (run, kind, subject) = (self.run.clone(), request.kind, request.subject.clone());
             let rules = request.rules.iter().map(ToString::to_string).collect();
             peer.request::<Permission>(Permission { run, kind, subject, rules, question }).await
         } else {

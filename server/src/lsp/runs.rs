@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use engine::config::ApplyMode;
 use engine::display::{count, list, one_line};
-use engine::{Ending, Job, Outcome, Task, TestId, Verdict, blocking, new_run_id};
+use engine::{Ending, Job, Outcome, Stop, Task, TestId, Verdict, blocking, new_run_id, reads_hints};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tower_lsp::lsp_types::MessageType;
@@ -13,9 +14,9 @@ use tower_lsp::lsp_types::MessageType;
 use super::extensions::{Purpose, UPDATE_TITLE};
 use super::peer::own_fault;
 use super::reporter::Reporter;
-use super::state::{Order, Run, RunStage, Server, State, short_name};
+use super::state::{Order, Pending, Place, Run, RunStage, Server, State, short_name};
 
-/// How many ended runs a command can still name.
+/// How many ended runs are kept here. The history has the others.
 const REMEMBERED: usize = 100;
 
 /// How long the end of the process waits for runs to store their ending and for their hooks.
@@ -31,22 +32,18 @@ impl State {
         Ok(run.id.clone())
     }
 
-    /// A run that the history holds, which a mere run of tests is not. No id means the latest.
-    pub fn stored_run(&self, id: Option<&str>) -> Result<&Run> {
-        let mut stored = self.runs.iter().rev().filter(|run| run.order.purpose != Purpose::Run);
-        match id {
-            Some(id) => stored.find(|run| run.id == id).with_context(|| unknown(id)),
-            None => stored.next().context("There is no run yet; start one with \"Fix failing test\""),
+    /// The job of a run, on the buffers as they are now and with the editor's settings.
+    pub fn job(&self, run: &str, order: &Order) -> Job {
+        let (buffers, mut overrides) = (self.texts(&order.root).buffers(), self.overrides.clone());
+        if !order.allow.is_empty() {
+            let set = overrides.values.remove("allow").map(|set| set.as_array().cloned().unwrap_or(vec![set]));
+            let rules = set.into_iter().flatten().chain(order.allow.iter().cloned().map(Into::into));
+            overrides.values.insert("allow".to_owned(), rules.collect());
         }
+        Job { run: run.to_owned(), buffers, overrides, checking: Default::default(), ..order.job.clone() }
     }
 
-    /// `job` for a run, on the buffers as they are now and with the editor's settings.
-    pub fn job(&self, run: &str, job: &Job) -> Job {
-        let (buffers, overrides) = (self.documents.buffers(&job.root), self.overrides.clone());
-        Job { run: run.to_owned(), buffers, overrides, checking: Default::default(), ..job.clone() }
-    }
-
-    fn set_stage(&mut self, id: &str, stage: RunStage) {
+    fn set_run_stage(&mut self, id: &str, stage: RunStage) {
         self.runs.iter_mut().filter(|run| run.id == id).for_each(|run| run.stage = stage);
         self.changed();
     }
@@ -58,12 +55,15 @@ fn unknown(id: &str) -> String {
 
 impl Server {
     /// Returns the id of the new run, or of the run that is already working on these targets.
-    pub fn start(&self, state: &mut State, order: Order) -> String {
+    pub fn start(&self, order: Order) -> String {
+        if let Some(test) = order.tests().next() {
+            self.load(&Place::new(&order.root, &test.file));
+        }
+        let state = &mut *self.state();
         let is_on_it = |run: &&Run| run.is_running() && !run.cancel.is_cancelled() && run.order.includes(&order);
         if let Some(run) = state.runs.iter().find(is_on_it) {
             return run.id.clone();
         }
-        state.project(&order.root).settings = None;
         let (id, cancel) = (new_run_id(), CancellationToken::new());
         let reporter = Arc::new(Reporter::begin(self, state, &id, &order));
         let job = state.job(&id, &order);
@@ -73,11 +73,11 @@ impl Server {
         };
         self.peer.spawn(self.clone().supervise(work, reporter));
 
-        let ended = state.runs.iter().position(|run| run.stage == RunStage::Over && !state.is_pending(&run.id));
+        let ended = state.runs.iter().position(|run| run.stage == RunStage::Over);
         if let Some(oldest) = ended.filter(|_| state.runs.len() >= REMEMBERED) {
             state.runs.remove(oldest);
         }
-        state.runs.push(Run { id: id.clone(), order, stage: RunStage::Working, cancel });
+        state.runs.push(Run { id: id.clone(), order, stage: RunStage::Working, cancel, unfixed: Vec::new() });
         id
     }
 
@@ -85,71 +85,66 @@ impl Server {
     async fn supervise(self, work: JoinHandle<()>, reporter: Arc<Reporter>) {
         if let Err(fault) = work.await {
             let text = own_fault(&fault);
-            reporter.end(Ending::Error.name(), &text, &[]).await;
-            self.peer.show(MessageType::ERROR, &text);
+            reporter.stop(&Stop::new(Ending::Error, text), &[]).await;
         }
-        self.state().set_stage(&reporter.run, RunStage::Over);
+        self.state().set_run_stage(&reporter.run, RunStage::Over);
     }
 
     async fn test(self, job: Job, reporter: Arc<Reporter>, cancel: CancellationToken) {
         let work = cancel.run_until_cancelled(async {
             engine::run_tests(&blocking(|| Task::load(job)).await??, reporter.clone()).await
         });
-        let (ending, text, results) = match work.await {
-            None => ("cancelled", "Cancelled.".to_owned(), Vec::new()),
-            Some(Err(error)) => ("error", format!("{error:#}"), Vec::new()),
+        let results = work.await;
+        self.state().set_run_stage(&reporter.run, RunStage::Closing);
+        match results {
+            None => reporter.stop(&Stop::new(Ending::Cancelled, "Cancelled."), &[]).await,
+            Some(Err(error)) => reporter.stop(&Stop::error(&error), &[]).await,
             Some(Ok(results)) => {
                 reporter.record(results.iter().cloned().collect());
                 let any_failed = results.iter().any(|(_, verdict)| verdict.failure().is_some());
-                (if any_failed { "failed" } else { "passed" }, tally(&results), results)
+                reporter.end(if any_failed { "failed" } else { "passed" }, &tally(&results), &results, None).await;
+                if reporter.order.is_asked() && !self.state().abilities.status {
+                    self.peer.show(MessageType::INFO, &tally(&results));
+                } else if !cancel.is_cancelled() {
+                    self.fix_what_turned_red(&reporter.order, &results);
+                }
             }
-        };
-        self.state().set_stage(&reporter.run, RunStage::Closing);
-        reporter.end(ending, &text, &results).await;
-        if ending == "error" {
-            self.peer.show(MessageType::ERROR, &text);
-        } else if ending != "cancelled" && !reporter.order.unasked && !self.state().abilities.status {
-            self.peer.show(MessageType::INFO, &text);
         }
     }
 
     async fn fix(self, job: Job, reporter: Arc<Reporter>, cancel: CancellationToken) {
         let patches = job.checking.subscribe();
-        let ((Outcome { report, fix, offer_update, .. }, hooks), ()) =
+        let ((Outcome { report, fixes, stop, offer_update, .. }, hooks), ()) =
             tokio::join!(engine::start(job, reporter.clone(), &cancel), reporter.show_checking(patches));
-        let (root, has_fix) = (&reporter.order.root, fix.is_some());
+        let (root, failing) = (&reporter.order.root, reporter.failing());
+        let settings = self.read_settings(root);
+        let offer_update = offer_update && reads_hints(&settings);
+        let is_unfixed = |test: &&TestId| report.tests.unfixed.contains(&test.to_string());
+        let unfixed: Vec<TestId> = failing.iter().filter(|_| fixes.is_some()).filter(is_unfixed).cloned().collect();
+        let pending = fixes.map(|fixes| Pending {
+            is_automatic: settings.apply == ApplyMode::Auto && report.warnings.is_empty(),
+            ..Pending::new(&report.run, root.clone(), fixes)
+        });
+        let all = pending.as_ref().map(|pending| pending.choice(pending.fixes.numbers()));
         {
             let mut state = self.state();
-            let outdated = &mut state.project(root).outdated;
-            for test in reporter.failing() {
-                if offer_update {
-                    outdated.insert(test);
-                } else if has_fix {
-                    outdated.remove(&test);
-                }
-            }
-            if let Some(fix) = fix {
-                state.hold(root, fix, &report);
-                state.follow_pending();
-            }
-            state.set_stage(&report.run, RunStage::Closing);
+            let project = state.project(root);
+            project.outdated.retain(|test| all.is_none() || !failing.contains(test));
+            project.outdated.extend(failing.iter().filter(|_| offer_update).cloned());
+            project.turned_red.retain(|test| report.ending == Ending::Cancelled || !failing.contains(test));
+            pending.into_iter().for_each(|pending| state.hold(pending));
+            state.runs.iter_mut().filter(|run| run.id == report.run).for_each(|run| run.unfixed.clone_from(&unfixed));
+            state.set_run_stage(&report.run, RunStage::Closing);
         }
-        reporter.end(report.ending.name(), &report.summary, &[]).await;
-
-        let advice = format!(" If the code is right, choose \"{UPDATE_TITLE}\" on the test.");
-        let advice = if offer_update { advice.as_str() } else { "" };
-        let level = match report.ending {
-            Ending::Fixed | Ending::Cancelled => None,
-            Ending::AlreadyPassing => Some(MessageType::INFO),
-            Ending::Error => Some(MessageType::ERROR),
-            _ => Some(MessageType::WARNING),
-        };
-        if let Some(level) = level {
-            self.peer.show(level, &format!("{}{advice}", report.summary));
+        self.follow_fixes().await;
+        match &stop {
+            Some(stop) => reporter.stop(stop, &unfixed).await,
+            None => reporter.end(report.ending.name(), &report.summary, &[], None).await,
         }
-        if has_fix {
-            self.peer.spawn(self.clone().keep_proved(report.run.clone()));
-            self.peer.spawn(self.clone().offer(report.run, advice.to_owned()));
+        if let Some(all) = all {
+            let advice = offer_update.then(|| format!(" If the code is right, choose \"{UPDATE_TITLE}\" on the test."));
+            self.peer.spawn(self.clone().keep_proved(report.run));
+            self.peer.spawn(self.clone().offer(all, advice.unwrap_or_default()));
         }
         hooks.await.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()));
     }
@@ -157,7 +152,8 @@ impl Server {
     pub async fn stop_runs(&self) {
         self.state().runs.iter().for_each(|run| run.cancel.cancel());
         let all_over = self.until(|state| state.runs.iter().all(|run| run.stage == RunStage::Over));
-        tokio::time::timeout(EXIT_WAIT, all_over).await.ok();
+        let written = self.state().store.flush();
+        tokio::time::timeout(EXIT_WAIT, async { tokio::join!(all_over, written) }).await.ok();
     }
 }
 

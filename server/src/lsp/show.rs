@@ -1,58 +1,54 @@
-//! The server's use of the history: marking what became of a fix, and opening a run's page or diff.
+//! Opens a run's page, or the diff of a fix.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use engine::config::Dirs;
-use engine::history::{self, History, Run};
+use engine::blocking;
+use engine::history::Run;
 use tower_lsp::lsp_types::request::ShowDocument;
 use tower_lsp::lsp_types::{MessageType, ShowDocumentParams, Url};
 
-use super::state::{Pending, Server, State};
-
-fn stored(root: &Path, run: &str) -> Result<Run> {
-    History::of(&Dirs::locate()?, root).find(run)
-}
-
-impl State {
-    pub fn store_diff(&self, run: &str) -> Result<PathBuf> {
-        let diff = self.diff(Some(run))?.diff;
-        stored(&self.pending(Some(run))?.root, run)?.attach("fix.diff", &diff).context("cannot show the diff")
-    }
-
-    pub fn mark_in_history(&self, fix: &Pending, state: history::FixStatus) {
-        if let Err(error) = stored(&fix.root, &fix.run).and_then(|mut run| run.mark(state)) {
-            self.peer.show(
-                MessageType::WARNING,
-                &format!("The history does not say what became of run {}: {error:#}", fix.run),
-            );
-        }
-    }
-}
+use super::extensions::Purpose;
+use super::state::{Choice, Server};
+use super::store::history;
 
 impl Server {
-    /// Opens any stored run, also one from the terminal or from an earlier day.
-    pub fn show_run(&self, run: Option<&str>) -> Result<String> {
-        let (root, run) = {
+    /// Any stored run, also one from the terminal or from an earlier day. No id means the latest.
+    pub async fn stored_run(&self, id: Option<&str>) -> Result<Run> {
+        let (root, name, written) = {
             let state = self.state();
-            match state.stored_run(run) {
-                Ok(ours) => (ours.order.root.clone(), ours.id.clone()),
-                Err(error) => (state.projects.keys().next().ok_or(error)?.clone(), run.unwrap_or("last").to_owned()),
-            }
+            let ours =
+                state.runs.iter().rfind(|run| run.order.purpose != Purpose::Run && id.is_none_or(|id| run.id == id));
+            let root = ours.map(|run| &run.order.root).or(state.projects.keys().next());
+            let root = root.context("There is no run yet; start one with \"Fix failing test\"")?.clone();
+            (root, ours.map_or(id.unwrap_or("last"), |run| &run.id).to_owned(), state.store.flush())
         };
-        let run = stored(&root, &run)?;
-        let (server, page) = (self.clone(), run.attach("run.html", &run.html()?)?);
+        written.await;
+        blocking(move || history(&root)?.find(&name)).await?
+    }
+
+    pub async fn store_diff(&self, choice: &Choice) -> Result<PathBuf> {
+        let (diff, run) = (self.diff(choice).await?.diff, self.stored_run(Some(&choice.run)).await?);
+        blocking(move || run.attach("fix.diff", &diff).context("cannot show the diff")).await?
+    }
+
+    pub async fn show_run(&self, id: Option<&str>) -> Result<String> {
+        let run = self.stored_run(id).await?;
+        let id = run.record.run.clone();
+        let (server, page) = (self.clone(), blocking(move || run.attach("run.html", &run.html()?)).await??);
         self.peer.spawn(async move {
             if !server.open(&page, true).await {
                 server.peer.show(MessageType::INFO, &format!("Open {} in a browser.", page.display()));
             }
         });
-        Ok(run.record.run)
+        Ok(id)
     }
 
-    /// Returns whether the client did. Some open documents without announcing it, so every client is asked.
+    /// Returns whether the client did.
     pub async fn open(&self, path: &Path, in_browser: bool) -> bool {
-        let Ok(uri) = Url::from_file_path(path) else { return false };
+        let Some(uri) = Url::from_file_path(path).ok().filter(|_| self.state().abilities.show_document) else {
+            return false;
+        };
         let params = ShowDocumentParams { uri, external: Some(in_browser), take_focus: Some(true), selection: None };
         self.peer.request::<ShowDocument>(params).await.is_ok_and(|shown| shown.success)
     }

@@ -15,22 +15,27 @@ pub fn to_path(uri: &Url) -> Option<PathBuf> {
     uri.to_file_path().ok().filter(|_| uri.scheme() == "file").map(|path| follow_links(&path))
 }
 
+/// The path of a URI and then that of each folder above it, each with its spelling.
+pub fn with_folders(uri: &Url) -> Vec<(PathBuf, Url)> {
+    let above = |uri: &Url| {
+        let mut folder = Some(uri.clone()).filter(|uri| uri.path() != "/")?;
+        folder.path_segments_mut().ok()?.pop_if_empty().pop();
+        Some(folder)
+    };
+    std::iter::successors(Some(uri.clone()), above).map_while(|uri| Some((to_path(&uri)?, uri))).collect()
+}
+
 /// How the client spells the files and folders that it has named, and those above them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Spellings(HashMap<PathBuf, Url>);
 
 impl Spellings {
-    /// Remembers the spelling and returns the path.
-    pub fn learn(&mut self, uri: &Url) -> Option<PathBuf> {
-        let path = to_path(uri)?;
-        self.0.insert(path.clone(), uri.clone());
-        let mut folder = uri.clone();
-        while folder.path() != "/" {
-            folder.path_segments_mut().ok()?.pop_if_empty().pop();
-            let Some(resolved) = to_path(&folder) else { break };
-            self.0.entry(resolved).or_insert_with(|| folder.clone());
+    /// Takes what `with_folders` gives.
+    pub fn learn(&mut self, spelled: &[(PathBuf, Url)]) {
+        self.0.extend(spelled.first().cloned());
+        for (folder, uri) in spelled.iter().skip(1) {
+            self.0.entry(folder.clone()).or_insert_with(|| uri.clone());
         }
-        Some(path)
     }
 
     pub fn spell(&self, path: &Path) -> Option<Url> {
@@ -54,8 +59,9 @@ mod tests {
     #[test]
     fn a_new_file_is_spelled_like_its_neighbour() {
         let mut spellings = Spellings::default();
-        let known = spellings.learn(&Url::parse("file:///no-such/[id]%c3%a9/tests/a.py").unwrap()).unwrap();
-        assert_eq!(known, Path::new("/no-such/[id]é/tests/a.py"));
+        let known = with_folders(&Url::parse("file:///no-such/[id]%c3%a9/tests/a.py").unwrap());
+        spellings.learn(&known);
+        assert_eq!(known[0].0, Path::new("/no-such/[id]é/tests/a.py"));
         let spelled = spellings.spell(Path::new("/no-such/[id]é/src/50% #1.py")).unwrap();
         assert_eq!(spelled.as_str(), "file:///no-such/[id]%c3%a9/src/50%25%20%231.py");
     }

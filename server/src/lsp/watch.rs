@@ -7,7 +7,9 @@ use std::time::Duration;
 use engine::{RelPath, UserReports, blocking};
 use tokio::time::timeout;
 
-use super::state::{Server, State};
+use super::state::Server;
+
+type Readers = HashMap<PathBuf, UserReports>;
 
 const PREVIEW_PAUSE: Duration = Duration::from_millis(20);
 
@@ -19,16 +21,17 @@ const POLL: Duration = Duration::from_millis(500);
 
 impl Server {
     pub fn start_watching(&self) {
-        self.peer.spawn(self.clone().follow(PREVIEW_PAUSE, State::follow_pending));
-        self.peer.spawn(self.clone().follow(DIAGNOSTICS_PAUSE, State::publish_failures));
-        self.peer.spawn(self.clone().watch_disk());
+        let (server, publish) = (self.clone(), async |server: Server| server.state().publish_failures());
+        self.peer.spawn(server.clone().follow(PREVIEW_PAUSE, async |server: Server| server.follow_fixes().await));
+        self.peer.spawn(server.clone().follow(DIAGNOSTICS_PAUSE, publish));
+        self.peer.spawn(server.watch_disk());
     }
 
     /// Calls `update` after changes, once they pause for `pause`, and at the latest after ten times that.
-    async fn follow(self, pause: Duration, update: fn(&mut State)) {
+    async fn follow<F: Future<Output = ()>>(self, pause: Duration, update: impl Fn(Self) -> F) {
         let mut changes = self.changes();
         loop {
-            update(&mut self.state());
+            update(self.clone()).await;
             if changes.changed().await.is_err() {
                 return;
             }
@@ -37,29 +40,34 @@ impl Server {
     }
 
     async fn watch_disk(self) {
-        let mut readers: HashMap<PathBuf, UserReports> = HashMap::new();
+        let mut readers = HashMap::new();
         loop {
-            let watched = self.watched();
-            readers.retain(|root, _| watched.contains_key(root));
-            for (root, folders) in watched.clone() {
-                let mut reader = readers.remove(&root).unwrap_or_else(|| UserReports::new(root.clone()));
-                let Ok((findings, reader)) = blocking(move || (reader.news(&folders), reader)).await else { continue };
-                self.state().record_findings(&root, &findings);
-                readers.insert(root, reader);
-            }
-            {
-                let mut state = self.state();
-                if state.documents.drop_stale() {
-                    state.changed();
-                }
-                // A closed file of a pending fix can change without a word from the client.
-                state.follow_pending();
-            }
+            let (server, watched) = (self.clone(), self.watched());
             let folders: usize = watched.values().map(BTreeSet::len).sum();
+            readers = blocking(move || server.look_at_disk(watched, readers)).await.unwrap_or_default();
+            // A closed file of a fix can change without a word from the client.
+            self.follow_fixes().await;
             let more_to_watch = self
                 .until(|state| state.projects.values().map(|project| project.watched.len()).sum::<usize>() > folders);
             timeout(POLL, more_to_watch).await.ok();
         }
+    }
+
+    fn look_at_disk(&self, watched: HashMap<PathBuf, BTreeSet<RelPath>>, mut readers: Readers) -> Readers {
+        readers.retain(|root, _| watched.contains_key(root));
+        for (root, folders) in watched {
+            let reader = readers.entry(root.clone()).or_insert_with(|| {
+                self.restore_fixes(&root).unwrap_or_else(|error| tracing::warn!(%error, "no fixes were restored"));
+                UserReports::new(root.clone())
+            });
+            self.take_findings(&root, &reader.news(&folders));
+        }
+        let failing = self.state().failing_places();
+        if failing.iter().filter(|place| self.load(place)).count() > 0 {
+            self.state().changed();
+        }
+        self.state().documents.forget_unused();
+        readers
     }
 
     fn watched(&self) -> HashMap<PathBuf, BTreeSet<RelPath>> {

@@ -6,6 +6,9 @@ local M = {}
 M.INSTALL = "Run `cargo install --locked --path server` in testmend's repository, "
   .. "or give the binary's place: vim.lsp.config('testmend', { cmd = { '/path/to/testmend', 'lsp' } })"
 
+local MOST_UNTOLD = 20
+local untold = {}
+
 local MANIFESTS = { "testmend.toml", "pyproject.toml", "setup.py", "go.mod", "Cargo.toml", "package.json" }
 
 ---@param path string
@@ -88,9 +91,34 @@ function M.request(client, method, params, callback)
   end)
 end
 
+---Tells of the user's own test run. A server that has not started yet is told when it does.
+---@param path string where the tests ran
+---@param observed testmend.lsp.Observed
+function M.observe(path, observed)
+  local told = false
+  for _, client in ipairs(vim.lsp.get_clients({ name = "testmend" })) do
+    local root = client.root_dir or "/"
+    if vim.fs.relpath(root, path) or vim.fs.relpath(path, root) then
+      told = client:notify("testmend/observed", observed)
+    end
+  end
+  if not told then
+    table.insert(untold, { path, observed })
+    untold = vim.list_slice(untold, math.max(#untold - MOST_UNTOLD + 1, 1))
+  end
+end
+
+function M.tell_untold()
+  local waiting = untold
+  untold = {}
+  for _, each in ipairs(waiting) do
+    M.observe(each[1], each[2])
+  end
+end
+
 ---@param client vim.lsp.Client
 ---@param command string
----@param argument table?
+---@param argument testmend.lsp.Argument?
 function M.execute(client, command, argument)
   local arguments = argument and next(argument) and { argument } or {}
   M.request(client, "workspace/executeCommand", { command = command, arguments = arguments })

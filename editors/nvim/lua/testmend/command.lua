@@ -31,12 +31,21 @@ local subcommands = {
   retry = hinted("retry"),
   run = plain("run"),
   accept = plain("accept"),
+  acceptall = plain("accept_all"),
   discard = plain("discard"),
+  other = plain("other"),
+  undo = plain("undo"),
+  next = plain("next"),
+  previous = plain("previous"),
   cancel = plain("cancel"),
   diff = plain("diff"),
   report = plain("report"),
   deny = answer("Deny"),
-  allow = answer("Allow once"),
+  allow = function()
+    if require("testmend.permission").is_waiting() or not api().allow_and_retry() then
+      answer("Allow once")()
+    end
+  end,
   always = answer("Always allow"),
   permission = function()
     require("testmend.permission").show()

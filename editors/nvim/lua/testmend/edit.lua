@@ -41,11 +41,11 @@ local function save(buffer)
   end)
 end
 
----@param edit lsp.WorkspaceEdit
+---@param params lsp.ApplyWorkspaceEditParams
 ---@param client vim.lsp.Client
 ---@return lsp.ApplyWorkspaceEditResult
-function M.apply(edit, client)
-  local changes = edit.documentChanges or {}
+function M.apply(params, client)
+  local changes = params.edit.documentChanges or {}
   local created, obstacles = {}, {}
   for _, change in ipairs(changes) do
     if not (change.textDocument and created[change.textDocument.uri]) then
@@ -91,7 +91,12 @@ function M.apply(edit, client)
       table.insert(unsaved, buffers.short_name(each.uri))
     end
   end
-  log.notify(#unsaved == 0 and "Fix applied and saved." or "Fix applied. Not saved: " .. table.concat(unsaved, ", "))
+  local is_undo = params.label == require("testmend.generated").undo_label
+  local saving = #unsaved == 0 and " and saved." or ". Not saved: " .. table.concat(unsaved, ", ") .. "."
+  -- `u` reaches only the current buffer.
+  local is_here = #changes == 1 and touched[1] and touched[1].buffer == vim.api.nvim_get_current_buf()
+  local way_back = (is_undo or is_here) and "" or " :Testmend undo takes it back."
+  log.notify((is_undo and "Fix undone" or "Fix applied") .. saving .. way_back)
   return { applied = true }
 end
 

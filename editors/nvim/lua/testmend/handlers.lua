@@ -9,14 +9,21 @@ local M = {}
 
 local LINGER_MS = 6000
 
+local function has_nothing_to_show(run)
+  return not run.status and not run.checking and #run.fixes == 0
+end
+
+---@param params testmend.lsp.Status
 local function status(params, client)
   local run = runs.get(params.run, client)
-  if not run.status then
-    runs.forget(function(old)
-      return old.status ~= nil and old.status.ending ~= nil and not old.fix
-    end)
+  -- The message of an ended run stays until the next one that fixes.
+  for _, old in ipairs(runs.all) do
+    if not run.status and old.status and old.status.ending and (params.command ~= "run" or not old.status.reason) then
+      old.status = nil
+    end
   end
   run.status = params
+  runs.forget(has_nothing_to_show)
   local buffer = params.uri and buffers.loaded(params.uri)
   if buffer then
     runs.mark_test(run, buffer, params.line or 0)
@@ -30,33 +37,46 @@ local function status(params, client)
   end
   if params.ending and not view.needs_reading(params) then
     vim.defer_fn(function()
-      runs.forget(function(old)
-        return old == run and old.status ~= nil and not old.fix
-      end)
+      run.status = nil
+      runs.forget(has_nothing_to_show)
       view.draw()
     end, LINGER_MS)
   end
   view.draw()
+  if params.reason then
+    log.append(params.reason.detail)
+    log.notify(params.reason.text, view.needs_reading(params) and vim.log.levels.WARN or nil)
+  end
 end
 
+---@param params testmend.lsp.Preview
 local function preview(params, client)
   local run = runs.get(params.run, client)
-  local is_new = run.fix == nil
-  if #params.files == 0 then
-    -- The test's mark stays: an undo can bring back a fix that typing has hidden.
-    run.fix, run.status = nil, nil
-  else
-    run.fix = params
+  local is_new = #run.fixes == 0
+  run.fixes = params.fixes
+  for _, fix in ipairs(run.fixes) do
+    fix.run = run
   end
+  if #run.fixes == 0 and run.status and not run.status.reason then
+    run.status = nil
+  end
+  runs.forget(has_nothing_to_show)
   view.draw()
-  if run.fix and is_new then
+  require("testmend.diff").follow()
+  if is_new and run.fixes[1] then
+    view.scroll_to(run.fixes[1])
     local warned = #params.warnings > 0
-    local message = "A fix for %s is ready%s."
-    message = message:format(buffers.short_name(params.files[1].uri), warned and ", with warnings" or "")
-    log.notify(message, warned and vim.log.levels.WARN or nil)
+    local what = #run.fixes > 1 and ("%d fixes are"):format(#run.fixes)
+      or ("A fix for %s is"):format(buffers.short_name(run.fixes[1].files[1].uri))
+    local way = view.is_in_sight(run.fixes[1]) and "" or " :Testmend next goes there."
+    log.notify(
+      ("%s ready%s.%s"):format(what, warned and ", with warnings" or "", way),
+      warned and vim.log.levels.WARN or nil
+    )
   end
 end
 
+---@param params testmend.lsp.Checking
 local function checking(params, client)
   runs.get(params.run, client).checking = #params.files > 0 and params or nil
   view.draw()
@@ -86,7 +106,7 @@ M.by_method = vim.tbl_map(handler, {
     log.append(params.text)
   end,
   ["workspace/applyEdit"] = function(params, client)
-    return require("testmend.edit").apply(params.edit, client)
+    return require("testmend.edit").apply(params, client)
   end,
   ["$/progress"] = function(params, client)
     if params.value.kind == "begin" and vim.endswith(tostring(params.token), "/apply") then
@@ -110,6 +130,7 @@ function M.exited(code, signal, client_id)
   runs.forget(is_orphan)
   permission.drop(is_orphan)
   view.draw()
+  require("testmend.diff").follow()
   -- Neovim itself stops a server with SIGTERM.
   if code ~= 0 or (signal ~= 0 and signal ~= vim.uv.constants.SIGTERM) then
     log.append(

@@ -30,27 +30,38 @@ local function start(command, target)
   end)
 end
 
----Calls back with the nearest run that fits. With none, the server picks the latest or says why it cannot.
-local function with_run(fits, callback)
-  local run = runs.nearest(fits)
-  if run then
-    return callback(run.client, run.id)
+---With no fix or run of its own, the server picks the latest or says why it cannot.
+local function execute(server, command, argument)
+  if server then
+    return client.execute(server, command, argument)
   end
-  client.with_client(current_path() or vim.fn.getcwd(), callback)
-end
-
-local function act_on(fits, command, hint)
-  with_run(fits, function(server, id)
-    client.execute(server, command, { run = id, hint = hint })
+  client.with_client(current_path() or vim.fn.getcwd(), function(started)
+    client.execute(started, command, argument)
   end)
 end
 
-local function is_pending(run)
-  return run.fix ~= nil
+local function on_fix(command, hint)
+  local fix = runs.nearest_fix()
+  execute(fix and fix.run.client, command, vim.tbl_extend("force", fix and runs.argument(fix) or {}, { hint = hint }))
 end
 
-local function has_ended(run)
-  return is_pending(run) or (run.status ~= nil and not runs.is_running(run))
+local function on_run(run, command, more)
+  execute(run and run.client, command, vim.tbl_extend("force", { run = run and run.id }, more or {}))
+end
+
+local function has_reason(run)
+  return run.status ~= nil and run.status.reason ~= nil
+end
+
+---The ended run whose message is nearer to the cursor than any fix.
+local function nearest_message()
+  local run = runs.nearest(has_reason)
+  local buffer, row = nil, nil
+  if run then
+    buffer, row = runs.test_place(run)
+  end
+  local is_at_cursor = buffer == vim.api.nvim_get_current_buf() and row == vim.fn.line(".") - 1
+  return (is_at_cursor or not runs.nearest_fix()) and run or nil
 end
 
 ---@param target testmend.Target?
@@ -76,56 +87,104 @@ function M.fix_all(options)
 end
 
 function M.accept()
-  act_on(is_pending, "testmend.apply")
+  on_fix("testmend.apply")
 end
 
----Drops the nearest pending fix, or takes the message of an ended run off the screen.
-function M.discard()
-  local run = runs.nearest(has_ended)
-  if run and not run.fix then
-    runs.forget(function(each)
-      return each == run
-    end)
-    return require("testmend.view").draw()
+function M.accept_all()
+  if #runs.fixes() == 0 then
+    return M.accept()
   end
-  act_on(is_pending, "testmend.discard")
+  for _, run in ipairs(runs.all) do
+    local offered = vim.iter(run.fixes):map(function(fix)
+      return not fix.isAccepted and fix.number or nil
+    end)
+    local numbers = offered:totable()
+    if #numbers > 0 then
+      on_run(run, "testmend.apply", { fixes = numbers })
+    end
+  end
+end
+
+---Drops the nearest fix, or takes the message of an ended run off the screen.
+function M.discard()
+  local run = nearest_message()
+  if not run then
+    return on_fix("testmend.discard")
+  end
+  run.status = nil
+  require("testmend.view").draw()
 end
 
 ---@param options {hint: string?}?
 function M.retry(options)
-  act_on(has_ended, "testmend.retry", options and options.hint)
+  local run, hint = nearest_message(), options and options.hint
+  if run then
+    return on_run(run, "testmend.retry", { hint = hint })
+  end
+  on_fix("testmend.retry", hint)
+end
+
+---Shows the other fix for the same tests, such as the one from before a retry.
+function M.other()
+  on_fix("testmend.switch")
+end
+
+---Takes the latest accepted fix out of all its files again.
+function M.undo()
+  execute(vim.lsp.get_clients({ name = "testmend", bufnr = 0 })[1], "testmend.undo")
 end
 
 function M.cancel()
-  act_on(runs.is_running, "testmend.cancel")
+  on_run(runs.nearest(runs.is_running), "testmend.cancel")
 end
 
 ---Opens the run's page in the browser.
 function M.report()
-  act_on(has_ended, "testmend.showRun")
+  local fix = runs.nearest_fix()
+  on_run(nearest_message() or (fix and fix.run), "testmend.showRun")
 end
 
-local function open_side(uri, content, side, open)
-  local buffer = vim.api.nvim_create_buf(false, true)
-  vim.api.nvim_buf_set_lines(buffer, 0, -1, false, require("testmend.text").lines(content ~= vim.NIL and content or ""))
-  vim.bo[buffer].bufhidden, vim.bo[buffer].modifiable = "wipe", false
-  vim.bo[buffer].filetype = vim.filetype.match({ filename = vim.uri_to_fname(uri) }) or ""
-  vim.cmd(("%s sbuffer %d"):format(open, buffer))
-  vim.wo[0][0].winbar = ("%s (%s)"):format(require("testmend.buffers").short_name(uri):gsub("%%", "%%%%"), side)
-  vim.cmd.diffthis()
-  vim.keymap.set("n", "q", "<Cmd>tabclose<CR>", { buffer = buffer })
+---Runs again with the permission that the nearest ended run lacked. Returns whether there is such a run.
+function M.allow_and_retry()
+  local run = runs.nearest(has_reason)
+  for _, next_step in ipairs(run and run.status.reason.next or {}) do
+    if next_step.step == "allow" then
+      on_run(run, "testmend.retry", { allow = { next_step.rule } })
+      return true
+    end
+  end
+  return false
 end
 
----Opens the pending fix in diff mode, with a tab page for each file.
+local function with_fix(callback)
+  local fix = runs.nearest_fix()
+  if fix then
+    return callback(fix)
+  end
+  log.notify("No fix is waiting.", vim.log.levels.WARN)
+end
+
 function M.diff()
-  with_run(is_pending, function(server, id)
-    client.request(server, "testmend/diff", id and { run = id } or vim.empty_dict(), function(result)
-      for _, file in ipairs(result.files) do
-        open_side(file.uri, file.before, "now", "tab")
-        open_side(file.uri, file.after, "fixed", "vertical rightbelow")
-      end
+  with_fix(require("testmend.diff").open)
+end
+
+local function go(step)
+  with_fix(function(nearest)
+    local all, view = runs.fixes(), require("testmend.view")
+    local at = vim.iter(all):enumerate():find(function(_, fix)
+      return fix == nearest
     end)
+    -- From elsewhere, the first step leads to the nearest fix itself.
+    view.go_to(view.is_at(nearest) and all[(at - 1 + step) % #all + 1] or nearest)
   end)
+end
+
+function M.next()
+  go(1)
+end
+
+function M.previous()
+  go(-1)
 end
 
 ---@return string text for a status line: the latest turn while a run is under way, else ""

@@ -4,7 +4,8 @@ local M = {}
 ---@class testmend.Options
 ---@field attach boolean start the server when a file of a supported language opens
 ---@field save boolean after a fix, write the buffers that had no unsaved changes
-local defaults = { attach = true, save = true }
+---@field terminal boolean mark the tests that fail in a terminal buffer or in :make
+local defaults = { attach = true, save = true, terminal = true }
 
 ---@return testmend.Options
 function M.get()

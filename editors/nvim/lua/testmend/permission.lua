@@ -74,7 +74,7 @@ vim.api.nvim_create_autocmd({ "TabEnter", "VimResized" }, {
 })
 
 ---Neovim runs each request of the server in a coroutine, which waits here for the answer.
----@param question table
+---@param question testmend.lsp.Permission|table
 ---@param client vim.lsp.Client
 ---@return string?
 function M.ask(question, client)
@@ -92,6 +92,11 @@ function M.answer(answer)
   local question = table.remove(questions, 1)
   draw()
   coroutine.resume(question.thread, answer)
+end
+
+---@return boolean
+function M.is_waiting()
+  return questions[1] ~= nil
 end
 
 function M.show()

@@ -4,10 +4,13 @@ local M = {}
 ---@class testmend.Run
 ---@field id string
 ---@field client vim.lsp.Client
----@field status table? the last testmend/status
----@field fix table? the last testmend/preview, while the fix is pending
----@field checking table? the last testmend/checking, while its proof runs
+---@field status testmend.lsp.Status?
+---@field fixes testmend.Fix[] those that wait
+---@field checking testmend.lsp.Checking? while its proof runs
 ---@field test {buffer: integer, mark: integer}? follows the test's first line as the user types
+
+---@class testmend.Fix: testmend.lsp.PreviewFix
+---@field run testmend.Run
 
 ---@type testmend.Run[] oldest first
 M.all = {}
@@ -22,7 +25,7 @@ function M.get(id, client)
     return each.id == id
   end)
   if not run then
-    run = { id = id, client = client }
+    run = { id = id, client = client, fixes = {} }
     table.insert(M.all, run)
   end
   return run
@@ -70,25 +73,68 @@ function M.forget(unwanted)
   end
 end
 
----Of the runs that fit, the one drawn nearest to the cursor, or else the latest.
----@param fits fun(run: testmend.Run): any
----@return testmend.Run?
-function M.nearest(fits)
-  local here, cursor = vim.api.nvim_get_current_buf(), vim.fn.line(".") - 1
-  local best, least = nil, math.huge
-  for _, run in ipairs(vim.tbl_filter(fits, M.all)) do
-    local buffer, row = M.test_place(run)
-    local distance = buffer == here and math.abs(row - cursor) or math.huge
-    for _, file in ipairs(run.fix and run.fix.files or {}) do
-      for _, edit in ipairs(require("testmend.buffers").loaded(file.uri) == here and file.edits or {}) do
-        distance = math.min(distance, math.abs(edit.range.start.line - cursor))
+---@return testmend.Fix[] all that wait, oldest first
+function M.fixes()
+  local all = {}
+  for _, run in ipairs(M.all) do
+    vim.list_extend(all, run.fixes)
+  end
+  return all
+end
+
+---Of `items`, the one with a row in this buffer that is nearest to the cursor, or else `default`.
+local function nearest(items, rows_of, default)
+  local best, least = default, math.huge
+  for _, item in ipairs(items) do
+    for _, row in ipairs(rows_of(item)) do
+      local distance = math.abs(row - (vim.fn.line(".") - 1))
+      if distance < least then
+        best, least = item, distance
       end
-    end
-    if distance <= least then
-      best, least = run, distance
     end
   end
   return best
+end
+
+---Of the runs that fit, the one whose test is nearest to the cursor, or else the latest.
+---@param fits fun(run: testmend.Run): any
+---@return testmend.Run?
+function M.nearest(fits)
+  local fitting = vim.iter(M.all):filter(fits):rev():totable()
+  return nearest(fitting, function(run)
+    local buffer, row = M.test_place(run)
+    return buffer == vim.api.nvim_get_current_buf() and { row } or {}
+  end, fitting[1])
+end
+
+---The fix that this buffer is a diff view of; else the one drawn nearest to the cursor; else the first.
+---@return testmend.Fix?
+function M.nearest_fix()
+  local function is_here(uri)
+    return require("testmend.buffers").loaded(uri) == vim.api.nvim_get_current_buf()
+  end
+  return nearest(M.fixes(), function(fix)
+    local rows = { vim.b.testmend_fix == M.key(fix) and 0 or nil }
+    for _, file in ipairs(fix.files) do
+      for _, edit in ipairs(is_here(file.uri) and file.edits or {}) do
+        table.insert(rows, edit.range.start.line)
+      end
+    end
+    table.insert(rows, fix.test and is_here(fix.test.uri) and fix.test.line or nil)
+    return rows
+  end, M.fixes()[1])
+end
+
+---@param fix testmend.Fix
+---@return string
+function M.key(fix)
+  return fix.run.id .. "." .. fix.number
+end
+
+---@param fix testmend.Fix
+---@return testmend.lsp.Argument
+function M.argument(fix)
+  return { run = fix.run.id, fixes = { fix.number } }
 end
 
 return M

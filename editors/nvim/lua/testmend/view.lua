@@ -1,5 +1,5 @@
 -- Draws the runs with extmarks: each turn beside its test, and a pending fix as a diff between the lines.
--- No buffer's text, no window and no mode is changed here.
+-- No buffer's text and no mode is changed here, and the cursor moves only when the user asks.
 local buffers = require("testmend.buffers")
 local command = require("testmend.command")
 local runs = require("testmend.runs")
@@ -9,6 +9,8 @@ local M = {}
 
 local namespace = vim.api.nvim_create_namespace("testmend")
 local MAX_QUOTED_LINES = 12
+-- About how many lines a fix takes, for where Neovim does not count them: below the last line.
+local CARD_LINES = 8
 
 local function define_highlights()
   for name, link in pairs({
@@ -49,16 +51,29 @@ local function add_code(lines, buffer, code, prefix, highlight)
   return lines
 end
 
-local function add_verdict(lines, buffer, fix)
+---`elsewhere` are the files of the fix that are not shown at this place.
+local function add_verdict(lines, buffer, fix, elsewhere)
+  local names = vim.tbl_map(function(file)
+    return buffers.short_name(file.uri)
+  end, elsewhere)
+  local spans = #names > 0 and ("This fix also changes %s."):format(table.concat(names, ", ")) or ""
   if not fix.proof then
+    add_prose(lines, buffer, spans, "TestmendHint")
     return add_prose(lines, buffer, "Still checking: not verified until the whole suite has run.", "TestmendWarning")
   end
-  add_prose(lines, buffer, fix.summary, "TestmendTitle")
-  add_prose(lines, buffer, "✓ " .. fix.proof, "TestmendProof")
+  local number = fix.total > 1 and ("Fix %d of %d. "):format(fix.number, fix.total) or ""
+  add_prose(lines, buffer, number .. fix.cause, "TestmendTitle")
+  add_prose(lines, buffer, spans, "TestmendWarning")
+  add_prose(lines, buffer, ("✓ %s: %s"):format(fix.name, fix.proof), "TestmendProof")
   for _, warning in ipairs(fix.warnings) do
     add_prose(lines, buffer, "! " .. warning, "TestmendWarning")
   end
-  return add_prose(lines, buffer, command.hint({ "accept", "retry", "discard", "diff" }), "TestmendHint")
+  if fix.isAccepted then
+    return add_prose(lines, buffer, "Accepted; verifying it for the project as it is now…", "TestmendRunning")
+  end
+  local choices = { "accept", "retry", "discard", "diff", fix.hasOther and "other" or nil }
+  vim.list_extend(choices, #runs.fixes() > 1 and { "next", "previous", "acceptall" } or {})
+  return add_prose(lines, buffer, command.hint(choices), "TestmendHint")
 end
 
 ---@return integer first, integer after the rows that a whole-line edit removes
@@ -77,7 +92,10 @@ local function draw_in_place(buffer, file, fix)
     end
     local lines = add_code({}, buffer, text.lines(edit.newText), "", "TestmendAdded")
     if index == #file.edits then
-      add_verdict(lines, buffer, fix)
+      local others = vim.tbl_filter(function(other)
+        return other ~= file
+      end, fix.files)
+      add_verdict(lines, buffer, fix, others)
     end
     mark(buffer, math.max(after - 1, 0), { virt_lines = lines, virt_lines_above = after == 0 })
     -- Lines above the first are scrolled out of sight.
@@ -115,7 +133,10 @@ end
 
 local function draw_fix(run, fix)
   local host, row = runs.test_place(run)
-  local quoted = {}
+  if fix.test then
+    host, row = buffers.loaded(fix.test.uri), fix.test.line
+  end
+  local quoted, in_sight = {}, {}
   for _, file in ipairs(fix.files) do
     local buffer = buffers.loaded(file.uri)
     if buffer then
@@ -125,19 +146,33 @@ local function draw_fix(run, fix)
     end
     if host and (not buffers.is_visible(buffer) or file.kind ~= "change") then
       add_quoted(quoted, host, file)
+    else
+      table.insert(in_sight, file)
     end
   end
   if #quoted > 0 then
-    mark(host, row, { virt_lines = add_verdict(quoted, host, fix) })
+    mark(host, row, { virt_lines = add_verdict(quoted, host, fix, in_sight) })
   end
 end
 
 ---Such an ending names a cause and a next step, so it stays until the next run.
----@param status table
+---@param status testmend.lsp.Status
 ---@return boolean
 function M.needs_reading(status)
-  return status.ending ~= nil
-    and not vim.list_contains({ "fixed", "passed", "failed", "already_passing", "cancelled" }, status.ending)
+  return status.reason ~= nil and status.ending ~= "already_passing"
+end
+
+---@param next_step testmend.lsp.NextStep
+local function advice(next_step)
+  return ({
+    choose_model = "A language model may do better: see :help testmend-model",
+    check_model = "To choose the model, see :help testmend-model",
+    hint = "To give a hint: :Testmend retry HINT",
+    update_test = "If the code is right, on the test: :Testmend update",
+    fix_all = "To fix those: :Testmend fixall",
+    allow = "If that does no harm: :Testmend allow",
+    raise = ("To go on longer, raise `%s`: see :help testmend-settings"):format(next_step.setting or ""),
+  })[next_step.step] or ""
 end
 
 local function draw_status(run)
@@ -146,13 +181,16 @@ local function draw_status(run)
   if not (buffer and status) then
     return
   elseif M.needs_reading(status) then
-    local lines = add_prose({}, buffer, status.message, "TestmendWarning")
+    local lines = add_prose({}, buffer, status.reason.text, "TestmendWarning")
+    for _, next_step in ipairs(status.reason.next) do
+      add_prose(lines, buffer, advice(next_step), "TestmendRunning")
+    end
     add_prose(lines, buffer, command.hint({ "retry", "log", "discard" }), "TestmendHint")
     return mark(buffer, row, { virt_lines = lines })
   end
   local label, highlight = status.message ~= "" and status.message or status.title, "TestmendRunning"
-  if run.fix then
-    label, highlight = "Fix ready", "TestmendProof"
+  if #run.fixes > 0 then
+    label, highlight = #run.fixes > 1 and #run.fixes .. " fixes ready" or "Fix ready", "TestmendProof"
   elseif status.ending then
     highlight = (status.ending == "failed" or status.ending == "cancelled") and "TestmendWarning" or "TestmendProof"
   end
@@ -166,10 +204,89 @@ function M.draw()
   end
   for _, run in ipairs(runs.all) do
     draw_status(run)
-    if run.fix or run.checking then
-      draw_fix(run, run.fix or run.checking)
+    for _, fix in ipairs(run.checking and { run.checking } or run.fixes) do
+      draw_fix(run, fix)
     end
   end
+end
+
+---Where a fix is drawn: at its first change, or else at its test.
+---@return {uri: string, line: integer}[]
+local function places(fix)
+  local changed = vim.iter(fix.files):map(function(file)
+    return file.kind == "change"
+        and file.edits[1]
+        and { uri = file.uri, line = file.edits[#file.edits].range.start.line }
+      or nil
+  end)
+  return vim.list_extend(changed:totable(), { fix.test })
+end
+
+local function visible_place(fix)
+  return vim.iter(places(fix)):find(function(place)
+    return buffers.is_visible(buffers.loaded(place.uri))
+  end)
+end
+
+---@param fix testmend.Fix
+---@return boolean
+function M.is_in_sight(fix)
+  return visible_place(fix) ~= nil
+end
+
+---@param fix testmend.Fix
+---@return boolean
+function M.is_at(fix)
+  return vim.iter(places(fix)):any(function(place)
+    return buffers.loaded(place.uri) == vim.api.nvim_get_current_buf() and place.line == vim.fn.line(".") - 1
+  end)
+end
+
+---Scrolls just enough to show the whole of a fix. The cursor of the current window stays where it is, and in sight.
+---@param fix testmend.Fix
+function M.scroll_to(fix)
+  local place = visible_place(fix)
+  local window = place and vim.fn.bufwinid(buffers.loaded(place.uri))
+  if not window then
+    return
+  end
+  local is_current = window == vim.api.nvim_get_current_win()
+  vim.api.nvim_win_call(window, function()
+    local count, cursor, top = vim.fn.line("$"), vim.fn.line("."), vim.fn.line("w0")
+    local line = math.min(place.line + 1, count)
+    -- The lines of the fix hang below its own, and count as being above the next.
+    local function fits(first, last)
+      local rows = { start_row = first - 1, end_row = math.min(last + 2, count - 1) }
+      return vim.api.nvim_win_text_height(0, rows).all + (last + 2 >= count and CARD_LINES or 0) <= vim.fn.winheight(0)
+    end
+    top = math.max(math.min(top, line - 1), line - vim.fn.winheight(0), 1)
+    while top < line and not fits(top, line) do
+      top = top + 1
+    end
+    if not is_current then
+      vim.fn.winrestview({ topline = top, lnum = math.max(math.min(cursor, line), top) })
+    elseif top <= cursor and (cursor <= line or fits(top, cursor)) then
+      vim.fn.winrestview({ topline = top })
+    end
+  end)
+end
+
+---@param fix testmend.Fix
+function M.go_to(fix)
+  local place = places(fix)[1]
+  if not place then
+    return require("testmend.diff").open(fix)
+  end
+  local buffer = buffers.loaded(place.uri) or vim.uri_to_bufnr(place.uri)
+  vim.cmd("normal! m'")
+  if vim.fn.win_gotoid(vim.fn.bufwinid(buffer)) == 0 then
+    vim.bo[buffer].buflisted = true
+    -- A terminal or a diff view keeps its window.
+    vim.cmd((vim.bo.buftype == "" and "hide buffer " or "sbuffer ") .. buffer)
+  end
+  vim.api.nvim_win_set_cursor(0, { math.min(place.line + 1, vim.fn.line("$")), 0 })
+  M.draw()
+  M.scroll_to(fix)
 end
 
 local group = vim.api.nvim_create_augroup("testmend.view", {})

@@ -5,17 +5,15 @@ use std::hash::{BuildHasher, RandomState};
 
 use base::config::Settings;
 use base::display::{count, number};
-use base::{Ending, EventLog, Patch, Stop, Usage, out_of_time, spent};
+use base::{Ending, EventLog, NextStep, Patch, Stop, Usage, out_of_time, spent};
 use models::Call;
 use serde_json::Value;
 
 /// Checked before each step. `steps` are those that this group has taken.
 pub fn limit_reached(settings: &Settings, events: &EventLog, steps: u32) -> Option<Stop> {
     if steps >= settings.max_iterations {
-        return Some(Stop::new(
-            Ending::IterationCap,
-            format!("No fix in {}. Give a hint, or raise `max_iterations`.", count(steps as usize, "turn")),
-        ));
+        let stop = Stop::new(Ending::IterationCap, format!("No fix in {}.", count(steps as usize, "turn")));
+        return Some(stop.then([NextStep::Hint, NextStep::Raise { setting: "max_iterations".to_owned() }]));
     }
     budget_spent(settings, events)
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use base::display::{clip, one_line};
-use base::{Ending, Event, EventLog, Phase, Stop, Task, Usage};
+use base::{Ending, Event, EventLog, NextStep, Phase, Stop, Task, Usage};
 use evidence::gather;
 use models::{Message, Model, Recording, Reply, ToolResult};
 use oracle::{Assignment, Judge, Proposal, Ruling, Situation, Solver, Unsolved};
@@ -74,7 +74,8 @@ impl AgentLoop {
 
     async fn think(&self, context: &Context<'_>, transcript: &mut Transcript) -> Result<(u32, Reply)> {
         let (events, turn) = (context.events, context.events.begin_turn());
-        let reply = transcript.step(&*self.model, &recap(context), &|text| events.notice(text)).await?;
+        let reply = transcript.step(&*self.model, &recap(context), &|text| events.notice(text)).await;
+        let reply = reply.map_err(|error| Stop::error(&error.into()).then([NextStep::CheckModel]))?;
         self.recording.iter().for_each(|it| it.add(&reply, self.model.key(), &|text| events.notice(text)));
         let (thought, stop, usage) = (reply.thought.clone(), reply.stop.as_ref().to_owned(), reply.usage);
         events.emit(Event::ThinkEnd { turn, thought, stop, usage, cost: self.model.cost(&usage) });
@@ -113,19 +114,20 @@ fn proposal(context: &Context<'_>, reply: &Reply, finish: Option<&Finish>) -> Pr
 }
 
 fn reason_to_stop(finish: Option<Finish>, stuck_on: Option<&str>, claims: u32) -> Option<Unsolved> {
-    const ADVICE: &str = "Give a hint, or try another model.";
+    const STEPS: [NextStep; 2] = [NextStep::Hint, NextStep::ChooseModel];
     if let Some(finish) = finish.filter(|finish| finish.outcome != Claim::Fixed) {
         let doubts_the_test = finish.outcome == Claim::TestIsWrong;
         let lead = if doubts_the_test { "Not fixed; the model holds that the test is wrong" } else { "Not fixed" };
         let stop = Stop::new(Ending::GaveUp, format!("{lead}: {}", one_line(&finish.summary, 1500)));
+        let stop = stop.then((!doubts_the_test).then_some(NextStep::Hint));
         return Some(Unsolved { doubts_the_test, ..stop.into() });
     }
     if let Some(tool) = stuck_on {
-        let why = format!("Stuck: the model made the same `{}` call three times. {ADVICE}", one_line(tool, 40));
-        return Some(Stop::new(Ending::Stuck, why).into());
+        let why = format!("Stuck: the model made the same `{}` call three times.", one_line(tool, 40));
+        return Some(Stop::new(Ending::Stuck, why).then(STEPS).into());
     }
-    let why = format!("Not fixed: the model stopped three times with the tests still failing. {ADVICE}");
-    (claims == MOST_CLAIMS).then(|| Stop::new(Ending::GaveUp, why).into())
+    let why = "Not fixed: the model stopped three times with the tests still failing.";
+    (claims == MOST_CLAIMS).then(|| Stop::new(Ending::GaveUp, why).then(STEPS).into())
 }
 
 /// The last result of a turn ends with the verdict.

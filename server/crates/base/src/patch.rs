@@ -119,6 +119,18 @@ impl Patch {
         both
     }
 
+    /// This patch, merged with one that was made beside it.
+    pub fn with(&self, other: &Self) -> Result<Self, Conflict> {
+        let now =
+            |path: &RelPath| self.get(path).map_or_else(|| other.get(path)?.before.clone(), |it| it.after.clone());
+        Ok(self.then(&other.rebase(now)?))
+    }
+
+    /// The changes to some of its files.
+    pub fn only(&self, is_wanted: impl Fn(&RelPath) -> bool) -> Self {
+        Self(self.0.clone().into_iter().filter(|(path, _)| is_wanted(path)).collect())
+    }
+
     pub fn reversed(&self) -> Self {
         let reverse = |change: &Change| Change { before: change.after.clone(), after: change.before.clone() };
         Self(self.iter().map(|(path, change)| (path.clone(), reverse(change))).collect())

@@ -7,8 +7,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::IntoStaticStr;
 
-use crate::config::Settings;
-
 /// The result of one run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
@@ -19,6 +17,9 @@ pub struct Report {
     pub summary: String,
     /// What was verified, as a unified diff. Empty if nothing was.
     pub diff: String,
+    /// The same, cause by cause. Each can be applied alone, and is then proved alone first.
+    #[serde(default)]
+    pub fixes: Vec<FixReport>,
     /// The project's own command that proved the fix, or that found nothing to fix. Empty if none did.
     #[serde(default)]
     pub command: String,
@@ -34,6 +35,17 @@ impl Report {
     pub fn error(run: &str, summary: impl Into<String>) -> Self {
         Self { run: run.to_owned(), summary: summary.into(), ..Self::default() }
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FixReport {
+    /// The tests that it makes pass.
+    pub tests: Vec<String>,
+    /// What was wrong, in the solver's words.
+    pub cause: String,
+    /// Its own changes, as a unified diff against the project without any fix.
+    pub diff: String,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, IntoStaticStr)]
@@ -134,29 +146,4 @@ impl AddAssign for Usage {
         self.cache_read_tokens = self.cache_read_tokens.saturating_add(other.cache_read_tokens);
         self.cache_write_tokens = self.cache_write_tokens.saturating_add(other.cache_write_tokens);
     }
-}
-
-/// Any ending but `fixed`, with what the user is told.
-#[derive(Clone, Debug)]
-pub struct Stop {
-    pub ending: Ending,
-    pub why: String,
-}
-
-impl Stop {
-    pub fn new(ending: Ending, why: impl Into<String>) -> Self {
-        Self { ending, why: why.into() }
-    }
-
-    pub fn error(error: &anyhow::Error) -> Self {
-        Self::new(Ending::Error, format!("{error:#}"))
-    }
-}
-
-pub fn out_of_time(settings: &Settings) -> Stop {
-    spent("time_budget", &format!("{} s", settings.time_budget.0))
-}
-
-pub fn spent(key: &str, budget: &str) -> Stop {
-    Stop::new(Ending::BudgetSpent, format!("The budget of {budget} is spent. Give a hint, or raise `{key}`."))
 }

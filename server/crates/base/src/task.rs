@@ -27,6 +27,12 @@ pub struct Job {
     pub goal: Goal,
     /// The run to go on from. It supplies the targets if there are none.
     pub continues: Option<String>,
+    /// Fixes that the user has turned down, which are not offered again.
+    pub rejected: Vec<Patch>,
+    /// Leaves out the targets that fail at the last commit too.
+    pub only_newly_broken: bool,
+    /// Its fixes wait in an editor until the user decides, also after a restart.
+    pub is_from_editor: bool,
     /// Where a relative `replay/FILE` starts from, if not from the root.
     pub working_folder: Option<PathBuf>,
     pub record: Option<PathBuf>,
@@ -83,8 +89,6 @@ pub struct Task {
     pub config: Loaded,
     /// Notes, the project's instructions, and what an earlier run learned.
     pub briefing: String,
-    /// Fixes that the user has turned down, which are never offered again.
-    pub rejected: Vec<Patch>,
 }
 
 impl Task {

@@ -6,19 +6,24 @@ use anyhow::{Result, anyhow, bail, ensure};
 use base::{Conflict, Frontend, Patch, RelPath, Task};
 use testbed::{Freshness, read_disk, write_patch};
 
-use crate::history::{FixStatus, History, Run};
-use crate::outcome::Fix;
+use crate::fixes::{Fix, Fixes};
+use crate::history::{History, Run};
 use crate::recheck::{freshness, prove_again};
 
 const MOST_PROOFS: usize = 4;
 
-/// Merges the fix of the task's run onto the files as they are now, and writes it. Returns what was written, and
+/// Merges some fixes of the task's run onto the files as they are now, and writes them. Returns what was written, and
 /// whether the history has that, so that it can be undone.
-pub async fn apply(task: &Task, fix: &Fix, frontend: Arc<dyn Frontend>) -> Result<(Patch, Result<()>)> {
-    let merged = proved_for_now(task, fix.clone(), frontend).await?;
+pub async fn apply(
+    task: &Task,
+    fixes: &Fixes,
+    numbers: &[usize],
+    frontend: Arc<dyn Frontend>,
+) -> Result<(Patch, Result<()>)> {
+    let merged = proved_for_now(task, fixes.chosen(numbers)?, frontend).await?;
     write_patch(&task.root, &merged.patch)?;
     let run = History::of(&task.config.dirs, &task.root).find(&task.run);
-    let kept = run.and_then(|mut run| run.keep_fix(&merged, FixStatus::Applied));
+    let kept = run.and_then(|mut run| run.keep_applied(numbers, &merged));
     Ok((merged.patch, kept))
 }
 

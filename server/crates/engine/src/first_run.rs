@@ -164,7 +164,10 @@ impl SuiteRun {
             self.asked.extend(changing);
             report = run_all(testbed, suite, &unpatched, &self.asked, None).await?;
         }
-        let asked = &self.asked;
+        if report.end == End::Complete && self.replace_by_generated(testbed, &report).await? {
+            report = run_all(testbed, &self.suite, &unpatched, &self.asked, None).await?;
+        }
+        let (suite, asked) = (&self.suite, &self.asked);
         if let Some(unmatched) = asked.iter().find(|id| !report.answers_for(id)).filter(|_| report.end == End::Complete)
         {
             let known = suite.discover(&unmatched.file, &testbed.shadow().text(&unmatched.file).unwrap_or_default());
@@ -176,6 +179,27 @@ impl SuiteRun {
         }
         self.report = report;
         Ok(())
+    }
+
+    /// Where the runner has no test by the name that the source gives it, asks for those that it made of that one.
+    async fn replace_by_generated(&mut self, testbed: &LocalTestbed, report: &RunReport) -> Result<bool> {
+        let (suite, before) = (&self.suite, self.asked.clone());
+        for lost in before.iter().filter(|id| !report.answers_for(id)) {
+            let written = suite.discover(&lost.file, &testbed.shadow().text(&lost.file).unwrap_or_default());
+            // What runs a Go suite may be in any file of the package.
+            let places = lost.file.ancestors().take(if written.iter().any(|it| it.name == lost.name) { 2 } else { 0 });
+            for place in places {
+                let all = run_all(testbed, suite, &Patch::default(), &[TestId::all_in(place)], None).await?.results;
+                let made: Vec<_> =
+                    all.into_keys().filter(|id| suite.framework.generates(&lost.name, &id.name)).collect();
+                if !made.is_empty() {
+                    self.asked.retain(|id| id != lost);
+                    self.asked.extend(made);
+                    break;
+                }
+            }
+        }
+        Ok(self.asked != before)
     }
 }
 

@@ -8,6 +8,7 @@ use base::{Event, EventLog, Frontend, Permissions, Phase, Stop, Target, Task};
 use oracle::{Assignment, Runs, Situation, Solver, Unsolved};
 use tokio_util::sync::CancellationToken;
 
+use crate::newly_broken;
 use crate::outcome::Outcome;
 use crate::recheck::project_state;
 use crate::reproduce::{self, Group, Reproduced};
@@ -64,7 +65,13 @@ async fn fix_all(task: &Task, solver: &dyn Solver, events: &EventLog, results: &
 }
 
 async fn fix_groups(run: &Run<'_>, results: &mut Results) -> Result<()> {
-    let groups = match run.events.phase(Phase::Reproduce, reproduce::targets(run, results)).await? {
+    let reproduce = async {
+        match reproduce::targets(run, results).await? {
+            Reproduced::Failing(groups) if run.task.only_newly_broken => newly_broken::narrow(run, groups).await,
+            reproduced => Ok(reproduced),
+        }
+    };
+    let groups = match run.events.phase(Phase::Reproduce, reproduce).await? {
         Reproduced::Failing(groups) => groups,
         Reproduced::Nothing(stop) => {
             results.stop(stop);

@@ -5,7 +5,9 @@
 mod apply;
 mod first_run;
 mod fix;
+mod fixes;
 pub mod history;
+mod newly_broken;
 mod outcome;
 mod recheck;
 mod reproduce;
@@ -20,18 +22,22 @@ pub mod trace;
 
 pub use agent::first_step;
 pub use base::{
-    Buffers, CallRecord, Change, Conflict, Content, Ending, Event, Failure, Frontend, Goal, Job, Notes, Patch, Phase,
-    RelPath, Report, Target, Task, TestId, Tests, Totals, Turn, Usage, Verdict, blocking, changed_ranges, config,
-    display, find_root, follow_links, new_run_id, permission,
+    Buffers, CallRecord, Change, Conflict, Content, Ending, Event, Failure, FixReport, Frontend, Goal, Job, NextStep,
+    Notes, Patch, Phase, RelPath, Report, Stop, Target, Task, TestId, Tests, Totals, Turn, Usage, Verdict, blocking,
+    changed_ranges, config, display, find_root, follow_links, new_run_id, permission,
 };
 pub use languages::Language;
 pub use models::{LocalServer, local_servers, open_model};
 pub use system::{end_all, files::Stamp, sandbox_available};
-pub use testbed::{Discovered, Finding, Freshness, ProjectState, Suite, UserReports, read_current, read_disk};
+pub use testbed::{
+    Discovered, Finding, Freshness, ProjectState, Role, Suite, UserReports, git, read_current, read_disk, read_printed,
+    without_runner_marks,
+};
 
 pub use self::apply::{apply, undo};
-pub use self::outcome::{Fix, Outcome};
+pub use self::fixes::{Fix, Fixes};
+pub use self::outcome::Outcome;
 pub use self::recheck::{freshness, prove_again, run_tests};
 pub use self::session::{fix, start};
 pub use self::snapshot::describe_runners;
-pub use self::solvers::one_step;
+pub use self::solvers::{one_step, reads_hints};

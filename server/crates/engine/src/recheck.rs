@@ -8,7 +8,7 @@ use oracle::{Oracle, Rules, Runs};
 use testbed::{Freshness, ProjectState, read_current, resolve};
 
 use crate::first_run;
-use crate::outcome::Fix;
+use crate::fixes::Fix;
 use crate::snapshot::open_testbed;
 
 /// Runs the task's targets on the user's code. Dropping the future cancels it.
@@ -45,22 +45,26 @@ pub async fn prove_again(task: &Task, fix: &Fix, frontend: Arc<dyn Frontend>) ->
 
     let events = EventLog::new(frontend);
     events.secrets.learn_environment();
-    events.notice("The project has changed since the fix was proved; verifying it again.");
+    events.notice(match fix.state == ProjectState::default() {
+        true => "Verifying what you chose, on its own.",
+        false => "The project has changed since the fix was proved; verifying it again.",
+    });
     let state = project_state(task).await?;
     let testbed = open_testbed(task, &events).await?;
     let patch = fix.patch.rebase(|path| testbed.shadow().read(path))?;
     let targets: Vec<Target> = fix.tests.iter().cloned().map(Target::Test).collect();
     let (mut proof, runs) = (fix.proof.clone(), Arc::new(Runs::new(testbed.clone())));
+    let (lead, advice) = match fix.state == ProjectState::default() {
+        true => ("on its own, the fix does not hold", "accept it with the other fixes of its run, or run it again"),
+        false => ("merged with your changes since, the fix no longer holds", "run the fix again"),
+    };
     for (suite, targets) in resolve(testbed.shadow(), &task.folder, &targets, &task.config.settings)? {
         let mut oracle =
             Oracle::new(runs.clone(), suite, Rules { goal: fix.goal, targets, ..Rules::default() }, None).await?;
         let judgement = oracle.judge_as_it_is(&patch, &fix.allowed, &[]).await;
         match judgement.context("the fix cannot be verified on the project as it is now, so nothing was written")? {
             Ok(verified) => proof = verified.proof().sentence(fix.tests.len()),
-            Err(objection) => bail!(
-                "merged with your changes since, the fix no longer holds: {}. Nothing was written; run the fix again",
-                testbed.clean(&objection.summary)
-            ),
+            Err(objection) => bail!("{lead}: {}. Nothing was written; {advice}", testbed.clean(&objection.summary)),
         }
     }
     Ok(Fix { patch, proof, state, ..fix.clone() })

@@ -1,11 +1,13 @@
 //! What a run has achieved so far. It outlives a cancelled or failed run, so no verified fix is lost.
 
 use base::display::{count, list, number, one_line};
-use base::{Ending, EventLog, Goal, Patch, Report, Stop, Task, TestId, Tests};
+use base::{Ending, EventLog, FixReport, Goal, NextStep, Patch, Report, Stop, Task, TestId, Tests};
 use oracle::{Accepted, Attempts, Proof, Verified};
 use testbed::{ProjectState, Suite};
 
-use crate::outcome::{Fix, Outcome};
+use crate::fixes::{Fix, Fixes};
+use crate::outcome::Outcome;
+use crate::solvers::reads_hints;
 
 #[derive(Default)]
 pub struct Results {
@@ -91,15 +93,19 @@ impl Results {
     }
 
     pub fn close(self, task: &Task, events: &EventLog) -> Outcome {
-        let (ending, patch, stop) = match self.conclusion() {
+        let offer_update = self.offer_update && task.goal == Goal::FixCode;
+        let (ending, patch, mut stop) = match self.conclusion() {
             Conclusion::Fixed(verified) => (Ending::Fixed, verified.patch().clone(), None),
-            Conclusion::Stopped(stop) => (stop.ending, self.patch(), Some(stop.why)),
+            Conclusion::Stopped(stop) => (stop.ending, self.patch(), Some(stop)),
         };
-        let (fixed, mut proof) = (self.fixed(), self.proof());
-        for others in [&mut proof.checked, &mut proof.unchecked] {
-            others.retain(|id| !fixed.iter().any(|target| target == id || (target.is_scope() && target.covers(id))));
+        if let Some(Stop { why, next, .. }) = &mut stop {
+            *why = events.secrets.mask(why);
+            next.splice(..0, offer_update.then_some(NextStep::UpdateTest));
+            let takes_a_model = |step: &NextStep| matches!(step, NextStep::Hint | NextStep::UpdateTest);
+            next.retain(|step| !takes_a_model(step) || reads_hints(&task.config.settings));
         }
-        proof.still_failing.retain(|id| !fixed.contains(id));
+        let fixed = self.fixed();
+        let proof = of_other_tests(self.proof(), &fixed);
         let unfixed = self.expected.iter().filter(|id| !fixed.contains(id));
         let tests = Tests {
             fixed: fixed.iter().map(TestId::to_string).collect(),
@@ -108,35 +114,59 @@ impl Results {
             checked: proof.checked.len(),
             total: proof.checked.len() + proof.unchecked.len(),
         };
-        let mut warnings: Vec<String> = self.entries.iter().flat_map(|entry| entry.warnings.clone()).collect();
-        warnings.extend(proof.warnings());
-        let summary = self.summary(task, events, stop, &proof);
+        let summary = self.summary(task, events, stop.as_ref().map(Stop::for_terminal), &proof);
         let (turns, usage) = {
             let tally = events.tally();
             (tally.turns.clone(), tally.totals())
         };
         let command = if self.entries.is_empty() { self.command.clone() } else { proof.command() };
-        let (run, diff) = (task.run.clone(), String::new());
-        let report = Report { run, ending, summary, diff, command, warnings, tests, turns, usage };
-        let fix = (!self.entries.is_empty()).then(|| Fix {
-            cause: events.secrets.mask(&one_line(
-                &self.entries.iter().map(|entry| entry.cause.as_str()).collect::<Vec<_>>().join(" "),
-                300,
-            )),
-            proof: proof.sentence(fixed.len()),
-            tests: fixed,
+        let whole = self.fix(&self.entries, fixed, self.proof(), task, events);
+        let (run, warnings) = (task.run.clone(), whole.warnings.clone());
+        let report = Report { run, ending, summary, command, warnings, tests, turns, usage, ..Report::default() };
+        let fixes = (!self.entries.is_empty()).then(|| Fixes::from_steps(whole, self.steps(task, events)));
+
+        // A mask in a diff would be written to a file by whoever applies it.
+        let each = fixes.iter().flat_map(|fixes| &fixes.each);
+        let each = each.map(|fix| FixReport { diff: fix.patch.diff(), ..events.masked(fix.report()) }).collect();
+        let report = Report { diff: patch.diff(), fixes: each, ..events.masked(report) };
+        let attempt = Some(events.secrets.mask(&self.unverified)).filter(|diff| !diff.is_empty());
+        Outcome { report, fixes, stop, attempt, offer_update }
+    }
+
+    /// Each group's fix on top of those before it, with the tests that came to pass by it.
+    fn steps(&self, task: &Task, events: &EventLog) -> Vec<Fix> {
+        let mended_by = |test: &TestId| {
+            let passes = |entry: &Accepted| {
+                let Proof { checked, still_failing, .. } = entry.verified.proof();
+                checked.iter().any(|id| test.covers(id)) && !still_failing.iter().any(|id| test.covers(id))
+            };
+            self.entries.iter().position(passes).unwrap_or(self.entries.len() - 1)
+        };
+        let step = |(at, entry): (usize, &Accepted)| {
+            let also = self.also_fixed.iter().flat_map(|(_, tests)| tests).filter(|test| mended_by(test) == at);
+            let tests = entry.verified.tests().iter().chain(also).cloned().collect();
+            // Tests that have a fix of their own are no news here.
+            let mut proof = entry.verified.proof().clone();
+            proof.still_failing.retain(|id| !self.fixed().iter().any(|fixed| fixed.covers(id)));
+            let fix = self.fix(std::slice::from_ref(entry), tests, proof, task, events);
+            if at == 0 { fix } else { Fix { state: ProjectState::default(), ..fix } }
+        };
+        self.entries.iter().enumerate().map(step).collect()
+    }
+
+    fn fix(&self, entries: &[Accepted], tests: Vec<TestId>, proof: Proof, task: &Task, events: &EventLog) -> Fix {
+        let proof = of_other_tests(proof, &tests);
+        let causes: Vec<&str> = entries.iter().map(|entry| entry.cause.as_str()).collect();
+        let warnings = entries.iter().flat_map(|entry| entry.warnings.clone()).chain(proof.warnings());
+        Fix {
+            patch: entries.last().map(|entry| entry.verified.patch().clone()).unwrap_or_default(),
+            cause: events.secrets.mask(&one_line(&causes.join(" "), 300)),
+            proof: events.secrets.mask(&proof.sentence(tests.len())),
+            warnings: events.masked(warnings.collect()),
+            tests,
             goal: task.goal,
-            allowed: self.entries.iter().flat_map(|entry| entry.allowed.clone()).collect(),
-            patch: patch.clone(),
+            allowed: entries.iter().flat_map(|entry| entry.allowed.clone()).collect(),
             state: self.state.clone(),
-        });
-        // A mask in the diff would be written to a file by whoever applies it.
-        let report = Report { diff: patch.diff(), ..events.masked(report) };
-        Outcome {
-            report,
-            fix,
-            attempt: Some(events.secrets.mask(&self.unverified)).filter(|diff| !diff.is_empty()),
-            offer_update: self.offer_update && task.goal == Goal::FixCode,
         }
     }
 
@@ -173,6 +203,14 @@ impl Results {
         };
         sentences.iter().map(ended).collect::<Vec<_>>().join(" ")
     }
+}
+
+fn of_other_tests(mut proof: Proof, fixed: &[TestId]) -> Proof {
+    for others in [&mut proof.checked, &mut proof.unchecked] {
+        others.retain(|id| !fixed.iter().any(|target| target == id || (target.is_scope() && target.covers(id))));
+    }
+    proof.still_failing.retain(|id| !fixed.contains(id));
+    proof
 }
 
 pub fn flaky(tests: &[TestId]) -> Stop {

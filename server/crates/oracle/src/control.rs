@@ -229,7 +229,7 @@ impl Difference {
             ),
             Cause::Secrets(_) => format!(
                 "{lead}: it reads credentials in your home folder, which are hidden there ({symptom}). Allow that with \
-                 `--allow secrets:PATH`; the model's code can then read them too."
+                 the rule `secrets:PATH`; the model's code can then read them too."
             ),
             Cause::Unknown => format!(
                 "{lead} ({symptom}). The copy lies at another path, and links to your packages and large data; look for \

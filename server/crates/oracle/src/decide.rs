@@ -73,7 +73,7 @@ impl Oracle {
             FLAKY
         } else if let Some(breach) = &breach {
             breach
-        } else if self.rules.rejected.iter().any(|rejected| rejected.gist() == patch.gist()) {
+        } else if self.rules.rejected.iter().any(|rejected| rejected.gist() == patch.since(&self.rules.base).gist()) {
             "the user has turned down this very change; find a different one"
         } else if own.is_empty() {
             UNCHANGED

@@ -1,10 +1,10 @@
 //! Decides how far the search's candidates may reach. They are wrong code on purpose, so anything beyond the shadow
 //! takes the user's permission.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use base::display::list;
 use base::permission::{Kind, Request};
-use base::{Failure, TestId};
+use base::{Ending, Failure, NextStep, Stop, TestId};
 use oracle::Situation;
 use regex::regex;
 use testbed::{Reach, Testbed, request_for};
@@ -65,7 +65,10 @@ pub async fn allow_connections(situation: Situation<'_>, tests: &str) -> Result<
 
 async fn widen(situation: Situation<'_>, reach: Reach, why: &str) -> Result<()> {
     let kind = if reach == Reach::Private { Kind::Network } else { Kind::Unconfined };
-    let refusal = |_| anyhow!("The search did not run: {why}. If that does no harm, allow it with `--allow {kind}`.");
+    let refusal = |_| {
+        Stop::new(Ending::GaveUp, format!("The search did not run: {why}."))
+            .then([NextStep::Allow { rule: kind.to_string() }])
+    };
     situation.permissions.permit(&Request::for_search(kind, why)).await.map_err(refusal)?;
     situation.case.testbed.launcher.let_wrong_code_reach(reach);
     Ok(())

@@ -97,11 +97,7 @@ impl Findings {
 
     /// The first sentences of the text.
     pub fn effort(&self) -> String {
-        let denied = if self.was_denied_connection {
-            "Some edits needed a connection, which takes `--allow network`. "
-        } else {
-            ""
-        };
+        let denied = if self.was_denied_connection { "Some edits needed a connection, which was denied. " } else { "" };
         let limit = if self.ran_out { ", until time ran out" } else { "" };
         format!("{denied}Tried {} in {:.1} s{limit}.", count(self.tried, "small edit"), self.elapsed.as_secs_f64())
     }

@@ -42,7 +42,8 @@ impl Searcher {
         let allows = |whole: &Patch| {
             let is_free =
                 whole.since(patch).iter().all(|(path, change)| protection.access(path, change) == Access::Free);
-            is_free && task.rejected.iter().chain(refused).all(|rejected| rejected.gist() != whole.gist())
+            let is_any = |patches: &[Patch], it: &Patch| patches.iter().any(|known| known.gist() == it.gist());
+            is_free && !is_any(refused, whole) && !is_any(&task.rejected, &whole.since(case.base))
         };
         // After an edit, the lines and the failures are no longer those of the first run.
         let (report, failing, gathered);

@@ -1,9 +1,10 @@
 //! The solver called `builtin`: search, and propose the best edit unless it is only a lead.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use async_trait::async_trait;
 use base::display::one_line;
-use base::{Ending, Event, EventLog, Goal, Phase, RunReport, Stop, Task, changed_ranges};
+use base::permission::Kind;
+use base::{Ending, Event, EventLog, Goal, NextStep, Phase, RunReport, Stop, Task, changed_ranges};
 use evidence::gather;
 use models::{Call, Recording, Reply};
 use oracle::{Assignment, Proposal, Ruling, Situation, Solver, Unsolved};
@@ -18,8 +19,6 @@ use crate::warm_up::{run_beside_new_worker, survey_in_forks};
 
 const SEARCHING: &str = "Searching for a small edit that makes the tests pass.";
 const SEARCHING_AGAIN: &str = "The full check refused that. Searching again, with all of the suite.";
-const ADVICE: &str = "No language model was used; choose one with `--model`, TESTMEND_MODEL or the `model` setting \
-    (`testmend doctor` shows how).";
 
 pub struct SearchSolver {
     recording: Option<Recording>,
@@ -27,11 +26,10 @@ pub struct SearchSolver {
 
 impl SearchSolver {
     pub fn new(task: &Task, recording: Option<Recording>) -> Result<Self> {
-        ensure!(
-            task.goal == Goal::FixCode,
-            "`builtin` only searches the source, and cannot update a test; choose a language model with --model or the \
-             `model` setting"
-        );
+        if task.goal != Goal::FixCode {
+            let why = "`builtin` only searches the source; updating a test takes a language model.";
+            return Err(Stop::new(Ending::Error, why).then([NextStep::ChooseModel]).into());
+        }
         Ok(Self { recording })
     }
 
@@ -100,7 +98,7 @@ impl Solver for SearchSolver {
             let thought = if refused.is_empty() { SEARCHING } else { SEARCHING_AGAIN };
             let findings = match self.search(&mut searcher, query, thought).await {
                 Ok(findings) => findings,
-                Err(error) => return Ok(Some(give_up(&case, &format!("{error:#}")))),
+                Err(error) => return Ok(Some(give_up(&case, Stop::error(&error)))),
             };
             if let Some(fix) = findings.fixes.first().filter(|_| findings.is_credible) {
                 let (patch, cause) = (case.base.then(&fix.patch), format!("The search found {}.", fix.title));
@@ -116,7 +114,7 @@ impl Solver for SearchSolver {
             }
             // A test that the search cannot mend must not hold up one that it can.
             let wants_parts = findings.fixes.is_empty() && refused.is_empty();
-            return Ok(Some(Unsolved { wants_parts, ..give_up(&case, &why_no_fix(&findings)) }));
+            return Ok(Some(Unsolved { wants_parts, ..give_up(&case, no_fix(&findings)) }));
         }
     }
 }
@@ -131,15 +129,32 @@ fn step(turn: u32, thought: &str, tool: &str, arguments: impl IntoIterator<Item 
     Reply { thought: thought.to_owned(), stop: models::Stop::ToolUse, calls, ..Reply::default() }
 }
 
-fn give_up(case: &Case<'_>, why: &str) -> Unsolved {
-    Stop::new(Ending::GaveUp, format!("Not fixed: {} {ADVICE}", one_line(&case.testbed.clean(why), 1300))).into()
+fn give_up(case: &Case<'_>, stop: Stop) -> Unsolved {
+    let why = format!("Not fixed: {} No language model was used.", one_line(&case.testbed.clean(&stop.why), 1300));
+    Stop { ending: Ending::GaveUp, why, ..stop }.then([NextStep::ChooseModel]).into()
+}
+
+fn no_fix(findings: &Findings) -> Stop {
+    let brief = match findings.fixes.first().filter(|best| !best.warnings.is_empty()) {
+        Some(_) => "The built-in search found a lead, but the tests cannot confirm it.",
+        None => "The built-in search found no small edit that fixes this.",
+    };
+    let allow = findings.was_denied_connection.then(|| NextStep::Allow { rule: Kind::Network.to_string() });
+    Stop { brief: Some(brief.to_owned()), ..Stop::new(Ending::GaveUp, why_no_fix(findings)) }.then(allow)
 }
 
 fn why_no_fix(findings: &Findings) -> String {
     let Some(best) = findings.fixes.first() else { return findings.to_string() };
     let shown = findings.fixes.iter().flat_map(|fix| fix.calls.first()).map(|edit| {
-        let changed = edit.new.lines().filter(|line| !edit.old.lines().any(|old| old == *line));
-        format!("`{}` in {}", one_line(&changed.collect::<Vec<_>>().join(" "), 60), edit.path)
+        let only_in = |text: &str, other: &str| {
+            let lines = text.lines().filter(|line| !other.lines().any(|kept| kept == *line));
+            one_line(&lines.collect::<Vec<_>>().join(" "), 60)
+        };
+        match [only_in(&edit.new, &edit.old), only_in(&edit.old, &edit.new)] {
+            [added, _] if !added.is_empty() => format!("`{added}` in {}", edit.path),
+            [_, removed] if !removed.is_empty() => format!("removing `{removed}` from {}", edit.path),
+            _ => format!("moving or repeating a line in {}", edit.path),
+        }
     });
     let (effort, shown, suspects) =
         (findings.effort(), shown.take(2).collect::<Vec<_>>().join("; "), &findings.suspects);

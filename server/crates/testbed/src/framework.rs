@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use base::config::Settings;
-use base::{RelPath, RunReport, TestId};
+use base::{Failure, RelPath, RunReport, TestId};
 use system::Command;
 use tree_sitter::Tree;
 
@@ -41,6 +41,22 @@ pub trait Framework: Send + Sync {
 
     /// The tests in a file, in source order. Does no I/O.
     fn discover(&self, file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered>;
+
+    /// Whether the runner makes a test with the name `run` from the one that the source calls `written`, as a
+    /// decorator or a table can. The cases that an id `covers` need no mention here.
+    fn generates(&self, _written: &str, _run: &str) -> bool {
+        false
+    }
+
+    /// What the runner's usual output says of single tests and files. `output` has no escape codes.
+    fn printed(&self, _output: &str) -> Vec<Printed> {
+        Vec::new()
+    }
+
+    /// Whether a `place` in that output can mean this test file.
+    fn is_printed_as(&self, root: &Path, file: &RelPath, place: &str) -> bool {
+        file.under(root).ends_with(place.trim_start_matches("./"))
+    }
 
     /// Reads a target that is neither a path nor `path::name`, such as `module.Class.method`, typed in `folder`.
     /// A bare name need not be handled: it is looked for among the discovered tests.
@@ -80,6 +96,28 @@ pub struct Discovered {
     pub lines: RangeInclusive<u32>,
     /// The line that holds its name.
     pub name_line: u32,
+}
+
+/// One statement in a runner's output. With no `name` and no `line`, it is about all the tests of its place.
+#[derive(Clone, Debug, Default)]
+pub struct Printed {
+    /// A file or a package, as printed. Empty where the output does not say.
+    pub place: String,
+    pub name: String,
+    /// A line of the test, for a runner whose names do not tell its tests apart.
+    pub line: Option<u32>,
+    /// None says that earlier failures no longer hold.
+    pub failure: Option<Failure>,
+}
+
+impl Printed {
+    pub fn cleared(place: &str, name: &str) -> Self {
+        Self { place: place.to_owned(), name: name.to_owned(), ..Self::default() }
+    }
+
+    pub fn failed(place: &str, name: &str, message: &str, detail: &str) -> Self {
+        Self { failure: Some(Failure::new(message.trim(), detail)), ..Self::cleared(place, name) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use base::permission::is_masked;
 use base::{RelPath, Target, TestId, follow_links};
 use languages::{Language, syntax};
 
-use crate::framework::{Discovered, Framework, Role};
+use crate::framework::{Discovered, Framework, Printed, Role};
 use crate::runners::FRAMEWORKS;
 use crate::workspace::Shadow;
 
@@ -127,7 +127,7 @@ pub fn resolve(
     for target in if targets.is_empty() { &everything } else { targets } {
         let ids = match target {
             Target::Test(id) => vec![id.clone()],
-            Target::Spelled(spelling) => read_spelling(shadow, folder, spelling, settings)?,
+            Target::Spelled(spelling) => read_spelling(shadow, folder, &without_runner_marks(spelling), settings)?,
         };
         for id in ids {
             // A case whose id held a secret is known only with the mask, so its whole function is run.
@@ -162,6 +162,21 @@ pub fn resolve(
         }
     }
     Ok(found)
+}
+
+/// A target that was copied from a runner's output, as `FILE::NAME` or a bare name.
+pub fn without_runner_marks(spelling: &str) -> String {
+    let mut lines = FRAMEWORKS.iter().flat_map(|framework| framework.printed(spelling));
+    if let Some(Printed { place, name, .. }) = lines.find(|it| it.failure.is_some() && !it.name.is_empty()) {
+        return if place.is_empty() { name } else { format!("{place}::{name}") };
+    }
+    let spelling = if spelling.contains("::") { spelling.to_owned() } else { spelling.replace(" › ", " > ") };
+    let is_test_file =
+        |path: &str| !path.contains("::") && RelPath::new(path).is_some_and(|it| Suite::may_hold_tests(&it));
+    match spelling.split_once(" > ") {
+        Some((file, name)) if is_test_file(file) => format!("{file}::{name}"),
+        _ => spelling,
+    }
 }
 
 fn read_spelling(shadow: &Shadow, folder: &RelPath, spelling: &str, settings: &Settings) -> Result<Vec<TestId>> {

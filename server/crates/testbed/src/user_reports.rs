@@ -35,6 +35,16 @@ pub struct Finding {
     pub results: BTreeMap<TestId, Verdict>,
     /// Tests that the runner does not count as failing, without saying that they passed.
     pub cleared: BTreeSet<TestId>,
+    /// Tests that the runner still lists as failing, without saying whether they ran this time.
+    pub still_listed: BTreeSet<TestId>,
+    /// The run has just ended, so each test that it names exists. A file that was left may be of any age.
+    pub is_fresh: bool,
+}
+
+impl Finding {
+    pub fn at(at: SystemTime) -> Self {
+        Self { at, results: BTreeMap::new(), cleared: BTreeSet::new(), still_listed: BTreeSet::new(), is_fresh: false }
+    }
 }
 
 pub struct UserReports {
@@ -60,7 +70,7 @@ impl UserReports {
             let Some(Ok(cases)) = read_text(&path).map(|xml| junit::parse(&xml)) else { continue };
             let placed = |(id, verdict)| Some((place(id, || &tests)?, verdict));
             let results = junit::results(cases, &root, &files).into_iter().filter_map(placed).collect();
-            findings.push(Finding { at, results, cleared: BTreeSet::new() });
+            findings.push(Finding { results, ..Finding::at(at) });
         }
         findings.sort_by_key(|finding| finding.at);
         findings
@@ -90,9 +100,10 @@ impl UserReports {
             read_text(&known).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
         let before = self.listed.insert(home.clone(), failing.clone()).unwrap_or_default();
         let results = failing.difference(&before).map(|id| (id.clone(), Verdict::Failed(Failure::default()))).collect();
+        let still_listed = &failing & &before;
         let with_files = known.iter().filter_map(id).flat_map(|id| [TestId::all_in(id.file.clone()), id]);
         let cleared = with_files.chain(before).filter(|id| !failing.contains(id)).collect();
-        Some(Finding { at, results, cleared })
+        Some(Finding { at, results, cleared, still_listed, is_fresh: false })
     }
 }
 
@@ -105,7 +116,7 @@ fn xml_files(folder: &Path) -> Vec<PathBuf> {
     entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|kind| kind == "xml")).collect()
 }
 
-fn project_files(root: &Path) -> Vec<RelPath> {
+pub fn project_files(root: &Path) -> Vec<RelPath> {
     let is_ours = |entry: &ignore::DirEntry| entry.file_name() != "node_modules";
     let entries = ignore::WalkBuilder::new(root).require_git(false).filter_entry(is_ours).build().flatten();
     let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));

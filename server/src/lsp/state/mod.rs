@@ -6,7 +6,7 @@ mod run;
 mod verdicts;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use engine::config::Overrides;
@@ -15,18 +15,24 @@ use tokio::sync::watch;
 use tower_lsp::Client;
 use tower_lsp::lsp_types::{Diagnostic, MessageType};
 
-pub use self::pending::{FixStage, Pending, Proving};
+pub use self::pending::{Applied, Choice, FixStage, Pending};
 pub use self::project::{Place, Project};
-pub use self::run::{Order, Run, RunStage};
-pub use self::verdicts::{Failed, Mark, Owners, Site, short_name};
+pub use self::run::{Order, Origin, Run, RunStage};
+pub use self::verdicts::{Failed, Mark, Site, Tests, short_name};
 use super::capabilities::Abilities;
 use super::documents::Documents;
 use super::peer::Peer;
+use super::store::Store;
+use super::texts::Texts;
 use super::uri::Spellings;
 
 #[derive(Clone)]
 pub struct Server {
     pub peer: Peer,
+    /// Each goes one at a time: bringing previews up to date, proving and sending an edit, and reading a terminal.
+    pub following: Arc<tokio::sync::Mutex<()>>,
+    pub editing: Arc<tokio::sync::Mutex<()>>,
+    pub observing: Arc<tokio::sync::Mutex<()>>,
     state: Arc<Mutex<State>>,
 }
 
@@ -36,13 +42,17 @@ pub struct State {
     /// The editor's settings.
     pub overrides: Overrides,
     pub folders: Vec<PathBuf>,
-    pub spellings: Spellings,
+    pub spellings: Arc<Spellings>,
     pub documents: Documents,
     /// By root.
     pub projects: BTreeMap<PathBuf, Project>,
-    /// Oldest first, as are the pending fixes.
+    /// Oldest first.
     pub runs: Vec<Run>,
+    /// Of two fixes for the same test, the later one here is shown.
     pub pending: Vec<Pending>,
+    /// What can be undone, oldest first.
+    pub applied: Vec<Applied>,
+    pub store: Store,
     /// The diagnostics that the client shows now.
     pub published: HashMap<PathBuf, Vec<Diagnostic>>,
     noticed: HashSet<String>,
@@ -57,16 +67,24 @@ impl Server {
             abilities: Abilities::default(),
             overrides: Overrides { origin: "the editor's settings".to_owned(), ..Overrides::default() },
             folders: Vec::new(),
-            spellings: Spellings::default(),
+            spellings: Arc::default(),
             documents: Documents::default(),
             projects: BTreeMap::new(),
             runs: Vec::new(),
             pending: Vec::new(),
+            applied: Vec::new(),
+            store: Store::new(peer.clone()),
             published: HashMap::new(),
             noticed: HashSet::new(),
             changes: watch::Sender::new(()),
         };
-        Self { peer, state: Arc::new(Mutex::new(state)) }
+        Self {
+            peer,
+            following: Arc::default(),
+            editing: Arc::default(),
+            observing: Arc::default(),
+            state: Arc::new(Mutex::new(state)),
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -85,6 +103,20 @@ impl Server {
 }
 
 impl State {
+    pub fn project(&mut self, root: &Path) -> &mut Project {
+        self.projects.entry(root.to_owned()).or_default()
+    }
+
+    pub fn texts(&self, root: &Path) -> Texts {
+        Texts::of(root, &self.documents, self.spellings.clone(), self.abilities)
+    }
+
+    /// Of a file that is open, or has been loaded.
+    pub fn tests(&mut self, place: &Place) -> Tests {
+        let Some(document) = self.documents.get(&place.path()) else { return Tests::default() };
+        Tests { all: document.tests(&place.file), suite: document.suite().cloned() }
+    }
+
     /// Shows a notice the first time that it comes. Every run would repeat a warning about a setting.
     pub fn notice(&mut self, text: &str) {
         if self.noticed.insert(text.to_owned()) {

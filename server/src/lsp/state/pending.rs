@@ -1,30 +1,33 @@
-//! A verified fix that waits for the user.
+//! The verified fixes of a run, and what has become of each.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use engine::display::one_line;
-use engine::{Fix, ProjectState, RelPath, TestId};
-use tokio_util::sync::CancellationToken;
+use engine::{Fix, Fixes, Patch, ProjectState, TestId};
 
+use super::verdicts::Failed;
 use crate::lsp::extensions::Preview;
 
 pub struct Pending {
     pub run: String,
     pub root: PathBuf,
-    /// Its tests, as a title names them.
-    pub name: String,
-    pub fix: Fix,
-    pub stage: FixStage,
-    /// Cancelled when the fix stops being pending, which ends whatever waits on it.
-    pub settled: CancellationToken,
-    /// It is to be applied without a question, so it is not drawn.
+    /// As the run made them. What is shown is merged anew onto what the files hold at that moment.
+    pub fixes: Arc<Fixes>,
+    pub stages: Vec<FixStage>,
+    /// The latest proof for some of them, by their numbers.
+    pub proved: Option<(Vec<usize>, Fix)>,
+    /// Held while they are proved again.
+    pub proving: Arc<tokio::sync::Mutex<Option<Refuted>>>,
+    /// They are to be applied without a question, so they are not drawn.
     pub is_automatic: bool,
-    pub proving: Proving,
     /// What the client was last sent, or would have been if it drew previews.
     pub preview: Preview,
-    pub told_of_overlap: bool,
+    pub told_of_overlap: BTreeSet<usize>,
 }
+
+/// The last fixes that did not hold, by their numbers, with the state of the project then and the reason.
+type Refuted = (Vec<usize>, ProjectState, String);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum FixStage {
@@ -32,29 +35,58 @@ pub enum FixStage {
     Verifying,
     /// The edit is with the client, so the buffers may hold any part of it.
     Sent,
+    Applied,
+    Discarded,
+}
+
+/// Some fixes of one run.
+#[derive(Clone, PartialEq)]
+pub struct Choice {
+    pub run: String,
+    pub root: PathBuf,
+    /// Sorted, and never empty.
+    pub numbers: Vec<usize>,
+}
+
+pub struct Applied {
+    pub choice: Choice,
+    pub patch: Arc<Patch>,
+    /// The marks that it took away.
+    pub failures: Vec<(TestId, Failed)>,
+    /// Until the files have been seen to hold it, their lacking it says nothing.
+    pub was_seen: bool,
 }
 
 impl Pending {
-    pub fn changes(&self, file: &RelPath) -> bool {
-        self.fix.patch.get(file).is_some()
+    pub fn new(run: &str, root: PathBuf, fixes: Fixes) -> Self {
+        Self {
+            run: run.to_owned(),
+            root,
+            stages: vec![FixStage::Offered; fixes.each.len()],
+            fixes: Arc::new(fixes),
+            proved: None,
+            proving: Arc::default(),
+            is_automatic: false,
+            preview: Preview { run: run.to_owned(), ..Preview::default() },
+            told_of_overlap: BTreeSet::new(),
+        }
     }
 
-    pub fn mends(&self, test: &TestId) -> bool {
-        self.fix.tests.iter().any(|fixed| test.covers(fixed) || fixed.covers(test))
+    /// Each fix that is neither applied nor discarded, with its number.
+    pub fn waiting(&self) -> impl Iterator<Item = (usize, &Fix)> {
+        let waits = |number: &usize| !matches!(self.stages[number - 1], FixStage::Applied | FixStage::Discarded);
+        (1..).zip(&self.fixes.each).filter(move |(number, _)| waits(number))
     }
 
-    /// VS Code cuts a message at about 1,000 characters, so the warnings come before the model's own words.
-    pub fn question(&self, advice: &str) -> String {
-        let Preview { summary, proof, warnings, .. } = &self.preview;
-        let warnings: String = warnings.iter().map(|warning| format!(" Warning: {}", sentence(warning))).collect();
-        let cause = if summary.is_empty() { String::new() } else { format!(" Cause: {}", one_line(summary, 300)) };
-        one_line(&format!("{}: {proof}{warnings}{advice}{cause}", self.name), 2000)
+    pub fn are_at(&self, numbers: &[usize], stage: FixStage) -> bool {
+        numbers.iter().all(|number| self.stages[number - 1] == stage)
+    }
+
+    pub fn choice(&self, numbers: Vec<usize>) -> Choice {
+        Choice { run: self.run.clone(), root: self.root.clone(), numbers }
+    }
+
+    pub fn tests(&self, numbers: &[usize]) -> Vec<TestId> {
+        numbers.iter().flat_map(|number| self.fixes.each[number - 1].tests.clone()).collect()
     }
 }
-
-pub fn sentence(text: &str) -> String {
-    format!("{}.", text.trim_end_matches('.'))
-}
-
-/// Held while a fix is proved again. It knows the last state in which the fix did not hold, and why.
-pub type Proving = Arc<tokio::sync::Mutex<Option<(ProjectState, String)>>>;

@@ -19,6 +19,8 @@ pub struct Project {
     pub edited: Option<SystemTime>,
     /// Tests for which a run has suggested that the test, and not the code, is out of date.
     pub outdated: BTreeSet<TestId>,
+    /// Tests that a save has turned red, and that no run has yet finished trying to fix.
+    pub turned_red: BTreeSet<TestId>,
     pub settings: Option<Arc<Settings>>,
 }
 

@@ -1,5 +1,6 @@
 //! A run that this editor has started.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use derive_more::Deref;
@@ -16,14 +17,38 @@ pub struct Order {
     pub purpose: Purpose,
     #[deref]
     pub job: Job,
-    /// A save started it, so it keeps quiet unless it cannot run.
-    pub unasked: bool,
+    pub origin: Origin,
+    /// Permission rules for this run alone.
+    pub allow: Vec<String>,
+}
+
+/// A run that the user did not ask for keeps quiet, unless it cannot run.
+#[derive(Clone, PartialEq)]
+pub enum Origin {
+    User,
+    /// It keeps the marks true.
+    Marks,
+    /// `fix_on_save`, which ends when the user types on.
+    Save {
+        failing_before: BTreeSet<TestId>,
+        /// What to run next, if these tests show nothing new.
+        then: Option<TestId>,
+    },
 }
 
 impl Order {
     pub fn new(purpose: Purpose, root: &Path, targets: Vec<Target>) -> Self {
         let goal = if purpose == Purpose::UpdateTest { Goal::UpdateTest } else { Goal::FixCode };
-        Self { purpose, job: Job { root: root.to_owned(), targets, goal, ..Job::default() }, unasked: false }
+        let job = Job { root: root.to_owned(), targets, goal, is_from_editor: true, ..Job::default() };
+        Self { purpose, job, origin: Origin::User, allow: Vec::new() }
+    }
+
+    pub fn on_tests(purpose: Purpose, root: &Path, tests: impl IntoIterator<Item = TestId>) -> Self {
+        Self::new(purpose, root, tests.into_iter().map(Target::Test).collect())
+    }
+
+    pub fn is_asked(&self) -> bool {
+        self.origin == Origin::User
     }
 
     pub fn tests(&self) -> impl Iterator<Item = &TestId> {
@@ -35,7 +60,9 @@ impl Order {
             Target::Test(id) => self.tests().any(|ours| ours.covers(id)),
             Target::Spelled(_) => self.targets.contains(target),
         };
-        self.purpose == other.purpose && self.root == other.root && other.targets.iter().all(holds)
+        // A run that typing would end cannot stand in for one that was asked for.
+        let is_as_wide = (self.is_asked() || !other.is_asked()) && (!self.only_newly_broken || other.only_newly_broken);
+        is_as_wide && self.purpose == other.purpose && self.root == other.root && other.targets.iter().all(holds)
     }
 
     pub fn title(&self) -> String {
@@ -48,6 +75,9 @@ impl Order {
             Purpose::Run => "Running",
             Purpose::UpdateTest => "Updating",
         };
+        if self.only_newly_broken && self.tests().all(TestId::is_scope) {
+            return format!("{verb} the tests that your changes broke");
+        }
         format!("{verb} {}", list(self.targets.iter().map(name), 2))
     }
 }
@@ -57,6 +87,8 @@ pub struct Run {
     pub order: Order,
     pub stage: RunStage,
     pub cancel: CancellationToken,
+    /// What is left for a second try, if it has fixed only some of its tests.
+    pub unfixed: Vec<TestId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

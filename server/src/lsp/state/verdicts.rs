@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use engine::display::{count, one_line};
-use engine::{Discovered, RelPath, TestId};
+use engine::{Discovered, RelPath, Suite, TestId};
 
 use crate::lsp::documents::Document;
 
@@ -77,17 +78,35 @@ impl Mark {
     }
 }
 
-/// Finds the innermost discovered test that covers an id.
-pub struct Owners<'a>(HashMap<&'a str, &'a Discovered>);
+/// The tests that the source of one file spells out.
+#[derive(Default)]
+pub struct Tests {
+    pub all: Arc<[Discovered]>,
+    pub suite: Option<Suite>,
+}
 
-impl<'a> Owners<'a> {
-    pub fn new(tests: &'a [Discovered]) -> Self {
-        Self(tests.iter().map(|test| (test.name.as_str(), test)).collect())
+impl Tests {
+    /// Finds the innermost test that covers an id, or else the one that the runner has made it from.
+    pub fn owners<'a>(&'a self) -> impl Fn(&TestId) -> Option<&'a Discovered> {
+        let by_name: HashMap<&str, &Discovered> = self.all.iter().map(|test| (test.name.as_str(), test)).collect();
+        move |id| {
+            let mut named = (1..=id.name.len()).rev().filter_map(|end| by_name.get(id.name.get(..end)?).copied());
+            let covering =
+                named.find(|test| test.name == id.name || TestId::new(id.file.clone(), &test.name).covers(id));
+            // The line of a class covers all that is in it, and so says less than a test that generates this one.
+            if covering.is_some_and(|test| test.name == id.name || test.lines.start() != test.lines.end()) {
+                return covering;
+            }
+            let framework = self.suite.as_ref().filter(|_| !id.is_scope()).map(|suite| suite.framework);
+            let sources = self.all.iter().filter(|test| framework.is_some_and(|it| it.generates(&test.name, &id.name)));
+            sources.chain(covering).max_by_key(|test| test.name.len())
+        }
     }
 
-    pub fn of(&self, id: &TestId) -> Option<&'a Discovered> {
-        let mut named = (1..=id.name.len()).rev().filter_map(|end| self.0.get(id.name.get(..end)?).copied());
-        named.find(|test| test.name == id.name || TestId::new(id.file.clone(), &test.name).covers(id))
+    /// Those on a line, which is counted from 0. A test that several classes inherit is there once for each.
+    pub fn on_line(&self, line: u32) -> Vec<&Discovered> {
+        let innermost = self.all.iter().rfind(|test| test.lines.contains(&line.saturating_add(1)));
+        self.all.iter().filter(|test| innermost.is_some_and(|it| it.lines == test.lines)).collect()
     }
 }
 

@@ -16,6 +16,8 @@ pub struct Presets {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Preset {
+    /// Who gets the code: the company, or the program that the user runs.
+    pub title: String,
     pub base_url: Option<String>,
     pub base_url_env: Option<String>,
     pub wire: Option<Wire>,

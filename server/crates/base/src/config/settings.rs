@@ -46,6 +46,8 @@ pub struct Settings {
     pub writable: Vec<PathBuf>,
     /// In an editor, run the related tests whenever a file is saved.
     pub run_on_save: bool,
+    /// In an editor, start fixing when a save turns a test red. Further typing ends that run.
+    pub fix_on_save: bool,
     /// The test runner, where detection picks the wrong one.
     pub runner: Option<String>,
     /// The shell command that runs the tests, for a framework that has no runner of its own.

@@ -1,8 +1,8 @@
 //! A run as one web page that loads nothing and runs nothing. All text gets onto it through [`text`].
 
 use anyhow::Result;
-use base::display::{count, plain};
-use base::{Event, Report};
+use base::display::{count, list, plain};
+use base::{Event, FixReport, Report};
 
 use super::spans::{Span, spans};
 use super::store::{Entry, Run};
@@ -26,14 +26,17 @@ impl Run {
             HEAD.to_owned(),
             text("title", "", &format!("testmend {}: {}", self.record.run, self.status())),
             text("span", if tone == Tone::Good { "ending good" } else { "ending bad" }, self.status()),
-            text("h1", "", report.map_or("This run has not reported an end.", |report| &report.summary)),
         ];
-        page.extend(report.iter().flat_map(|report| &report.warnings).map(|warning| text("p", "warning", warning)));
-        page.push(facts(self.facts(&entries)));
-        if let Some(report) = report.filter(|report| !report.diff.is_empty()) {
-            page.extend([section("diff", "Diff", &diff(&report.diff)), section("proof", "Proof", &proof(report))]);
+        match report {
+            Some(report) if !report.diff.is_empty() => {
+                page.push(fixes(report));
+                page.push(section("proof", "Proof", &(text("p", "", &report.summary) + &proof(report))));
+            }
+            Some(report) => page.push(text("h1", "", &report.summary)),
+            None => page.push(text("h1", "", "This run has not reported an end.")),
         }
         page.extend(self.attempt().map(|attempt| section("attempt", "Best attempt (unverified)", &diff(&attempt))));
+        page.push(section("run", "Run", &facts(self.facts(&entries))));
         page.push(section("time", "Time", &waterfall(&spans(&entries))));
         let steps: String = entries.iter().map(|entry| step(&entry.event, &entries)).collect();
         page.push(section("steps", "Steps", &steps));
@@ -59,6 +62,21 @@ fn folded(class: &str, summary: &str, blocks: &[&str]) -> String {
 fn facts(facts: Vec<(&str, String)>) -> String {
     let rows = facts.iter().filter(|(_, value)| !value.is_empty());
     format!("<dl>{}</dl>", rows.map(|(name, value)| text("dt", "", name) + &text("dd", "", value)).collect::<String>())
+}
+
+/// Each cause with its diff. A run that was stored without its causes has one diff.
+fn fixes(report: &Report) -> String {
+    let whole = FixReport { diff: report.diff.clone(), warnings: report.warnings.clone(), ..FixReport::default() };
+    let fix = |fix: &FixReport| {
+        let warnings: String = fix.warnings.iter().map(|warning| text("p", "warning", warning)).collect();
+        let tests = if report.fixes.len() > 1 { text("p", "heading", &list(&fix.tests, 5)) } else { String::new() };
+        text("h1", "", if fix.cause.is_empty() { "Verified fix" } else { &fix.cause })
+            + &tests
+            + &diff(&fix.diff)
+            + &warnings
+    };
+    let each: String = if report.fixes.is_empty() { fix(&whole) } else { report.fixes.iter().map(fix).collect() };
+    format!("\n<section id=diff>{each}</section>\n")
 }
 
 fn proof(report: &Report) -> String {

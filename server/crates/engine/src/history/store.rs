@@ -2,7 +2,8 @@
 //!
 //! - `run.json`: the [`Record`], replaced whole whenever it changes;
 //! - `events.jsonl`: one [`Entry`] a line, only ever appended to, and locked while the run lasts;
-//! - `fix.json`: the verified fix, if there is one;
+//! - `fix.json`: all that was verified, if anything was;
+//! - `fix-N.json`: each fix by itself, if there are several;
 //! - `attempt.diff`: the best patch that was not verified, if there is one.
 //!
 //! Every later release must open these. New fields need defaults, and anything else needs a new [`FORMAT`].
@@ -23,7 +24,8 @@ use serde::{Deserialize, Serialize};
 use testbed::read_disk;
 
 use super::conceal::{conceal, reveal};
-use crate::outcome::{Fix, Outcome};
+use crate::fixes::{Fix, Fixes};
+use crate::outcome::Outcome;
 
 const FORMAT: u32 = 1;
 const RECORD: &str = "run.json";
@@ -48,11 +50,15 @@ pub struct Record {
     /// Null while the run lasts, and for ever if it was killed.
     pub ending: Option<String>,
     pub summary: String,
-    /// What became of the verified fix; null if there is none.
+    /// What became of the verified fix; null if there is none. Of several, one that waits or is applied speaks for all.
     pub fix: Option<FixStatus>,
+    /// What became of each, if there are several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<FixStatus>,
+    pub from_editor: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[display(rename_all = "snake_case")]
 pub enum FixStatus {
@@ -195,17 +201,31 @@ impl Run {
         Ok(bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
     }
 
-    /// The verified fix, ready to be rebased onto the files that `now` gives.
-    pub fn fix(&self, now: impl Fn(&RelPath) -> Option<Content>) -> Result<Fix> {
-        let Record { run, fix, .. } = &self.record;
+    /// The verified fixes, ready to be rebased onto the files that `now` gives.
+    pub fn fixes(&self, now: impl Fn(&RelPath) -> Option<Content>) -> Result<Fixes> {
+        let Record { run, fix, fixes, .. } = &self.record;
         ensure!(fix.is_some(), "run {run} has no verified fix; it is `{}`. See `testmend show {run}`", self.status());
-        let stored: Fix = read(&self.folder.join(FIX))?;
-        Ok(Fix { patch: reveal(&stored.patch, now)?, ..stored })
+        let open = |name: &str| {
+            let stored: Fix = read(&self.folder.join(name))?;
+            Ok(Fix { patch: reveal(&stored.patch, &now)?, ..stored })
+        };
+        let whole = open(FIX)?;
+        let each = (1..=fixes.len()).map(|number| open(&part_name(number))).collect::<Result<Vec<_>>>()?;
+        Ok(Fixes { each: if each.is_empty() { vec![whole.clone()] } else { each }, whole })
     }
 
     /// The same, for the files as they are saved.
-    pub fn fix_on_disk(&self) -> Result<Fix> {
-        self.fix(|path| read_disk(&path.under(&self.record.root)))
+    pub fn fixes_on_disk(&self) -> Result<Fixes> {
+        self.fixes(|path| read_disk(&path.under(&self.record.root)))
+    }
+
+    /// What became of each fix.
+    pub fn statuses(&self) -> Vec<FixStatus> {
+        if self.record.fixes.is_empty() { Vec::from_iter(self.record.fix) } else { self.record.fixes.clone() }
+    }
+
+    pub fn numbers_of(&self, status: FixStatus) -> Vec<usize> {
+        (1..).zip(self.statuses()).filter(|(_, its)| *its == status).map(|(number, _)| number).collect()
     }
 
     /// The diff of the best patch that was not verified.
@@ -220,16 +240,27 @@ impl Run {
         Ok(path)
     }
 
-    pub fn keep_fix(&mut self, fix: &Fix, state: FixStatus) -> Result<()> {
-        write(&self.folder.join(FIX), &Fix { patch: conceal(&fix.patch), ..fix.clone() })?;
-        self.record.fix = Some(state);
+    /// `written` is these fixes as they were merged, which undoes them more exactly than what the run made.
+    pub fn keep_applied(&mut self, numbers: &[usize], written: &Fix) -> Result<()> {
+        match numbers {
+            all if all.len() == self.statuses().len() => self.write_fix(FIX, written)?,
+            [one] => self.write_fix(&part_name(*one), written)?,
+            _ => {}
+        }
+        self.mark(numbers, FixStatus::Applied)
+    }
+
+    pub fn mark(&mut self, numbers: &[usize], status: FixStatus) -> Result<()> {
+        let marked =
+            (1..).zip(self.statuses()).map(|(number, old)| if numbers.contains(&number) { status } else { old });
+        let statuses: Vec<FixStatus> = marked.collect();
+        self.record.fix = statuses.iter().min().copied();
+        self.record.fixes = if statuses.len() > 1 { statuses } else { Vec::new() };
         self.save()
     }
 
-    /// Does nothing for a run without a fix.
-    pub fn mark(&mut self, state: FixStatus) -> Result<()> {
-        self.record.fix = self.record.fix.and(Some(state));
-        self.save()
+    fn write_fix(&self, name: &str, fix: &Fix) -> Result<()> {
+        write(&self.folder.join(name), &Fix { patch: conceal(&fix.patch), ..fix.clone() })
     }
 
     fn save(&self) -> Result<()> {
@@ -248,17 +279,26 @@ impl Recorder {
         self.events.write_all(line.as_bytes()).context("the rest of this run cannot be stored")
     }
 
-    pub fn finish(mut self, Outcome { report, fix, attempt, .. }: &Outcome) -> Result<()> {
+    pub fn finish(mut self, Outcome { report, fixes, attempt, .. }: &Outcome) -> Result<()> {
         self.run.record.ending = Some(report.ending.name().to_owned());
         self.run.record.summary.clone_from(&report.summary);
         if let Some(attempt) = attempt {
             self.run.attach(ATTEMPT, attempt)?;
         }
-        match fix {
-            Some(fix) => self.run.keep_fix(fix, FixStatus::Pending),
-            None => self.run.save(),
+        if let Some(Fixes { whole, each }) = fixes {
+            self.run.write_fix(FIX, whole)?;
+            self.run.record.fix = Some(FixStatus::Pending);
+            for (fix, number) in each.iter().zip(1..).filter(|_| each.len() > 1) {
+                self.run.write_fix(&part_name(number), fix)?;
+                self.run.record.fixes.push(FixStatus::Pending);
+            }
         }
+        self.run.save()
     }
+}
+
+fn part_name(number: usize) -> String {
+    format!("fix-{number}.json")
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

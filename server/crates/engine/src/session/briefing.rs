@@ -15,11 +15,11 @@ const EARLIER_TRIES: usize = 4;
 const BYTES_PER_TRY: usize = 3_000;
 
 /// What concerns this run most comes last, as a briefing that must be cut keeps more of its end.
-pub fn write(task: &Task, history: &History, earlier: Option<Run>) -> String {
+pub fn write(task: &Task, history: &History, earlier: Option<Run>, is_turned_down: bool) -> String {
     let notes = Notes::of(&task.data()).read();
     let before = |run: &Run| history.find(run.record.continues.as_ref()?).ok();
     let mut tries: Vec<String> =
-        std::iter::successors(earlier, before).take(EARLIER_TRIES).map(|run| retell(&run)).collect();
+        std::iter::successors(earlier, before).take(EARLIER_TRIES).map(|run| retell(&run, is_turned_down)).collect();
     tries.reverse();
     let sections = [
         ("The project's instructions", instructions(task)),
@@ -57,7 +57,8 @@ fn instructions(task: &Task) -> String {
     files.iter().map(shown).collect::<Vec<_>>().join("\n\n")
 }
 
-fn retell(run: &Run) -> String {
+/// A fix can be turned down and still wait, for the user to go back to.
+fn retell(run: &Run, is_turned_down: bool) -> String {
     let (mut trace, mut steps, mut hint, mut diff) = (Trace::new(false), String::new(), String::new(), String::new());
     for entry in run.entries().unwrap_or_default() {
         match &entry.event {
@@ -69,7 +70,7 @@ fn retell(run: &Run) -> String {
             diff = report.diff;
         }
     }
-    let verdict = match run.record.fix {
+    let verdict = match run.record.fix.map(|fix| if is_turned_down { FixStatus::Discarded } else { fix }) {
         Some(FixStatus::Discarded) => "The user turned this fix down. Find another; this one will be refused:",
         Some(FixStatus::Applied) => "The user has applied this fix:",
         Some(FixStatus::Pending) => "This fixed some of the targets:",

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use base::permission::{Secrets, is_secret_file};
-use base::{Ending, Frontend, Goal, Job, RelPath, Report, Task, config};
+use base::{Ending, Frontend, Goal, Job, RelPath, Report, Stop, Task, config};
 use oracle::Solver;
 use testbed::{read_current, read_disk};
 use tokio::task::JoinHandle;
@@ -39,8 +39,8 @@ pub async fn start(job: Job, frontend: Arc<dyn Frontend>, cancel: &CancellationT
     let ready = async { get_ready(earlier?, &mut task).await };
     let outcome = match cancel.run_until_cancelled(ready).await {
         Some(Ok(solver)) => fix_with(&task, &*solver, readers.clone(), cancel).await,
-        Some(Err(error)) => never_started(&task, &*readers, Ending::Error, format!("{error:#}")),
-        None => never_started(&task, &*readers, Ending::Cancelled, "Cancelled.".to_owned()),
+        Some(Err(error)) => never_started(&task, &*readers, Stop::error(&error)),
+        None => never_started(&task, &*readers, Stop::new(Ending::Cancelled, "Cancelled.")),
     };
     let finishing = readers.close(&outcome);
     (outcome, finishing)
@@ -84,21 +84,27 @@ fn configure(Task { job, config, .. }: &mut Task) -> Result<Option<Run>> {
 /// Opens the solver, and gives the task all that is known from before.
 async fn get_ready(mut earlier: Option<Run>, task: &mut Task) -> Result<Box<dyn Solver>> {
     let (solver, history) = (open_solver(task).await?, History::of(&task.config.dirs, &task.root));
+    let is_turned_down = !task.rejected.is_empty();
     if let Some(earlier) = &mut earlier {
-        // To go on from a run that fixed only some groups is no verdict on those.
-        if earlier.record.fix == Some(FixStatus::Pending) && earlier.status() == Ending::Fixed.name() {
-            earlier.mark(FixStatus::Discarded).context("cannot discard the earlier fix")?;
+        // To go on from a run that fixed only some groups is no verdict on those. An editor keeps the fix to go back to.
+        if earlier.status() == Ending::Fixed.name() && !task.is_from_editor {
+            let waiting = earlier.numbers_of(FixStatus::Pending);
+            earlier.mark(&waiting, FixStatus::Discarded).context("cannot discard the earlier fix")?;
         }
         let now = |path: &RelPath| read_current(&task.job.root, &task.job.buffers, path);
-        let discarded = history.runs().into_iter().filter(|run| run.record.fix == Some(FixStatus::Discarded));
-        task.rejected = discarded.filter_map(|run| run.fix(now).ok()?.patch.rebase(now).ok()).collect();
+        for run in history.runs() {
+            let discarded = run.numbers_of(FixStatus::Discarded);
+            let Some(fixes) = (!discarded.is_empty()).then(|| run.fixes(now).ok()).flatten() else { continue };
+            let patches = discarded.iter().filter_map(|number| fixes.get(*number).ok()?.patch.rebase(now).ok());
+            task.job.rejected.extend(patches);
+        }
     }
-    task.briefing = briefing::write(task, &history, earlier);
+    task.briefing = briefing::write(task, &history, earlier, is_turned_down);
     Ok(solver)
 }
 
-fn never_started(task: &Task, readers: &dyn Frontend, ending: Ending, summary: String) -> Outcome {
+fn never_started(task: &Task, readers: &dyn Frontend, stop: Stop) -> Outcome {
     readers.event(&start_of(task));
-    let report = Report { ending, ..Report::error(&task.run, summary) };
-    Outcome { report, fix: None, attempt: None, offer_update: false }
+    let report = Report { ending: stop.ending, ..Report::error(&task.run, stop.for_terminal()) };
+    Outcome { report, fixes: None, stop: Some(stop), attempt: None, offer_update: false }
 }

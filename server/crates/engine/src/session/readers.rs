@@ -47,6 +47,7 @@ impl Readers {
             model: settings.model.clone(),
             update_test: task.goal == Goal::UpdateTest,
             continues,
+            from_editor: task.is_from_editor,
             ..Record::default()
         });
         let exporter = Exporter::from_environment().map_err(|error| error.context("no spans will be sent"));

@@ -50,6 +50,10 @@ impl Framework for TestCommand {
         reader.map(|framework| framework.discover(file, source, tree)).unwrap_or_default()
     }
 
+    fn generates(&self, written: &str, run: &str) -> bool {
+        others().any(|framework| framework.generates(written, run))
+    }
+
     /// Goes by the conventions of other languages. Those that we parse are judged by their own frameworks.
     fn role(&self, file: &RelPath, _text: &str) -> Role {
         static TEST: LazyLock<Regex> = LazyLock::new(|| {

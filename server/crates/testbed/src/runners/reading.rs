@@ -6,7 +6,7 @@ use std::path::Path;
 use base::display::{clip, strip_colours};
 use base::{Coverage, End, Failure, Frame, Lines, RelPath, RunReport, TestId, Verdict, decode};
 use languages::syntax;
-use regex::regex;
+use regex::{Captures, Regex, regex};
 
 use crate::framework::{Framework, Request, Selection};
 use crate::workspace::Shadow;
@@ -104,6 +104,34 @@ pub fn discovered(framework: &dyn Framework, shadow: &Shadow, file: &RelPath) ->
     let source = read(&file.under(shadow.tree()));
     let tests = syntax::parse(file.as_str(), &source).map(|tree| framework.discover(file, &source, &tree));
     tests.into_iter().flatten().map(|test| TestId::new(file.clone(), test.name)).collect()
+}
+
+/// Each match of a heading in a runner's output, with the text below it up to the next.
+pub fn sections<'a>(heading: &Regex, output: &'a str) -> Vec<(Captures<'a>, &'a str)> {
+    let found: Vec<Captures<'a>> = heading.captures_iter(output).collect();
+    let ends: Vec<usize> = found.iter().skip(1).map(|next| next.get_match().start()).chain([output.len()]).collect();
+    let with_text = |(heading, end): (Captures<'a>, usize)| {
+        let start = heading.get_match().end();
+        (heading, &output[start..output.floor_char_boundary(end.min(start + DETAIL_LIMIT))])
+    };
+    found.into_iter().zip(ends).map(with_text).collect()
+}
+
+/// A group's text, which is empty if it took no part in the match.
+pub fn group<'a>(found: &Captures<'a>, name: &str) -> &'a str {
+    found.name(name).map_or("", |group| group.as_str())
+}
+
+/// The first lines that are not blank, up to one that is. A line that ends with a colon goes on after that.
+pub fn first_paragraph(text: &str) -> String {
+    let mut kept: Vec<&str> = Vec::new();
+    for line in text.lines().map(str::trim) {
+        if kept.len() == 4 || (line.is_empty() && kept.last().is_some_and(|last| !last.ends_with(':'))) {
+            break;
+        }
+        kept.extend(Some(line).filter(|line| !line.is_empty()));
+    }
+    kept.join("\n")
 }
 
 /// A file's text, or nothing if it cannot be read.

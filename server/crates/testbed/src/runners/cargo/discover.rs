@@ -1,5 +1,6 @@
 //! Finds test functions and doctests in a Rust file.
 
+use languages::Language;
 use languages::syntax::{self, field_text, text};
 use regex::regex;
 use tree_sitter::{Node, Tree};
@@ -33,6 +34,31 @@ pub fn tests(source: &str, tree: &Tree) -> Vec<Discovered> {
     }
     found.sort_by_key(|test| test.name_line);
     found
+}
+
+/// The features that the `cfg` attributes on a test and around it ask for. With no name, those on the whole file.
+pub fn features(source: &str, name: &str) -> Vec<String> {
+    let Some(tree) = source.contains("feature").then(|| Language::Rust.parse(source)).flatten() else {
+        return Vec::new();
+    };
+    let (mut scope, mut attributes, mut path) = (Some(tree.root_node()), Vec::new(), name.split("::"));
+    while let Some(nodes) = scope.take().map(syntax::children) {
+        attributes.extend(nodes.iter().filter(|node| node.kind() == "inner_attribute_item"));
+        let wanted = path.next();
+        let items =
+            nodes.split_inclusive(|node| !node.kind().ends_with("attribute_item") && !node.kind().ends_with("comment"));
+        if let Some((item, above)) =
+            items.filter_map(<[_]>::split_last).find(|(item, _)| wanted.is_some() && name_of(**item, source) == wanted)
+        {
+            attributes.extend(above);
+            scope = item.child_by_field_name("body").filter(|_| item.kind() == "mod_item");
+        }
+    }
+    let conditions =
+        attributes.into_iter().map(|node| text(node, source)).filter(|it| regex!(r"^#!?\[\s*cfg\(").is_match(it));
+    let wanted: String =
+        conditions.map(|condition| regex!(r"not\((?:[^()]|\([^()]*\))*\)").replace_all(condition, "")).collect();
+    regex!(r#"feature\s*=\s*"([^"]+)""#).captures_iter(&wanted).map(|found| found[1].to_owned()).collect()
 }
 
 fn name_of<'a>(item: Node<'_>, source: &'a str) -> Option<&'a str> {
@@ -69,5 +95,15 @@ mod tests {
         let found = super::tests(source, &Language::Rust.parse(source).unwrap());
         let found: Vec<_> = found.iter().map(|test| (test.name.as_str(), test.lines.clone())).collect();
         assert_eq!(found, [("(doctest)", 1..=3), ("Cart::total (doctest)", 5..=7), ("tests::a", 15..=17)]);
+    }
+
+    #[test]
+    fn a_test_needs_the_features_of_all_that_encloses_it() {
+        let source = r#"#![cfg(feature = "a")]
+            #[cfg(all(test, feature = "b", not(feature = "c")))]
+            mod tests { #[cfg(feature = "d")] #[test] fn x() {} #[cfg(feature = "e")] #[test] fn y() {} }"#;
+        let features = |name| std::collections::BTreeSet::from_iter(super::features(source, name));
+        assert_eq!(Vec::from_iter(features("tests::y")), ["a", "b", "e"]);
+        assert_eq!(Vec::from_iter(features("")), ["a"]);
     }
 }

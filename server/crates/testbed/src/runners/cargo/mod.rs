@@ -5,6 +5,7 @@ mod invocation;
 mod libtest;
 mod output;
 mod package;
+mod printed;
 mod roles;
 mod run;
 mod runner;
@@ -23,7 +24,7 @@ use system::find_program;
 use tree_sitter::Tree;
 
 use super::reading::{folder_with, read};
-use crate::framework::{Discovered, Framework, Role, Runner};
+use crate::framework::{Discovered, Framework, Printed, Role, Runner};
 use crate::launcher::Launcher;
 
 /// Ends the name that all the examples in one item's documentation share. Their line numbers would move with edits.
@@ -52,6 +53,10 @@ impl Framework for Cargo {
 
     fn discover(&self, _file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered> {
         discover::tests(source, tree)
+    }
+
+    fn printed(&self, output: &str) -> Vec<Printed> {
+        printed::read(output)
     }
 
     /// A path from the crate's root, as `cargo test` prints it.

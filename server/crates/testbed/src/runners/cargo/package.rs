@@ -1,14 +1,15 @@
 //! A workspace's test binaries, and the file that each module of them lies in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use base::{RelPath, TestId};
 use regex::regex;
 use serde::Deserialize;
 
+use super::discover::features;
 use super::doctest_name;
-use crate::runners::reading::read;
+use crate::runners::reading::{asks_for, read};
 
 /// The part of `cargo metadata` that we use.
 #[derive(Debug, Deserialize)]
@@ -28,6 +29,8 @@ struct Package {
     manifest_path: PathBuf,
     targets: Vec<Target>,
     dependencies: Vec<Dependency>,
+    #[serde(default)]
+    features: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -68,6 +71,8 @@ pub struct Unit {
     pub is_tested: bool,
     pub flag: String,
     pub features: Vec<String>,
+    /// The features of its package that the `default` one does not list.
+    optional: Vec<String>,
     pub modules: Modules,
 }
 
@@ -78,6 +83,19 @@ impl Unit {
 
     pub fn is_integration(&self) -> bool {
         self.flag.starts_with("--test")
+    }
+
+    /// The flags for the features without which these tests of it are not built. Its whole package needs none.
+    pub fn feature_flags(&self, tree: &Path, wanted: &[TestId]) -> BTreeSet<String> {
+        let own = wanted.iter().filter(|id| self.modules.prefixes(&id.file).next().is_some());
+        let named = own.flat_map(|id| features(&read(&id.file.under(tree)), &id.name));
+        let named = named.filter(|name| self.optional.contains(name));
+        let required = self.features.iter().filter(|_| !asks_for(wanted, &self.folder)).cloned();
+        let flag = |name: String| match name.contains('/') {
+            true => format!("--features={name}"),
+            false => format!("--features={}/{name}", self.package),
+        };
+        required.chain(named).map(flag).collect()
     }
 }
 
@@ -111,6 +129,7 @@ impl Metadata {
         for (package, target) in self.packages.iter().flat_map(|it| it.targets.iter().map(move |target| (it, target))) {
             let folder = RelPath::of(tree, &package.manifest_path).and_then(|manifest| manifest.parent());
             let (Some(root), Some(folder)) = (RelPath::of(tree, &target.src_path), folder) else { continue };
+            let is_on = |name: &String| package.features.get("default").is_some_and(|default| default.contains(name));
             for flag in [Some(target.flag()), target.doctest.then(|| "--doc".to_owned())].into_iter().flatten() {
                 units.push(Unit {
                     package: package.name.clone(),
@@ -120,6 +139,7 @@ impl Metadata {
                     is_tested: target.test || flag == "--doc",
                     flag,
                     features: target.features.clone(),
+                    optional: package.features.keys().filter(|name| !is_on(name)).cloned().collect(),
                     modules: Modules::read(tree, &root),
                 });
             }

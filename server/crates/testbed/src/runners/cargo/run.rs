@@ -192,11 +192,7 @@ impl<'a> Run<'a> {
     }
 
     async fn start(&mut self, unit: &Unit, filters: &[String], has_backtraces: bool) -> Result<(Log, Exit)> {
-        let features = unit.features.iter().filter(|_| !asks_for(self.wanted, &unit.folder));
-        let features = features.map(|name| match name.contains('/') {
-            true => format!("--features={name}"),
-            false => format!("--features={}/{name}", unit.package),
-        });
+        let features = unit.feature_flags(self.cargo.launcher.tree(), self.wanted);
         let selection: Vec<_> = [unit.flag.clone()].into_iter().chain(features).collect();
         let finish = |command: Command| {
             let command = self.arguments.filtered(filters, command.args(&selection));

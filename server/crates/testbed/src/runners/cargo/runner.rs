@@ -28,8 +28,9 @@ impl Runner for CargoTest {
         OwnCommand::new(&self.home, "cargo test", &self.launcher.settings.test_args)
     }
 
-    /// A workspace that has a root package or `default-members` tests the other members only when asked.
-    async fn further_commands(&self, _seen: &RunReport, targets: &[TestId], changed: &[RelPath]) -> Vec<OwnCommand> {
+    /// A workspace that has a root package or `default-members` tests the other members only when asked, and
+    /// a test behind a feature runs only with that feature.
+    async fn further_commands(&self, seen: &RunReport, targets: &[TestId], changed: &[RelPath]) -> Vec<OwnCommand> {
         let test_args = &self.launcher.settings.test_args;
         let known = self.workspace.get().filter(|_| !Arguments::new(test_args).selects_packages());
         let files = targets.iter().map(|id| &id.file).chain(changed).map(|file| file.under(self.launcher.tree()));
@@ -37,7 +38,25 @@ impl Runner for CargoTest {
         packages.sort_unstable();
         packages.dedup();
         let arguments = |package: &str| [&["-p".to_owned(), package.to_owned()], &test_args[..]].concat();
-        packages.into_iter().map(|package| OwnCommand::new(&self.home, "cargo test", &arguments(package))).collect()
+        let mut lists: Vec<Vec<String>> = packages.into_iter().map(arguments).collect();
+
+        let (tree, unseen) =
+            (self.launcher.tree(), Vec::from_iter(targets.iter().filter(|id| !seen.answers_for(id)).cloned()));
+        let units = self.workspace.get().filter(|_| !unseen.is_empty()).map(|known| known.0.units(tree));
+        for unit in units
+            .iter()
+            .flatten()
+            .filter(|unit| unit.modules.files.values().any(|file| reading::asks_for(&unseen, file)))
+        {
+            let flags = unit.feature_flags(tree, &unseen);
+            let package =
+                ["-p".to_owned(), unit.package.clone()].into_iter().filter(|_| known.is_some() && !unit.is_default);
+            let list: Vec<String> = package.chain(flags.iter().cloned()).chain(test_args.iter().cloned()).collect();
+            if !flags.is_empty() && !lists.contains(&list) {
+                lists.push(list);
+            }
+        }
+        lists.iter().map(|list| OwnCommand::new(&self.home, "cargo test", list)).collect()
     }
 
     async fn run_own(&self, command: &OwnCommand, budget: Option<Duration>) -> Result<OwnRun> {

@@ -1,7 +1,9 @@
 //! `go test`.
 
+mod discover;
 mod events;
 mod package;
+mod printed;
 mod run;
 mod toolchain;
 
@@ -12,11 +14,10 @@ use anyhow::Result;
 use async_trait::async_trait;
 use base::RelPath;
 use base::config::Settings;
-use languages::syntax;
 use tree_sitter::Tree;
 
 use super::reading::folder_with;
-use crate::framework::{Discovered, Framework, Role, Runner};
+use crate::framework::{Discovered, Framework, Printed, Role, Runner};
 use crate::launcher::Launcher;
 
 pub struct Go;
@@ -36,17 +37,22 @@ impl Framework for Go {
     }
 
     fn discover(&self, file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered> {
-        let functions = syntax::children(tree.root_node()).into_iter();
-        functions
-            .filter(|node| self.may_hold_tests(file) && node.kind() == "function_declaration")
-            .filter_map(|function| {
-                let name = syntax::field_text(function, "name", source).filter(|name| is_test_name(name))?;
-                // An example without an expected output is compiled, but never run.
-                let runs = !name.starts_with("Example") || syntax::text(function, source).contains("utput:");
-                let lines = syntax::lines(function);
-                runs.then(|| Discovered { name: name.to_owned(), name_line: *lines.start(), lines })
-            })
-            .collect()
+        if self.may_hold_tests(file) { discover::tests(source, tree) } else { Vec::new() }
+    }
+
+    fn generates(&self, written: &str, run: &str) -> bool {
+        written
+            .split_once('.')
+            .is_some_and(|(_, method)| !written.contains('/') && run.split('/').nth(1) == Some(method))
+    }
+
+    fn printed(&self, output: &str) -> Vec<Printed> {
+        printed::read(output)
+    }
+
+    fn is_printed_as(&self, root: &Path, file: &RelPath, place: &str) -> bool {
+        let (home, folder) = (folder_with(root, file, "go.mod").unwrap_or_default(), file.parent().unwrap_or_default());
+        package::import_path(&package::module_path(root, &home), folder.below(&home).unwrap_or_default()) == place
     }
 
     fn role(&self, file: &RelPath, text: &str) -> Role {
@@ -69,9 +75,4 @@ impl Framework for Go {
         let toolchain = toolchain::Toolchain::find(&launcher, home).await?;
         Ok(Box::new(run::GoTest { launcher, home: home.clone(), toolchain }))
     }
-}
-
-fn is_test_name(name: &str) -> bool {
-    let rest = ["Test", "Example", "Fuzz"].iter().find_map(|prefix| name.strip_prefix(prefix));
-    name != "TestMain" && rest.is_some_and(|rest| !rest.starts_with(char::is_lowercase))
 }

@@ -1,12 +1,13 @@
 //! The packages of a module that have tests. Go reports a test by package, and we need its file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use base::{RelPath, TestId};
 use regex::regex;
 
-use super::{Go, is_test_name};
+use super::Go;
+use super::discover::{is_test_name, tags};
 use crate::framework::Framework;
 use crate::runners::reading::{asks_for, folder_with, read};
 
@@ -18,6 +19,8 @@ pub struct Package {
     pub import_path: String,
     /// The file of each test function.
     pub tests: BTreeMap<String, RelPath>,
+    /// The build tags of the files that were asked for by name.
+    pub tags: BTreeSet<String>,
 }
 
 impl Package {
@@ -35,13 +38,16 @@ impl Package {
             }
             let package = packages.entry(folder.clone()).or_insert_with(|| Self {
                 argument: format!("./{below}").trim_end_matches('/').to_owned(),
-                import_path: format!("{module}/{below}").trim_end_matches('/').to_owned(),
+                import_path: import_path(&module, below),
                 folder: folder.clone(),
-                tests: BTreeMap::new(),
+                ..Self::default()
             });
-            for found in regex!(r"(?m)^func\s+(\w+)\s*\(")
-                .captures_iter(&read(&file.under(tree)))
-                .filter(|found| is_test_name(&found[1]))
+            let source = read(&file.under(tree));
+            if wanted.iter().any(|id| id.file == *file) {
+                package.tags.extend(tags(&source));
+            }
+            for found in
+                regex!(r"(?m)^func\s+(\w+)\s*\(").captures_iter(&source).filter(|found| is_test_name(&found[1]))
             {
                 package.tests.entry(found[1].to_owned()).or_insert_with(|| file.clone());
             }
@@ -67,6 +73,10 @@ impl Package {
 
 pub fn function_of(test: &str) -> &str {
     test.split('/').next().unwrap_or_default()
+}
+
+pub fn import_path(module: &str, folder: &str) -> String {
+    format!("{module}/{folder}").trim_end_matches('/').to_owned()
 }
 
 pub fn module_path(tree: &Path, home: &RelPath) -> String {

@@ -95,6 +95,16 @@ impl Runner for GoTest {
         OwnCommand::new(&self.home, "go test ./...", &self.launcher.settings.test_args)
     }
 
+    /// A file with a build tag is tested in its own package alone, since the tag may switch on much more elsewhere.
+    async fn further_commands(&self, _seen: &RunReport, targets: &[TestId], _changed: &[RelPath]) -> Vec<OwnCommand> {
+        let (shadow, given) = (&self.launcher.shadow, &self.launcher.settings.test_args);
+        let command = |package: Package| {
+            let arguments = Some(self.toolchain.with_tags(given, &package.tags)).filter(|tagged| tagged != given)?;
+            Some(OwnCommand::new(&self.home, format!("go test {}", package.argument), &arguments))
+        };
+        Package::find(shadow.tree(), &self.home, shadow.files(), targets).into_iter().filter_map(command).collect()
+    }
+
     async fn run_own(&self, own: &OwnCommand, budget: Option<Duration>) -> Result<OwnRun> {
         let (shadow, wanted) = (&self.launcher.shadow, [TestId::all_in(self.home.clone())]);
         let scratch = tempfile::tempdir_in(shadow.tmp())?;
@@ -102,7 +112,8 @@ impl Runner for GoTest {
         // The last of two flags counts, and what follows `-args` is not for `go`.
         let (flags, rest) = own.arguments.split_at(own.arguments.iter().take_while(|it| *it != "-args").count());
         let command = self.with_environment(self.launcher.command(&self.toolchain.program, &self.home)).merge_output();
-        let command = command.args(["test", "./...", "-json", "-count=1"]).args(overlay);
+        let command =
+            command.args(["test", own.program.trim_start_matches("go test "), "-json", "-count=1"]).args(overlay);
         let command = command.args(flags).arg("-failfast=false").args(rest);
         let (clock, mut log) = (Clock::new(&self.launcher, budget), Log::default());
         let finished = command.run_until(clock.expired(), |line| log.read(line, &clock)).await?;
@@ -110,7 +121,8 @@ impl Runner for GoTest {
         let packages = Package::find(shadow.tree(), &self.home, shadow.files(), &wanted);
         // `./...` passes over a package that build constraints leave empty.
         let is_run = |it: &&Package| {
-            !finished.success() && log.packages.is_empty() || log.packages.contains_key(&it.import_path)
+            let is_named = own.program.ends_with("./...") || own.program.ends_with(&format!(" {}", it.argument));
+            (is_named && !finished.success() && log.packages.is_empty()) || log.packages.contains_key(&it.import_path)
         };
         let job = Job { packages: packages.iter().filter(is_run).collect(), only: None, skip: BTreeSet::new() };
         let mut report = RunReport { output: log.text.clone(), ..RunReport::default() };
@@ -139,7 +151,7 @@ fn plan<'a>(packages: &'a [Package], wanted: &[TestId], request: &Request) -> Ve
     let mut jobs = VecDeque::new();
     for package in packages {
         match package.selection(wanted) {
-            None => whole.packages.push(package),
+            None if package.tags.is_empty() => whole.packages.push(package),
             Some(tests) if tests.is_empty() => {}
             only => jobs.push_back(Job { packages: vec![package], only, skip: BTreeSet::new() }),
         }
@@ -181,12 +193,13 @@ impl GoTest {
         flags.extend(
             profile.iter().flat_map(|file| ["-coverpkg=./...".into(), format!("-coverprofile={}", file.display())]),
         );
+        let tags = job.packages.iter().flat_map(|package| package.tags.clone()).collect();
         let command = self.with_environment(self.launcher.command(&self.toolchain.program, &self.home)).merge_output();
         command
             .arg("test")
             .args(job.packages.iter().map(|package| &package.argument))
             .args(flags)
-            .args(&settings.test_args)
+            .args(self.toolchain.with_tags(&settings.test_args, &tags))
     }
 
     /// Each row is `import/path/file.go:12.3,14.2 statements count`.

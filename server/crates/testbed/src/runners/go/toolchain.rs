@@ -1,6 +1,6 @@
 //! Finds Go, and keeps its workspace and replacements from leading back to the original.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -25,6 +25,8 @@ pub struct Toolchain {
     pub is_recent: bool,
     /// The user's `GOFLAGS` have linker flags, which ours would replace.
     pub has_linker_flags: bool,
+    /// The build tags of `test_args` or `GOFLAGS`.
+    tags: BTreeSet<String>,
 }
 
 impl Toolchain {
@@ -48,7 +50,20 @@ impl Toolchain {
         if !launcher.is_control() {
             variables.extend(work_file(shadow, home)?.map(|file| ("GOWORK", file)));
         }
-        Ok(Self { program, cache, variables, is_recent, has_linker_flags })
+        let flags = format!("{} {}", answer.stdout, launcher.settings.test_args.join(" "));
+        let given = regex!(r"\s--?tags[= ](\S+)").captures_iter(&flags).last();
+        let tags = given.iter().flat_map(|found| found[1].split(',')).map(str::to_owned).collect();
+        Ok(Self { program, cache, variables, is_recent, has_linker_flags, tags })
+    }
+
+    /// The user's arguments, with `needed` added to their tags. The last `-tags` counts, and none after `-args`.
+    pub fn with_tags(&self, arguments: &[String], needed: &BTreeSet<String>) -> Vec<String> {
+        let mut arguments = arguments.to_vec();
+        if !needed.is_subset(&self.tags) {
+            let at = arguments.iter().take_while(|it| *it != "-args").count();
+            arguments.insert(at, format!("-tags={}", Vec::from_iter(needed | &self.tags).join(",")));
+        }
+        arguments
     }
 
     pub fn with_environment(&self, command: Command) -> Command {

@@ -1,6 +1,9 @@
 //! Finds `test` and `it` calls, inside any number of `describe` calls.
 
+use std::collections::HashSet;
+
 use languages::syntax::{self, children, text};
+use regex::regex;
 use tree_sitter::{Node, Tree};
 
 use super::SEPARATOR;
@@ -26,10 +29,17 @@ pub fn tests(source: &str, tree: &Tree) -> Vec<Discovered> {
     let mut found = Vec::new();
     let mut suites: Vec<(usize, String)> = Vec::new();
     let mut test_end = 0;
+    let extended = extended_tests(source);
     for call in syntax::descendants(tree.root_node()).filter(|node| node.kind() == "call_expression") {
         let Some((callee, title)) = read_call(call, source).filter(|_| call.start_byte() >= test_end) else { continue };
         suites.retain(|(end, _)| call.start_byte() < *end);
-        match callee {
+        let has_body =
+            call.child_by_field_name("arguments").is_some_and(|it| children(it).into_iter().any(syntax::is_function));
+        // One that another file has extended is known only by its name, and by being called as a test is.
+        let looks_so = || {
+            has_body && title.kind().ends_with("string") && regex!(r"^(test|it)[A-Z]|[a-z](Test|It)$").is_match(callee)
+        };
+        match if extended.contains(callee) || looks_so() { "test" } else { callee } {
             "describe" | "context" | "suite" | "fdescribe" | "xdescribe" => {
                 suites.push((call.end_byte(), title_of(title, source)))
             }
@@ -46,13 +56,30 @@ pub fn tests(source: &str, tree: &Tree) -> Vec<Discovered> {
     found
 }
 
+/// The names that `test.extend` has made, directly or through each other.
+fn extended_tests(source: &str) -> HashSet<&str> {
+    let imported = regex!(r"\b(?:test|it)\s+as\s+(\w+)").captures_iter(source);
+    let mut names: HashSet<&str> = imported.filter_map(|found| Some(found.get(1)?.as_str())).collect();
+    for found in regex!(r"\b(?:const|let|var)\s+(\w+)\s*(?::[^=\n]+)?=\s*(\w+)\s*\.extend\b").captures_iter(source) {
+        let (_, [name, base]) = found.extract();
+        if matches!(base, "test" | "it") || names.contains(base) {
+            names.insert(name);
+        }
+    }
+    names
+}
+
 /// The name at the head of a chain such as `test.concurrent.each(table)`, and the call's first argument.
 fn read_call<'a, 't>(call: Node<'t>, source: &'a str) -> Option<(&'a str, Node<'t>)> {
-    let mut callee = call.child_by_field_name("function")?;
+    let (mut callee, mut is_suite) = (call.child_by_field_name("function")?, false);
     loop {
         callee = match callee.kind() {
             "identifier" => break,
             "call_expression" => callee.child_by_field_name("function")?,
+            "member_expression" if syntax::field_text(callee, "property", source) == Some("describe") => {
+                is_suite = true;
+                callee.child_by_field_name("object")?
+            }
             "member_expression" if MODIFIERS.contains(&syntax::field_text(callee, "property", source)?) => {
                 callee.child_by_field_name("object")?
             }
@@ -61,7 +88,7 @@ fn read_call<'a, 't>(call: Node<'t>, source: &'a str) -> Option<(&'a str, Node<'
     }
     let is_table = call.parent().is_some_and(|parent| parent.child_by_field_name("function") == Some(call));
     let title = *children(call.child_by_field_name("arguments")?).first().filter(|_| !is_table)?;
-    Some((text(callee, source), title))
+    Some((if is_suite { "describe" } else { text(callee, source) }, title))
 }
 
 fn title_of(title: Node<'_>, source: &str) -> String {
@@ -88,5 +115,14 @@ mod tests {
         let found = super::tests(source, &Language::TypeScript.parse(source).unwrap());
         let names: Vec<_> = found.iter().map(|test| test.name.as_str()).collect();
         assert_eq!(names, ["Cart > it's é", "Cart > adds %i", "for ${name}", "${title}"]);
+    }
+
+    #[test]
+    fn a_test_function_may_have_a_name_of_its_own() {
+        let source = "import { test as base } from 'vitest';\nconst withCart = base.extend<Cart>({});\n\
+            const paid = withCart.extend({});\npaid.describe('a', () => { paid.skip('b', run) });\n\
+            dbTest('c', async () => {});\nrunTest('data');\nlatest('no', () => {});";
+        let found = super::tests(source, &Language::TypeScript.parse(source).unwrap());
+        assert_eq!(found.iter().map(|test| test.name.as_str()).collect::<Vec<_>>(), ["a > b", "c"]);
     }
 }

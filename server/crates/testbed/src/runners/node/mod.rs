@@ -5,6 +5,7 @@ mod discover;
 mod events;
 mod hooks;
 mod packages;
+mod printed;
 mod project;
 mod run;
 mod selection;
@@ -24,7 +25,7 @@ use tree_sitter::Tree;
 pub use self::hooks::without_watching;
 pub use self::packages::{link_packages, package_layers};
 pub use self::project::{entry_folders, imports_build};
-use crate::framework::{Discovered, Framework, Role, Runner};
+use crate::framework::{Discovered, Framework, Printed, Role, Runner};
 use crate::launcher::Launcher;
 
 const SEPARATOR: &str = " > ";
@@ -76,6 +77,14 @@ impl Framework for Node {
 
     fn discover(&self, file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered> {
         if self.may_hold_tests(file) { discover::tests(source, tree) } else { Vec::new() }
+    }
+
+    fn generates(&self, written: &str, run: &str) -> bool {
+        selection::fills_in(written, run)
+    }
+
+    fn printed(&self, output: &str) -> Vec<Printed> {
+        printed::read(*self, output)
     }
 
     fn is_configured_in(&self, folder: &Path) -> bool {

@@ -51,7 +51,19 @@ pub fn escape(title: &str) -> String {
     regex!(r"[\\^$.*+?()\[\]{}|]").replace_all(title, r"\$0").into_owned()
 }
 
+fn placeholder() -> &'static Regex {
+    regex!(r"%[sdifjop#$%]|\$\{[^}]*\}|\$[A-Za-z_#][\w.]*")
+}
+
 fn with_placeholders(title: &str) -> String {
-    let placeholder = regex!(r"%[sdifjop#$%]|\$\{[^}]*\}|\$[A-Za-z_#][\w.]*");
-    placeholder.split(title).map(escape).collect::<Vec<_>>().join(".*")
+    placeholder().split(title).map(escape).collect::<Vec<_>>().join(".*")
+}
+
+/// Whether `run` is `written` with something in the place of each placeholder. It compiles no pattern, as an editor
+/// asks this at every keystroke.
+pub fn fills_in(written: &str, run: &str) -> bool {
+    let pieces: Vec<&str> = placeholder().split(written).collect();
+    let [first, middle @ .., last] = pieces.as_slice() else { return false };
+    let between = run.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    between.and_then(|text| middle.iter().try_fold(text, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
 }

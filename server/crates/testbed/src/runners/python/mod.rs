@@ -5,6 +5,7 @@ mod discover;
 mod driver;
 mod events;
 mod interpreter;
+mod printed;
 mod protocol;
 mod roles;
 mod runner;
@@ -21,7 +22,7 @@ use tree_sitter::Tree;
 
 use self::runner::PythonRunner;
 use self::shadow_venv::ShadowVenv;
-use crate::framework::{Discovered, Framework, Role, Runner};
+use crate::framework::{Discovered, Framework, Printed, Role, Runner};
 use crate::launcher::Launcher;
 use crate::workspace::Shadow;
 
@@ -89,8 +90,27 @@ impl Framework for Python {
         if is_helper { Vec::new() } else { discover::tests(tree.root_node(), source) }
     }
 
+    /// `parameterized` and `ddt` put a number after the name of the function or the class.
+    fn generates(&self, written: &str, run: &str) -> bool {
+        let is_made_from = |(written, run): (&str, &str)| {
+            let is_number = |rest: &str| rest.strip_prefix('_').is_some_and(|it| it.starts_with(char::is_numeric));
+            run.strip_prefix(written).is_some_and(|rest| rest.is_empty() || is_number(rest))
+        };
+        let run = run.split('[').next().unwrap_or_default();
+        written.matches("::").count() == run.matches("::").count()
+            && written.split("::").zip(run.split("::")).all(is_made_from)
+    }
+
+    fn printed(&self, output: &str) -> Vec<Printed> {
+        match self {
+            Self::Pytest => printed::pytest(output),
+            Self::Unittest => printed::unittest(output),
+        }
+    }
+
     /// unittest's `package.module.Class.method`, or any start of it.
     fn spelled(&self, root: &Path, folder: &RelPath, spelling: &str) -> Option<TestId> {
+        let spelling = printed::dotted(spelling);
         let parts: Vec<_> = spelling.split('.').collect();
         if parts.iter().any(|part| part.is_empty() || !part.chars().all(|c| c.is_alphanumeric() || c == '_')) {
             return None;
