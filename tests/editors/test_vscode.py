@@ -85,11 +85,12 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
         expect(editor.card()).to_have_count(0)
         editor.step("accepted")
         assert shop.read(SOURCE) == original, "a file with the user's own changes is not saved"
-        editor.toast(f"The fix is applied, but {SOURCE} is not saved yet").wait_for()
+        editor.status(f"Fix not saved: {SOURCE}").wait_for()
         page.keyboard.press("Control+z")
         editor.line(BUG).wait_for()
         page.keyboard.press("Control+s")
         wait_until(lambda: shop.read(SOURCE) == "LIMIT = 2\nOTHER = 3\n" + original, "the typing without the fix")
+        expect(editor.status("not saved")).to_be_hidden()
 
         editor.open(TESTS)
         page.locator(".squiggly-error").first.wait_for()
@@ -207,7 +208,8 @@ def test_from_a_terminal_to_two_fixes_that_are_answered_one_by_one(new_project, 
         editor.open("sign.js")
         editor.command("testmend: Choose Model…")
         page.locator(".quick-input-list .monaco-list-row", has_text="Another provider").click()
-        editor.enter("testmend: model", project.cassette(*replies))
+        editor.enter("testmend: model", model := project.cassette(*replies))
+        wait_until(lambda: model in (project.base / "vscode/Machine/settings.json").read_text(), "the setting")
         editor.command("testmend: Fix All Failing Tests")
         # It lies far below the first line, and comes into view by itself.
         expect(editor.card()).to_contain_text("Verified fix 2 of 2")

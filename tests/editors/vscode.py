@@ -34,6 +34,8 @@ SETTINGS = {
     "testing.automaticallyOpenTestResults": "neverOpen",
     "remote.autoForwardPorts": False,
     "git.enabled": False,
+    "typescript.disableAutomaticTypeAcquisition": True,
+    "js/ts.tsserver.automaticTypeAcquisition.enabled": False,
     "terminal.integrated.defaultProfile.linux": "bash",
 }
 

@@ -10,6 +10,7 @@ import { chooseModel, forgetKeys } from "./models";
 import type { Permissions } from "./permissions";
 import type { Previews } from "./preview";
 import * as protocol from "./protocol";
+import type { Saving } from "./saving";
 import type { Server } from "./server";
 import type { StatusBar } from "./status";
 import { targetOf } from "./testing";
@@ -23,13 +24,24 @@ interface Parts {
   diffs: Diffs;
   permissions: Permissions;
   statusBar: StatusBar;
+  saving: Saving;
 }
 
 function askHint(prompt: string): Thenable<string | undefined> {
   return vscode.window.showInputBox({ title: "testmend: hint", prompt, ignoreFocusOut: true });
 }
 
-export function defineCommands({ secrets, log, server, fixes, previews, diffs, permissions, statusBar }: Parts) {
+export function defineCommands({
+  secrets,
+  log,
+  server,
+  fixes,
+  previews,
+  diffs,
+  permissions,
+  statusBar,
+  saving,
+}: Parts) {
   const chosen = (card?: unknown) => (card ? undefined : diffs.active()) ?? previews.chosen(card);
   const readsHints = async () => (await server.ask((client) => client.sendRequest(protocol.model, {})))?.readsHints;
 
@@ -100,6 +112,7 @@ export function defineCommands({ secrets, log, server, fixes, previews, diffs, p
       retry(argumentFor(chosen(card)), "What should be different? You can leave this empty."),
     otherFix: (card: unknown) => server.execute("testmend.switch", argumentFor(chosen(card))),
     discardFix: (card: unknown) => server.execute("testmend.discard", argumentFor(chosen(card))),
+    saveFix: () => saving.saveTheRest(),
     undoFix: () => server.execute("testmend.undo"),
     async showDiff(card: unknown) {
       const shown = chosen(card);

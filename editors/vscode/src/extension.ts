@@ -10,6 +10,7 @@ import type { Status } from "./generated";
 import { Permissions } from "./permissions";
 import { Previews } from "./preview";
 import * as protocol from "./protocol";
+import { Saving } from "./saving";
 import { Server } from "./server";
 import { StatusBar } from "./status";
 import { readTerminals } from "./terminal";
@@ -19,7 +20,8 @@ let running: Server | undefined;
 
 export async function activate(context: vscode.ExtensionContext): Promise<void> {
   const log = vscode.window.createOutputChannel("testmend", { log: true });
-  const server = (running = new Server(context, log));
+  const saving = new Saving();
+  const server = (running = new Server(context, log, saving));
   const statuses = new vscode.EventEmitter<Status>();
   const scratch = new Scratch();
   const statusBar = new StatusBar();
@@ -28,7 +30,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   const diffs = new Diffs(fixes, server, scratch);
   const permissions = new Permissions(scratch);
   const testList = new TestList(server, statuses.event);
-  const parts = { secrets: context.secrets, log, server, fixes, previews, diffs, permissions, statusBar };
+  const parts = { secrets: context.secrets, log, server, fixes, previews, diffs, permissions, statusBar, saving };
   const { commands, remedies } = defineCommands(parts);
 
   function follow(status: Status): void {
@@ -70,6 +72,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
 
   context.subscriptions.push(
     log,
+    saving,
     statusBar,
     fixes,
     previews,

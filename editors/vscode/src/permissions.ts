@@ -93,7 +93,12 @@ export class Permissions implements vscode.Disposable {
     const links = (fits ? ["Deny", "Allow once", "Review…"] : ["Deny", "Review…"]).map(link).join(" · ");
     const title = `testmend asks to ${ASKS[question.kind]}${fits ? `: ${question.subject} —` : "."} ${links}`;
     this.ids.set(id, question);
-    await vscode.window.withProgress({ location: vscode.ProgressLocation.Notification, title }, () => answered);
+    // Without a button of its own, a notification shows only its first line. Cancel denies.
+    const options = { location: vscode.ProgressLocation.Notification, title, cancellable: true };
+    await vscode.window.withProgress(options, (_, token) => {
+      token.onCancellationRequested(() => this.settle(question, "Deny"));
+      return answered;
+    });
     this.ids.delete(id);
   }
 

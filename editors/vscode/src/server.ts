@@ -7,11 +7,11 @@ import { isAbsolute, join } from "node:path";
 import { promisify } from "node:util";
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
-import { applyAndSave } from "./documents";
 import type { Argument } from "./generated";
 import { storedKeys } from "./models";
 import * as protocol from "./protocol";
 import { showReport } from "./report";
+import type { Saving } from "./saving";
 import { lines, messageOf, withoutLinks } from "./text";
 
 const CLIENT_KEYS = ["server", "view", "trace"];
@@ -65,6 +65,7 @@ export class Server {
   constructor(
     private readonly context: vscode.ExtensionContext,
     private readonly log: vscode.LogOutputChannel,
+    private readonly saving: Saving,
   ) {}
 
   restart(): Promise<unknown> {
@@ -176,7 +177,7 @@ export class Server {
         workspace: {
           configuration: ({ items }) => items.map(({ section }) => (section === "testmend" ? userSettings() : null)),
           handleApplyEdit: (params, next) =>
-            applyAndSave(params, async () => {
+            this.saving.around(params, async () => {
               const result = await next(params, new vscode.CancellationTokenSource().token);
               return result instanceof lsp.ResponseError ? { applied: false } : result;
             }),

@@ -11,7 +11,7 @@ export class Indicator implements vscode.Disposable {
   readonly item: vscode.StatusBarItem;
 
   constructor(
-    private readonly key: "running" | "pending" | "asking",
+    private readonly key: "running" | "pending" | "asking" | "unsaved",
     command: string,
     text: string,
   ) {

@@ -16,6 +16,10 @@ local function fill(buffer, content)
   vim.bo[buffer].modifiable = false
 end
 
+local function for_winbar(words)
+  return (text.one_line(words, 200):gsub("%%", "%%%%"))
+end
+
 local function open_side(fix, file, side)
   local buffer = vim.api.nvim_create_buf(false, true)
   fill(buffer, file[side.field])
@@ -24,8 +28,7 @@ local function open_side(fix, file, side)
   vim.bo[buffer].filetype = vim.filetype.match({ filename = vim.uri_to_fname(file.uri) }) or ""
   vim.cmd(("%s sbuffer %d"):format(side.open, buffer))
   local title = ("%s (%s)"):format(buffers.short_name(file.uri), side.name)
-  vim.wo[0][0].winbar =
-    text.one_line(side.field == "after" and title .. " for " .. fix.name or title, 200):gsub("%%", "%%%%")
+  vim.wo[0][0].winbar = for_winbar(title) .. (side.field == "after" and " %<for " .. for_winbar(fix.name) or "")
   vim.cmd.diffthis()
   vim.keymap.set("n", "q", "<Cmd>tabclose<CR>", { buffer = buffer })
 end

@@ -161,7 +161,7 @@ impl Results {
         Fix {
             patch: entries.last().map(|entry| entry.verified.patch().clone()).unwrap_or_default(),
             cause: events.secrets.mask(&one_line(&causes.join(" "), 300)),
-            proof: events.secrets.mask(&proof.sentence(tests.len())),
+            proof: events.secrets.mask(&proof.short_sentence(tests.len())),
             warnings: events.masked(warnings.collect()),
             tests,
             goal: task.goal,

@@ -104,6 +104,15 @@ impl Proof {
     }
 
     pub fn sentence(&self, fixed: usize) -> String {
+        self.worded(fixed, &list(&self.still_failing, 5))
+    }
+
+    /// For a place beside the code, where a list of ids would crowd out the fix.
+    pub fn short_sentence(&self, fixed: usize) -> String {
+        self.worded(fixed, &count(self.still_failing.len(), "other test"))
+    }
+
+    fn worded(&self, fixed: usize, still_failing: &str) -> String {
         let (checked, left) = (self.checked.len(), self.unchecked.len());
         let others = match (checked, left) {
             (0, 0) if !self.is_partial => "there are no others".to_owned(),
@@ -125,7 +134,7 @@ impl Proof {
         }
         text += &format!(". Proved by `{}`.", self.command());
         if !self.still_failing.is_empty() {
-            text += &format!(" Failing as before: {}.", list(&self.still_failing, 5));
+            text += &format!(" Failing as before: {still_failing}.");
         }
         if !self.untested.is_empty() {
             text += &format!(" No test runs {}.", list(&self.untested, 8));
