@@ -6,12 +6,14 @@ import signal
 
 import pytest
 
+from agents.script import Script
 from editors import story
 from editors.neovim import start_neovim
 from editors.story import BUG, CAUSE, FIX, SOURCE, TEST, TEST_LINE, TESTS, asks, fixes
 from runners.toolchains import GO_TEST, change, open_sample
 from support.machine import REPO, wait_until
 from support.mock_models import MockModel
+from support.newcomer import never_chose
 from support.replies import call, finish, reply
 
 
@@ -320,3 +322,24 @@ def test_the_help_covers_every_subcommand(latest):
     assert latest.lua("return vim.fn.getcompletion('Testmend ac', 'cmdline')") == ["accept", "acceptall"]
     manual = (REPO / "editors/nvim/doc/testmend.txt").read_text()
     assert [name for name in names if f":Testmend {name}" not in manual] == []
+
+
+def test_when_the_search_has_no_fix_the_run_goes_on_with_the_agent_that_the_user_picks(new_project):
+    test = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
+    project = new_project({"calc.py": "def add(a, b):\n    raise NotImplementedError\n", "test_calc.py": test})
+    script = Script(project, [{"run": "sed -i 's/raise.*/return a + b/' calc.py"}, {"say": "It was never written."}])
+    project.configure(f"repeat_budget = 0\n{script.table}")
+    with never_chose(project), start_neovim("0.12", project) as editor:
+        editor.open("test_calc.py", 4)
+        editor.keys(":Testmend fix<CR>")
+        editor.see(":Testmend model | deny")
+        editor.keys(":Testmend deny<CR>")
+        editor.see(":Testmend retry | log | discard")
+        editor.keys(":Testmend fix<CR>")
+        editor.see(":Testmend model | deny")
+        assert script.logged("pid") == []
+        editor.lua("vim.ui.select = function(all, how, pick) vim.g.shown = how.format_item(all[1]); pick(all[1]) end")
+        editor.keys(":Testmend model<CR>")
+        editor.see("It was never written.")
+        assert editor.lua("return vim.g.shown") == "agent/own: Sends code wherever own is signed in."
+    assert (project.home / "chosen-model").read_text() == "agent/own\n"

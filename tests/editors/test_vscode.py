@@ -20,6 +20,9 @@ from runners.toolchains import NODE_TEST, open_sample
 from support import call, finish, reply
 from support.machine import BINARY, FIXTURES, REPO, need, wait_until
 from support.mock_models import MockModel
+from support.newcomer import never_chose
+
+UNWRITTEN = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
 
 
 @pytest.fixture(scope="module")
@@ -186,7 +189,10 @@ def test_from_a_terminal_to_two_fixes_that_are_answered_one_by_one(new_project, 
     sign = 'import { test } from "node:test";\nimport { ok } from "node:assert";\nimport { SIGN } from "./sign.js";\n'
     source = "// filler\n" * 100 + "export const SIGN = 1;\n"
     project.write({"sign.js": source, "sign.test.js": sign + 'test("sign", () => ok(SIGN < 0));\n'})
-    replies = reply("It subtracts.", NODE_TEST.edit()), reply("Wrong sign.", call("edit", path="sign.js", old="1", new="-1"))
+    replies = (
+        reply("It subtracts.", NODE_TEST.edit()),
+        reply("Wrong sign.", call("edit", path="sign.js", old="1", new="-1")),
+    )
     settings = {"testmend.server.path": str(BINARY), "testmend.repeat_budget": 0}
     with start_vscode(project, vsix, settings) as editor:
         page = editor.page
@@ -233,3 +239,40 @@ def test_from_a_terminal_to_two_fixes_that_are_answered_one_by_one(new_project, 
         report = page.frame_locator("iframe.webview").frame_locator("#active-frame")
         expect(report.locator("h1").first).to_have_text("It subtracts.")
         editor.step("report")
+
+
+def test_from_no_model_to_a_fix_by_the_editors_own(new_project, vsix):
+    project = new_project({"calc.py": "def add(a, b):\n    pass\n", "test_calc.py": UNWRITTEN})
+    fix = reply("It was never written.", call("edit", path="calc.py", old="pass", new="return a + b"))
+    replies = [reply(call("read", path="calc.py")), fix, "hangs", "blocked"]
+    (project.base / "replies.json").write_text(json.dumps(replies))
+    log, provider = project.base / "requests.log", FIXTURES / "vscode-model-provider"
+    project.env["TESTMEND_REPEAT_BUDGET"] = "0"
+    # The extension finds the server on PATH, so there is no settings file with anything in it.
+    with never_chose(project):
+        (project.base / "programs/testmend").symlink_to(BINARY)
+        project.env["PATH"] += os.pathsep + os.defpath
+        with start_vscode(project, vsix, {}, provider) as editor:
+            editor.open("test_calc.py")
+            editor.action("def test_add", "Run and fix: test_add")
+            question = editor.toast("Go on with a language model?")
+            question.wait_for()
+            editor.step("offer")
+            question.get_by_role("button", name="Choose Model").click()
+            offer = editor.page.locator(".quick-input-list .monaco-list-row", has_text="editor/acme/coder")
+            expect(offer).to_contain_text("Sends code to acme")
+            editor.step("offers")
+            assert not log.exists()
+            offer.click()
+            expect(editor.card()).to_contain_text("It was never written.")
+            first, second = map(json.loads, log.read_text().splitlines())
+            assert "edit" in first["tools"] and "def add" in json.dumps(second["messages"][-1])
+            assert [run["model"] for run in project.run("runs", "--json").json] == ["editor/acme/coder"]
+
+            editor.card().get_by_role("button", name="Discard").click()
+            editor.action("def test_add", "Fix failing test: test_add")
+            wait_until(lambda: len(log.read_text().splitlines()) == 3, "the request that hangs")
+            editor.status("Cancel").click()
+            wait_until(lambda: "cancelled" in log.read_text().splitlines()[-1], "the cancellation")
+            editor.command("testmend: Fix All Failing Tests")
+            editor.toast("allowance is used up); wait for its limit").wait_for()

@@ -48,8 +48,8 @@ def test_the_wait_that_the_server_asks_for_is_kept(user, header, wait):
 def test_a_long_wait_is_passed_on_to_the_user(user):
     date = email.utils.formatdate(time.time() + 3900, usegmt=True)
     with MockModel("messages", [Error(429, headers={"retry-after": date})] * 2) as model:
-        result = user.run("step", env=model.env | {"TESTMEND_MAX_RETRIES": "1"})
-    assert result.status == 2 and "failed in 2 attempts" in result.stderr and "try again in 3," in result.stderr
+        result = user.run("step", env=model.env)
+    assert result.status == 2 and "failed in 1 attempt" in result.stderr and "try again in 3," in result.stderr
 
 
 def test_the_server_can_ask_for_a_retry(user):
@@ -76,7 +76,7 @@ def test_a_failed_response_is_retried(user):
         ("chat", Http(402, {"error": {"code": 402, "message": "No credit"}}), "add credit"),
         ("messages", Error(404, "not_found_error"), "check the model's name"),
         ("messages", Error(500, headers={"x-should-retry": "false"}), "testmend doctor"),
-        ("chat", Error(400, message="Function tools with reasoning_effort are not supported"), 'wire = "responses"'),
+        ("responses", Error(200, code="misalignment_policy_violation"), "will not answer this request"),
         ("chat", Http(200, "<html>Sign in</html>", {"content-type": "text/html"}), "check OPENAI_BASE_URL"),
         ("messages", Http(200, {"choices": []}), "check ANTHROPIC_BASE_URL and `wire`"),
     ],
@@ -86,6 +86,13 @@ def test_a_lasting_fault_is_not_retried_and_names_the_next_step(user, wire, answ
         result = user.run("step", env=model.env)
     assert (result.status, result.stdout, len(model.requests)) == (2, "", 1)
     assert advice in result.stderr and KEY not in result.stderr
+
+
+def test_a_model_that_refuses_tools_in_chat_is_asked_by_responses(user):
+    refusal = Http(400, {"error": {"message": "Function tools with reasoning_effort are not supported"}})
+    with MockModel("responses", [READ], routes={"/v1/chat/completions": refusal}) as model:
+        assert user.run("step", env=model.env | {"TESTMEND_WIRE": ""}).stdout == STEPPED
+        assert 'wire = "responses"' in user.run("step", env=model.env | {"TESTMEND_WIRE": "chat"}).stderr
 
 
 def test_a_missing_key_is_named(calc, wire):

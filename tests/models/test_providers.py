@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from support import FIX_CALC, call, need, reply
-from support.mock_models import KEY, Error, Http, MockModel, Step
+from support.mock_models import KEY, Error, Events, Http, MockModel, Step
+from support.socks import socks_proxy
 
 pytestmark = pytest.mark.any_runner
 
@@ -70,6 +71,35 @@ def test_a_bad_key_command_is_named_and_its_output_is_not_shown(user, command, c
     assert KEY not in result.stderr
 
 
+def test_the_users_headers_are_sent_and_a_key_among_them_is_masked(user):
+    with MockModel("messages", [Error(400, message="Bad gateway-key-0123")]) as model:
+        user.configure("[providers.anthropic]\nheaders = { x-team = 'depot', x-gateway-key = 'gateway-key-0123' }")
+        result = user.run("step", env=model.env | {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: other\r\nx-space: a:b\n"})
+        broken = user.run("step", env=model.env | {"ANTHROPIC_CUSTOM_HEADERS": "secret-with-no-name"})
+    assert {"x-team": "depot", "x-space": "a:b"}.items() <= model.seen[0].headers.items()
+    assert "Bad [key]" in result.stderr and "line 1 of ANTHROPIC_CUSTOM_HEADERS" in broken.stderr
+    assert "secret-with" not in broken.stderr
+
+
+def test_claude_behind_a_gateway_is_cached_billed_and_given_its_advertised_limit(calc):
+    name = "anthropic/claude-of-next-year"
+    listed = {"id": name, "context_length": 1_000_000, "top_provider": {"max_completion_tokens": 32_000}}
+    billed = {"choices": [{"delta": {"content": "Hm."}, "finish_reason": "stop"}], "usage": {"cost": 5}}
+    with MockModel("chat", [Events([billed])], routes={"/v1/models": {"data": [listed]}}) as model:
+        calc.configure(f"cost_budget = 1\n[providers.openrouter]\nbase_url = '{model.url}/v1'")
+        result = calc.fix("--model", f"openrouter/{name}", env={"OPENROUTER_API_KEY": KEY})
+    assert (result.json["ending"], result.json["usage"]["cost"]) == ("budget_spent", 5)
+    [request] = model.requests
+    assert request["max_tokens"] == 32_000 and "price is unknown" not in result.stderr
+    assert all("cache_control" in message["content"][0] for message in request["messages"])
+
+
+def test_a_socks_proxy_carries_the_request(step):
+    with MockModel("messages", [HELLO]) as model, socks_proxy(model.url) as (proxy, hosts):
+        step(model.env | {"ANTHROPIC_BASE_URL": "http://models.invalid", "ALL_PROXY": proxy})
+    assert hosts == ["models.invalid"]
+
+
 def test_a_local_server_gets_nobody_elses_key(user, step):
     with MockModel("chat", [HELLO], key=None) as model:
         user.configure(f"api_key_command = \"echo '{KEY}'\"\n[providers.llamacpp]\nbase_url = '{model.url}'")
@@ -77,19 +107,31 @@ def test_a_local_server_gets_nobody_elses_key(user, step):
     assert KEY not in str(model.seen)
 
 
-def test_https_needs_a_trusted_certificate(user, step):
+@pytest.mark.parametrize(
+    ("extension", "advice"),
+    [
+        ("subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE", None),
+        ("subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:TRUE", "basicConstraints=CA:FALSE"),
+        ("subjectAltName=DNS:other.invalid -addext basicConstraints=CA:FALSE", "subjectAltName"),
+    ],
+)
+def test_https_needs_a_trusted_certificate_and_the_advice_fits_the_fault(user, extension, advice):
     openssl = need(shutil.which("openssl"), "install openssl")
     for name in ("server", "other"):
         options = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -days 2"
-        extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
         files = f"-keyout {name}.key -out {name}.pem"
-        subprocess.run([openssl, *f"{options} {extensions} {files}".split()], cwd=user.root, check=True)
+        subprocess.run([openssl, *f"{options} -addext {extension} {files}".split()], cwd=user.root, check=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(user.root / "server.pem", user.root / "server.key")
     with MockModel("messages", [HELLO], tls=tls) as model:
-        distrusted = user.run("step", env=model.env | {"SSL_CERT_FILE": "other.pem", "TESTMEND_MAX_RETRIES": "0"})
-        assert distrusted.status == 2 and "SSL_CERT_FILE" in distrusted.stderr and model.seen == []
-        assert step(model.env | {"SSL_CERT_FILE": "server.pem"})["content"] == HELLO["content"]
+        env = model.env | {"TESTMEND_MAX_RETRIES": "0"}
+        distrusted = user.run("step", env=env | {"SSL_CERT_FILE": "other.pem"})
+        assert distrusted.status == 2 and model.seen == []
+        trusted = user.run("step", env=env | {"SSL_CERT_FILE": "server.pem"})
+    if advice:
+        assert advice in trusted.stderr and "SSL_CERT_FILE" not in trusted.stderr
+    else:
+        assert "SSL_CERT_FILE" in distrusted.stderr and trusted.status == 0
 
 
 def test_a_model_that_does_not_reason_is_not_asked_for_its_reasoning(step):

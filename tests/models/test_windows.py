@@ -69,6 +69,15 @@ def test_a_server_that_is_still_loading_is_asked_again(calc):
     assert (model.requests[-1]["model"], model.requests[-1]["max_tokens"]) == ("/models/tiny.gguf", 1500)
 
 
+def test_a_llama_server_in_router_mode_is_asked_for_the_models_own_window(user, step):
+    router = {"role": "router", "default_generation_settings": {"n_ctx": 0}}
+    routes = {"/props": router, "/props?model=org%2Ftiny": llama_server(6000)["/props"]}
+    with MockModel("chat", [reply("Hello.")], key=None, routes=routes) as model:
+        choose(user, "llamacpp", model)
+        step({"TESTMEND_MODEL": "llamacpp/org/tiny"})
+    assert model.requests[0]["max_tokens"] == 1500
+
+
 def test_an_unknown_anthropic_model_is_asked_for_its_window(step):
     with MockModel("messages", [reply("Hi.")], routes={"/v1/models/new": {"max_input_tokens": 20_000}}) as model:
         step(model.env | {"TESTMEND_MODEL": "anthropic/new"})

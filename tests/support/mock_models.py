@@ -6,6 +6,7 @@ with MockModel("messages", [reply("The sign is wrong.", FIX_CALC)]) as model:
 
 import contextlib
 import json
+import re
 import ssl
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -157,11 +158,11 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         body = self.rfile.read(int(headers.get("content-length", 0)))
         self.mock.seen.append(Seen(self.path, headers))
-        if self.command == "POST" and self.path == self.mock.wire.path:
+        if self.command == "POST" and re.fullmatch(self.mock.wire.path, self.path.split("?")[0]):
             request = json.loads(body)
             self.play(self.mock.answer(headers, request), request)
         elif (route := self.mock.routes.get(self.path)) is not None:
-            self.send(Http(200, route() if callable(route) else route))
+            self.send(route if isinstance(route, Http) else Http(200, route() if callable(route) else route))
         else:
             self.send(Http(404, self.mock.wire.error("not_found_error", "Not found")))
 

@@ -70,6 +70,8 @@ class Project:
         self.home = base / "home"
         self.root.mkdir(parents=True)
         self.home.mkdir()
+        # The offer of a model would look for servers at their usual ports, which are not ours.
+        (self.home / "chosen-model").write_text("builtin\n")
         self.env = clean_environment() | {"TESTMEND_HOME": str(self.home)}
         self._started: list[subprocess.Popen[bytes]] = []
 

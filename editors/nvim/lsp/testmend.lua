@@ -29,6 +29,7 @@ return {
       testmendStatus = true,
       testmendReason = true,
       testmendPermission = true,
+      testmendChoice = true,
     },
   },
   -- Neovim flushes only one buffer's held-back changes before a request, and a run needs them all.

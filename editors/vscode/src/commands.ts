@@ -5,7 +5,7 @@ import type { Diffs } from "./diffs";
 import { sameUri } from "./documents";
 import type { Remedies } from "./endings";
 import { argumentFor, type Fixes } from "./fixes";
-import type { Argument } from "./generated";
+import type { Argument, ChooseModel } from "./generated";
 import { chooseModel, forgetKeys } from "./models";
 import type { Permissions } from "./permissions";
 import type { Previews } from "./preview";
@@ -14,6 +14,7 @@ import type { Saving } from "./saving";
 import type { Server } from "./server";
 import type { StatusBar } from "./status";
 import { targetOf } from "./testing";
+import { withoutLinks } from "./text";
 
 interface Parts {
   secrets: vscode.SecretStorage;
@@ -55,9 +56,24 @@ export function defineCommands({
 
   /** Returns whether the user has chosen one, which the server then knows. */
   async function pickModel(): Promise<boolean> {
-    const choice = await chooseModel(secrets);
+    const offers = await server.ask((client) => client.sendRequest(protocol.offers, {}));
+    const choice = await chooseModel(secrets, offers ?? []);
     await (choice?.hasNewKey ? server.restart() : server.sendSettings());
     return choice !== undefined;
+  }
+
+  /** Answers a run that waits for a model. One that cannot go on with the choice is started again. */
+  async function offerModels({ run, why, offers }: ChooseModel): Promise<string | null> {
+    const question = `${withoutLinks(why)} Go on with a language model?`;
+    const isWanted =
+      (await vscode.window.showInformationMessage(question, "Choose Model", "Not Now")) === "Choose Model";
+    const choice = isWanted ? await chooseModel(secrets, offers) : undefined;
+    if (choice && (choice.hasNewKey || !statusBar.isRunning(run))) {
+      const isKnown = choice.hasNewKey ? server.restart() : server.sendSettings();
+      void isKnown.then(() => server.execute("testmend.retry", { run }));
+      return null;
+    }
+    return choice?.model ?? null;
   }
 
   async function retry(argument: Argument, prompt: string): Promise<unknown> {
@@ -130,5 +146,5 @@ export function defineCommands({
     forgetKeys: () => forgetKeys(secrets).then(() => server.restart()),
     restart: () => server.restart(),
   };
-  return { commands, remedies };
+  return { commands, remedies, offerModels };
 }

@@ -7,6 +7,7 @@ import { Scratch } from "./documents";
 import { tellEnding } from "./endings";
 import { Fixes } from "./fixes";
 import type { Status } from "./generated";
+import { LanguageModels } from "./languageModels";
 import { Permissions } from "./permissions";
 import { Previews } from "./preview";
 import * as protocol from "./protocol";
@@ -29,9 +30,12 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   const previews = new Previews(fixes);
   const diffs = new Diffs(fixes, server, scratch);
   const permissions = new Permissions(scratch);
+  const languageModels = new LanguageModels();
+  /** Runs whose ending the user has already read, in the offer of a model. */
+  const told = new Set<string>();
   const testList = new TestList(server, statuses.event);
   const parts = { secrets: context.secrets, log, server, fixes, previews, diffs, permissions, statusBar, saving };
-  const { commands, remedies } = defineCommands(parts);
+  const { commands, remedies, offerModels } = defineCommands(parts);
 
   function follow(status: Status): void {
     const { run, uri, line, ending } = status;
@@ -40,7 +44,9 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     statuses.fire(status);
     if (ending !== null) {
       permissions.drop(run);
-      void tellEnding(status, remedies);
+      if (!told.delete(run)) {
+        void tellEnding(status, remedies);
+      }
       void tellOfHiddenFixes(run);
     }
   }
@@ -61,6 +67,15 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     client.onNotification(protocol.preview, (preview) => fixes.setPreview(preview));
     client.onNotification(protocol.checking, (patch) => fixes.setChecking(patch));
     client.onRequest(protocol.permission, (question) => permissions.ask(question));
+    client.onRequest(protocol.chooseModel, async (question) => {
+      told.add(question.run);
+      const model = await offerModels(question);
+      if (model && model !== "builtin") {
+        told.delete(question.run);
+      }
+      return model;
+    });
+    languageModels.serve(client);
     client.onNotification(protocol.status, follow);
     testList.refreshAll();
   });
@@ -68,6 +83,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     statusBar.clear();
     fixes.clear();
     permissions.drop();
+    languageModels.cancelAll();
   });
 
   context.subscriptions.push(

@@ -1,6 +1,6 @@
 // Made from the server's source by `UPDATE_DOCS=1 cargo test clients`. Do not edit it.
 
-import type { Range, TextEdit } from "vscode-languageclient/node";
+import type { LSPObject, Range, TextEdit } from "vscode-languageclient/node";
 
 export interface Preview {
   run: string;
@@ -118,6 +118,48 @@ export interface Model {
   readsHints: boolean;
 }
 
+export interface ChooseModel {
+  run: string;
+  why: string;
+  offers: Offer[];
+}
+
+export interface Offer {
+  model: string;
+  destination: string;
+}
+
+export interface Chat {
+  id: number;
+  request: ChatRequest;
+}
+
+export interface ChatRequest {
+  model: string;
+  system: string;
+  tools: ChatTool[];
+  messages: ChatMessage[];
+}
+
+export interface ChatTool {
+  name: string;
+  description: string;
+  schema: LSPObject;
+}
+
+export type ChatMessage = { role: "user", text: string } | { role: "assistant", text: string, calls: ChatCall[] } | { role: "tool", results: ChatResult[] };
+
+export interface ChatCall {
+  id: string;
+  name: string;
+  arguments: LSPObject;
+}
+
+export interface ChatResult {
+  id: string;
+  text: string;
+}
+
 export interface Argument {
   uri?: string | null;
   test?: string | null;
@@ -140,6 +182,27 @@ export interface ObservedResult {
   line: number;
   status: Standing;
   message?: string;
+}
+
+export interface EditorModel {
+  id: string;
+  vendor: string;
+  maxInputTokens?: number | null;
+}
+
+export interface ChatReply {
+  text?: string;
+  calls?: ChatCall[];
+  error?: ChatError | null;
+}
+
+export interface ChatError {
+  code?: string;
+  message: string;
+}
+
+export interface ChatId {
+  id: number;
 }
 
 export const UNDO_LABEL = "Undo fix";

@@ -1,17 +1,26 @@
 // The model picker. Keys stay in SecretStorage, and reach the server as the variables that it reads anyway.
 
 import * as vscode from "vscode";
-import { PROVIDERS as PRESETS } from "./generated";
+import { type Offer, PROVIDERS as PRESETS } from "./generated";
+import { statusText } from "./text";
 
 interface Provider extends vscode.QuickPickItem {
   keyVariable?: string;
+  /** Set for one that works as it is. */
+  model?: string;
+}
+
+export interface Choice {
+  model: string;
+  /** The server sees a new key only after a restart. */
+  hasNewKey: boolean;
 }
 
 const BUILTIN = "builtin";
 const OTHER = "Another provider…";
 
 const PROVIDERS: Provider[] = [
-  { label: BUILTIN, description: "Searches for small edits. Sends nothing anywhere." },
+  { label: BUILTIN, model: BUILTIN, description: "Searches for small edits. Sends nothing anywhere." },
   ...PRESETS.map(({ name, title, keyVariables: [keyVariable] }) => {
     return {
       label: name,
@@ -43,9 +52,6 @@ export async function forgetKeys(secrets: vscode.SecretStorage): Promise<void> {
 }
 
 async function askName(provider: Provider, current: string): Promise<string | undefined> {
-  if (provider.label === BUILTIN) {
-    return BUILTIN;
-  }
   const prefix = provider.label === OTHER ? "" : `${provider.label}/`;
   const value = current.startsWith(prefix) ? current : prefix;
   const name = await vscode.window.showInputBox({
@@ -59,20 +65,29 @@ async function askName(provider: Provider, current: string): Promise<string | un
   return name?.trim();
 }
 
-/** Returns nothing if the user has backed out. The server sees a new key only after a restart. */
-export async function chooseModel(secrets: vscode.SecretStorage): Promise<{ hasNewKey: boolean } | undefined> {
-  const settings = vscode.workspace.getConfiguration("testmend");
-  const current = settings.get<string>("model", "");
-  const provider = await vscode.window.showQuickPick(PROVIDERS, {
-    title: "testmend: provider",
-    placeHolder: current ? `Now: ${current}` : "Who should work out the fixes?",
+function entries(offers: Offer[]): Provider[] {
+  const heading = (label: string) => ({ label, kind: vscode.QuickPickItemKind.Separator });
+  const ready = offers.map(({ model, destination }) => {
+    return { model, label: statusText(model, 100), detail: statusText(destination, 300) };
   });
-  const model = provider && (await askName(provider, current));
+  return ready.length > 0 ? [heading("At hand"), ...ready, heading("Others"), ...PROVIDERS] : PROVIDERS;
+}
+
+/** Returns nothing if the user has backed out. */
+export async function chooseModel(secrets: vscode.SecretStorage, offers: Offer[]): Promise<Choice | undefined> {
+  const settings = vscode.workspace.getConfiguration("testmend");
+  const current = settings.inspect<string>("model")?.globalValue ?? "";
+  const provider = await vscode.window.showQuickPick(entries(offers), {
+    title: "testmend: provider",
+    placeHolder: current ? `Now: ${current}` : "Who should work out the fixes? This is remembered for all projects.",
+    ignoreFocusOut: true,
+  });
+  const model = provider && (provider.model ?? (await askName(provider, current)));
   if (!model) {
     return undefined;
   }
 
-  const variable = PROVIDERS.find(({ label }) => model.startsWith(`${label}/`))?.keyVariable;
+  const variable = PROVIDERS.find(({ label }) => !provider.model && model.startsWith(`${label}/`))?.keyVariable;
   let key: string | undefined = "";
   if (variable) {
     const known = (await storedKeys(secrets))[variable] ?? process.env[variable];
@@ -90,5 +105,5 @@ export async function chooseModel(secrets: vscode.SecretStorage): Promise<{ hasN
     }
   }
   await settings.update("model", model, vscode.ConfigurationTarget.Global);
-  return { hasNewKey: key.trim() !== "" };
+  return { model, hasNewKey: key.trim() !== "" };
 }

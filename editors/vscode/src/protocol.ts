@@ -12,6 +12,8 @@ export const capabilities = {
   testmendStatus: true,
   testmendReason: true,
   testmendPermission: true,
+  testmendChoice: true,
+  testmendModels: true,
 };
 
 export const preview = new NotificationType<types.Preview>("testmend/preview");
@@ -23,3 +25,9 @@ export const permission = new RequestType<types.Permission, Answer | null, void>
 export const tests = new RequestType<{ uri: string }, types.ListedTest[], void>("testmend/tests");
 export const diff = new RequestType<types.Argument, types.Diff, void>("testmend/diff");
 export const model = new RequestType<types.Argument, types.Model, void>("testmend/model");
+export const offers = new RequestType<types.Argument, types.Offer[], void>("testmend/offers");
+export const chooseModel = new RequestType<types.ChooseModel, string | null, void>("testmend/chooseModel");
+export const editorModels = new RequestType<object, types.EditorModel[], void>("testmend/editorModels");
+export const chat = new RequestType<types.Chat, types.ChatReply, void>("testmend/chat");
+export const chatProgress = new NotificationType<types.ChatId>("testmend/chatProgress");
+export const cancelChat = new NotificationType<types.ChatId>("testmend/cancelChat");

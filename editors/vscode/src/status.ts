@@ -65,6 +65,10 @@ export class StatusBar implements vscode.Disposable {
     return [...this.running.values()].at(-1);
   }
 
+  isRunning(run: string): boolean {
+    return this.running.has(run);
+  }
+
   clear(): void {
     this.running.clear();
     this.turn.hide();

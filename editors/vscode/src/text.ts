@@ -11,8 +11,8 @@ export function shortened(text: string, limit: number): string {
 }
 
 /** The status bar turns `$(name)` into an icon. */
-export function statusText(text: string): string {
-  return shortened(text, 60).replaceAll("$(", "\\$(");
+export function statusText(text: string, limit = 60): string {
+  return shortened(text, limit).replaceAll("$(", "\\$(");
 }
 
 /** Spells out the characters that hide or reorder what stands around them. */

@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use engine::config::{self, Dirs, Loaded, Overrides, Settings};
+use engine::config::{self, Agent, Dirs, Loaded, Overrides, Settings};
 use engine::display::{count, list, number, one_line};
 use engine::trace::Tone;
 use engine::{
-    Job, LocalServer, RelPath, Task, describe_runners, first_step, follow_links, local_servers, open_model,
+    Job, LocalServer, Program, RelPath, Task, describe_runners, first_step, follow_links, local_servers, open_model,
     sandbox_available,
 };
 use serde_json::Value;
@@ -21,7 +21,7 @@ use super::output::tinted;
 const TRIAL: &str = "This is a check of the connection, not a task. Call `read` with the path `.` now.";
 
 /// Settings that can hold a secret, in a command or in a URL.
-const UNSHOWN: [&str; 3] = ["api_key_command", "hooks", "providers"];
+const UNSHOWN: [&str; 4] = ["agents", "api_key_command", "hooks", "providers"];
 
 /// Exit status 1 if anything would stop a run.
 pub async fn run(root: &Path, folder: &Path, overrides: &Overrides) -> Result<ExitCode> {
@@ -73,6 +73,13 @@ fn check_settings(problems: &mut usize, root: &Path, overrides: &Overrides) -> O
             value => format!(" = {}", one_line(&value.to_string(), 200)),
         };
         line(Tone::Good, &format!("{key}{value}, from {origin}"));
+    }
+    if config.is_model_remembered {
+        let file = config::chosen::file(&config.dirs);
+        line(
+            Tone::Good,
+            &format!("model = \"{}\", as you chose; it is kept in {}", config.settings.model, file.display()),
+        );
     }
     config.warnings.iter().for_each(|warning| line(Tone::Warning, warning));
     Some(config)
@@ -126,9 +133,15 @@ async fn check_model(settings: &Settings) -> Result<()> {
         line(Tone::Good, "builtin searches for small edits and sends nothing anywhere; set `model` for more");
         return Ok(());
     }
+    if let Some(agent) = Agent::chosen(settings) {
+        let program = Program::find(agent?)?;
+        program.try_out(settings).await?;
+        line(Tone::Good, &format!("{name} is {}, and it opens a session", program.path.display()));
+        return Ok(());
+    }
     let mut settings = settings.clone();
     settings.models.max_retries = settings.models.max_retries.min(1);
-    let model = open_model(&settings, Path::new("")).await?;
+    let model = open_model(&settings, &Job::default()).await?;
     if let Some(route) = model.route() {
         line(Tone::Good, &route);
     }
@@ -136,7 +149,7 @@ async fn check_model(settings: &Settings) -> Result<()> {
     let started = Instant::now();
     let reply = first_step(&*model, TRIAL.to_owned(), &|notice| line(Tone::Warning, &notice)).await?;
     let tokens = number(reply.usage.input_tokens.saturating_add(reply.usage.output_tokens));
-    let cost = model.cost(&reply.usage).map_or("price unknown".to_owned(), |dollars| format!("${dollars:.4}"));
+    let cost = reply.cost.map_or("price unknown".to_owned(), |dollars| format!("${dollars:.4}"));
     line(Tone::Good, &format!("{name} answered in {:.1} s ({tokens} tokens, {cost})", started.elapsed().as_secs_f64()));
     if reply.calls.is_empty() {
         line(Tone::Warning, "it was asked to call a tool and did not; try `tool_calls = \"json\"` or another model");

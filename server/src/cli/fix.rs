@@ -20,7 +20,11 @@ use super::terminal::Terminal;
 
 pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
     let cancel = interruption()?;
+    let terminal = Arc::new(Terminal::new(arguments.verbose));
+    // Nobody can judge a diff that went into a pipe, and a script must not meet a question.
+    let asks = !arguments.json && Terminal::can_ask() && std::io::stdout().is_terminal();
     let job = Job {
+        chooser: asks.then(|| terminal.clone() as _),
         overrides: arguments.overrides(),
         hint: arguments.hint,
         goal: if arguments.update_test { Goal::UpdateTest } else { Goal::default() },
@@ -28,7 +32,6 @@ pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
         record: arguments.record,
         ..Job::new(current_folder()?, arguments.targets)
     };
-    let terminal = Arc::new(Terminal::new(arguments.verbose));
     let (outcome, readers) = engine::start(job.clone(), terminal.clone(), &cancel).await;
     let (run, ending) = (&job.run, outcome.report.ending);
 
@@ -48,8 +51,6 @@ pub async fn run(arguments: arguments::Fix) -> Result<ExitCode> {
     }
     let Some(fixes) = &outcome.fixes else { return Ok(exit_code(ending)) };
 
-    // Nobody can judge a diff that went into a pipe.
-    let asks = !arguments.json && Terminal::can_ask() && std::io::stdout().is_terminal();
     let choice = async {
         match (arguments.apply, asks) {
             (true, _) => fixes.numbers(),

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use console::{Style, style};
+use engine::display::one_line;
 use engine::permission::{Answer, Request};
 use engine::trace::{self, Line, Tone, Trace};
-use engine::{Event, Frontend};
+use engine::{Chooser, Event, Frontend, Offer};
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
@@ -79,6 +80,31 @@ impl Frontend for Terminal {
             "y" | "yes" => Answer::Once,
             "a" | "always" => Answer::Always,
             _ => Answer::Deny,
+        }
+    }
+}
+
+#[async_trait]
+impl Chooser for Terminal {
+    async fn choose(&self, why: &str, offers: &[Offer]) -> Option<String> {
+        let listed = (1..).zip(offers).map(|(number, Offer { model, destination })| {
+            format!(
+                "{number:3}  {}\n     {}\n",
+                one_line(model, 100),
+                style(one_line(destination, 300)).for_stderr().dim()
+            )
+        });
+        let choices =
+            format!("{}[a number, remembered for all projects]  [n] Not now  [never]:", listed.collect::<String>());
+        loop {
+            match self.ask(&format!("{why} Go on with a language model?"), &choices).await.as_str() {
+                "never" => return Some("builtin".to_owned()),
+                "" | "n" | "no" => return None,
+                answer => match answer.parse::<usize>().ok().and_then(|number| offers.get(number.wrapping_sub(1))) {
+                    Some(offer) => return Some(offer.model.clone()),
+                    None => self.say(Tone::Warning, "Type the number of a model, `n` or `never`."),
+                },
+            }
         }
     }
 }

@@ -23,6 +23,8 @@ pub struct Abilities {
     pub status: bool,
     pub permission: bool,
     pub reason: bool,
+    pub choice: bool,
+    pub models: bool,
 }
 
 impl Abilities {
@@ -51,6 +53,8 @@ impl Abilities {
             checking: extension("testmendChecking"),
             status: extension("testmendStatus"),
             permission: extension("testmendPermission"),
+            choice: extension("testmendChoice"),
+            models: extension("testmendModels"),
             reason: extension("testmendReason") && extension("testmendStatus"),
         }
     }

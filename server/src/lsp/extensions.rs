@@ -1,8 +1,9 @@
 //! The messages that testmend adds to the protocol. `docs/lsp.md` describes each field, and the
 //! clients' types are made from these.
 
-use engine::NextStep;
+use engine::editor_models::{ChatReply, ChatRequest, EditorModel};
 use engine::permission::Kind;
+use engine::{NextStep, Offer};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tower_lsp::lsp_types::notification::Notification;
@@ -167,6 +168,54 @@ impl Request for Permission {
     type Params = Self;
     type Result = Option<String>;
     const METHOD: &str = "testmend/permission";
+}
+
+/// The search has no fix, and these models are at hand.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ChooseModel {
+    pub run: String,
+    pub why: String,
+    pub offers: Vec<Offer>,
+}
+
+impl Request for ChooseModel {
+    type Params = Self;
+    type Result = Option<String>;
+    const METHOD: &str = "testmend/chooseModel";
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListModels {}
+
+impl Request for ListModels {
+    type Params = Self;
+    type Result = Vec<EditorModel>;
+    const METHOD: &str = "testmend/editorModels";
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Chat {
+    pub id: u64,
+    pub request: ChatRequest,
+}
+
+impl Request for Chat {
+    type Params = Self;
+    type Result = ChatReply;
+    const METHOD: &str = "testmend/chat";
+}
+
+/// Names a chat, to cancel it or to say that its reply is coming.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ChatId {
+    pub id: u64,
+}
+
+pub enum CancelChat {}
+
+impl Notification for CancelChat {
+    type Params = ChatId;
+    const METHOD: &str = "testmend/cancelChat";
 }
 
 #[derive(Serialize, JsonSchema)]

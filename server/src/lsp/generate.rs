@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use engine::config::{PRESETS, Settings};
+use engine::editor_models::{ChatReply, EditorModel};
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
@@ -22,9 +23,9 @@ enum Client {
 /// By name. What a client sends may leave fields out, and what the server sends never does.
 fn definitions() -> Map<String, Value> {
     let mut sent = SchemaSettings::default().for_serialize().into_generator();
-    sent.subschema_for::<(Preview, Checking, Status, TraceText, Permission, ListedTest, Diff, Model)>();
+    sent.subschema_for::<(Preview, Checking, Status, TraceText, Permission, ListedTest, Diff, Model, ChooseModel, Chat)>();
     let mut received = SchemaSettings::default().into_generator();
-    received.subschema_for::<(Argument, Observed)>();
+    received.subschema_for::<(Argument, Observed, EditorModel, ChatReply, ChatId)>();
     sent.take_definitions(true).into_iter().chain(received.take_definitions(true)).collect()
 }
 
@@ -69,7 +70,8 @@ impl Client {
 }
 
 fn typescript() -> String {
-    let mut text = format!("// {NOTE}\n\nimport type {{ Range, TextEdit }} from \"vscode-languageclient/node\";\n");
+    let mut text =
+        format!("// {NOTE}\n\nimport type {{ LSPObject, Range, TextEdit }} from \"vscode-languageclient/node\";\n");
     for (name, schema) in definitions() {
         let fields: String =
             Client::TypeScript.fields(&schema).map(|(name, it)| format!("  {name}: {it};\n")).collect();

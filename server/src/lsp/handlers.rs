@@ -5,7 +5,7 @@
 
 use std::time::SystemTime;
 
-use engine::{blocking, reads_hints};
+use engine::{Job, Offer, blocking, reads_hints};
 use serde_json::Value;
 use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::request::WorkspaceConfiguration;
@@ -150,6 +150,12 @@ impl Server {
         let root = self.state().projects.keys().next().cloned().unwrap_or_default();
         let settings = self.read_settings(&root);
         Ok(Model { name: settings.model.clone(), reads_hints: reads_hints(&settings) })
+    }
+
+    pub async fn offers(&self, _: Argument) -> Result<Vec<Offer>> {
+        let job = Job { editor: self.editor_models(&self.state()), ..Job::default() };
+        let root = self.state().projects.keys().next().cloned().unwrap_or_default();
+        Ok(engine::offers(&job, &self.read_settings(&root)).await)
     }
 
     pub async fn observed(&self, observed: Observed) {

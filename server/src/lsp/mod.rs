@@ -8,6 +8,7 @@ mod apply;
 mod capabilities;
 mod commands;
 mod documents;
+mod editor_models;
 mod edits;
 mod extensions;
 mod failures;
@@ -59,6 +60,8 @@ pub async fn serve() -> ExitCode {
         .custom_method("testmend/tests", Server::list_tests)
         .custom_method("testmend/diff", Server::diff_of)
         .custom_method("testmend/model", Server::model)
+        .custom_method("testmend/offers", Server::offers)
+        .custom_method("testmend/chatProgress", Server::chat_progress)
         .custom_method("testmend/observed", Server::observed)
         .custom_method(frames::MALFORMED, Server::refuse_frame)
         .finish();

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use engine::display::{one_line, plain};
 use engine::permission::{Answer, Request};
 use engine::trace::{self, Trace};
-use engine::{Ending, Event, Frontend, Patch, Stop, TestId, Verdict, blocking};
+use engine::{Chooser, Ending, Event, Frontend, Offer, Patch, Stop, TestId, Verdict, blocking};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
@@ -16,7 +16,7 @@ use tower_lsp::lsp_types::notification::LogMessage;
 use tower_lsp::lsp_types::{LogMessageParams, MessageType};
 
 use super::capabilities::Abilities;
-use super::extensions::{Checking, Permission, Reason, Standing, Status, TestResult, TraceText};
+use super::extensions::{Checking, ChooseModel, Permission, Reason, Standing, Status, TestResult, TraceText};
 use super::peer::SILENCE;
 use super::progress::Progress;
 use super::reason::{reason, with_steps};
@@ -219,5 +219,14 @@ impl Frontend for Reporter {
         });
         self.report("working");
         ANSWERS.iter().find(|(title, _)| chosen.as_deref() == Some(title)).map_or(Answer::Deny, |(_, answer)| *answer)
+    }
+}
+
+#[async_trait]
+impl Chooser for Reporter {
+    async fn choose(&self, why: &str, offers: &[Offer]) -> Option<String> {
+        self.report("waiting for you to choose a model");
+        let question = ChooseModel { run: self.run.clone(), why: why.to_owned(), offers: offers.to_vec() };
+        timeout(SILENCE, self.server.peer.request::<ChooseModel>(question)).await.ok()?.ok()?
     }
 }

@@ -66,7 +66,8 @@ impl Server {
         }
         let (id, cancel) = (new_run_id(), CancellationToken::new());
         let reporter = Arc::new(Reporter::begin(self, state, &id, &order));
-        let job = state.job(&id, &order);
+        let chooser = (state.abilities.choice && order.is_asked()).then(|| reporter.clone() as _);
+        let job = Job { chooser, editor: self.editor_models(state), ..state.job(&id, &order) };
         let work = match order.purpose {
             Purpose::Run => tokio::spawn(self.clone().test(job, reporter.clone(), cancel.clone())),
             _ => tokio::spawn(self.clone().fix(job, reporter.clone(), cancel.clone())),
@@ -114,11 +115,11 @@ impl Server {
 
     async fn fix(self, job: Job, reporter: Arc<Reporter>, cancel: CancellationToken) {
         let patches = job.checking.subscribe();
-        let ((Outcome { report, fixes, stop, offer_update, .. }, hooks), ()) =
+        let ((Outcome { report, fixes, stop, offer_update, chosen_model, .. }, hooks), ()) =
             tokio::join!(engine::start(job, reporter.clone(), &cancel), reporter.show_checking(patches));
         let (root, failing) = (&reporter.order.root, reporter.failing());
         let settings = self.read_settings(root);
-        let offer_update = offer_update && reads_hints(&settings);
+        let offer_update = offer_update && (chosen_model.is_some() || reads_hints(&settings));
         let is_unfixed = |test: &&TestId| report.tests.unfixed.contains(&test.to_string());
         let unfixed: Vec<TestId> = failing.iter().filter(|_| fixes.is_some()).filter(is_unfixed).cloned().collect();
         let pending = fixes.map(|fixes| Pending {

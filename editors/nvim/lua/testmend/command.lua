@@ -40,7 +40,17 @@ local subcommands = {
   cancel = plain("cancel"),
   diff = plain("diff"),
   report = plain("report"),
-  deny = answer("Deny"),
+  model = function()
+    require("testmend.model").choose()
+  end,
+  deny = function()
+    local waiting = not require("testmend.permission").is_waiting() and require("testmend.model").waiting_run()
+    if waiting then
+      require("testmend.model").answer(waiting, nil)
+    else
+      answer("Deny")()
+    end
+  end,
   allow = function()
     if require("testmend.permission").is_waiting() or not api().allow_and_retry() then
       answer("Allow once")()

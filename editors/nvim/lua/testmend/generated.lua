@@ -102,6 +102,41 @@
 ---@field name string
 ---@field readsHints boolean
 
+---@class testmend.lsp.ChooseModel
+---@field run string
+---@field why string
+---@field offers testmend.lsp.Offer[]
+
+---@class testmend.lsp.Offer
+---@field model string
+---@field destination string
+
+---@class testmend.lsp.Chat
+---@field id integer
+---@field request testmend.lsp.ChatRequest
+
+---@class testmend.lsp.ChatRequest
+---@field model string
+---@field system string
+---@field tools testmend.lsp.ChatTool[]
+---@field messages testmend.lsp.ChatMessage[]
+
+---@class testmend.lsp.ChatTool
+---@field name string
+---@field description string
+---@field schema lsp.LSPObject
+
+---@alias testmend.lsp.ChatMessage { role: "user", text: string } | { role: "assistant", text: string, calls: testmend.lsp.ChatCall[] } | { role: "tool", results: testmend.lsp.ChatResult[] }
+
+---@class testmend.lsp.ChatCall
+---@field id string
+---@field name string
+---@field arguments lsp.LSPObject
+
+---@class testmend.lsp.ChatResult
+---@field id string
+---@field text string
+
 ---@class testmend.lsp.Argument
 ---@field uri? string | nil
 ---@field test? string | nil
@@ -122,6 +157,23 @@
 ---@field line integer
 ---@field status testmend.lsp.Standing
 ---@field message? string
+
+---@class testmend.lsp.EditorModel
+---@field id string
+---@field vendor string
+---@field maxInputTokens? integer | nil
+
+---@class testmend.lsp.ChatReply
+---@field text? string
+---@field calls? testmend.lsp.ChatCall[]
+---@field error? testmend.lsp.ChatError | nil
+
+---@class testmend.lsp.ChatError
+---@field code? string
+---@field message string
+
+---@class testmend.lsp.ChatId
+---@field id integer
 
 return {
   undo_label = "Undo fix",

@@ -1,6 +1,7 @@
 -- What the plugin does with each message from the server.
 local buffers = require("testmend.buffers")
 local log = require("testmend.log")
+local model = require("testmend.model")
 local permission = require("testmend.permission")
 local runs = require("testmend.runs")
 local view = require("testmend.view")
@@ -31,6 +32,7 @@ local function status(params, client)
     runs.mark_test(run, vim.api.nvim_get_current_buf(), vim.fn.line(".") - 1)
   end
   if params.ending then
+    model.answer(run, nil)
     permission.drop(function(question)
       return question.run == run.id
     end)
@@ -102,6 +104,7 @@ M.by_method = vim.tbl_map(handler, {
   ["testmend/preview"] = preview,
   ["testmend/checking"] = checking,
   ["testmend/permission"] = permission.ask,
+  ["testmend/chooseModel"] = model.ask,
   ["testmend/trace"] = function(params)
     log.append(params.text)
   end,

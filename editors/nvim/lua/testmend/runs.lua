@@ -7,6 +7,7 @@ local M = {}
 ---@field status testmend.lsp.Status?
 ---@field fixes testmend.Fix[] those that wait
 ---@field checking testmend.lsp.Checking? while its proof runs
+---@field choice {question: testmend.lsp.ChooseModel, thread: thread}? while it waits for a model
 ---@field test {buffer: integer, mark: integer}? follows the test's first line as the user types
 
 ---@class testmend.Fix: testmend.lsp.PreviewFix

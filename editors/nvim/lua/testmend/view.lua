@@ -180,6 +180,14 @@ local function draw_status(run)
   local status = run.status
   if not (buffer and status) then
     return
+  elseif run.choice then
+    local lines = add_prose({}, buffer, run.choice.question.why, "TestmendWarning")
+    add_prose(lines, buffer, "Go on with a language model? Nothing is sent before you choose one.", "TestmendRunning")
+    return mark(
+      buffer,
+      row,
+      { virt_lines = add_prose(lines, buffer, command.hint({ "model", "deny" }), "TestmendHint") }
+    )
   elseif M.needs_reading(status) then
     local lines = add_prose({}, buffer, status.reason.text, "TestmendWarning")
     for _, next_step in ipairs(status.reason.next) do

@@ -4,10 +4,36 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use base::config::Settings;
-use base::display::{count, number};
+use base::display::{count, number, one_line};
 use base::{Ending, EventLog, NextStep, Patch, Stop, Usage, out_of_time, spent};
 use models::Call;
+use oracle::Unsolved;
 use serde_json::Value;
+
+use crate::tools::{Claim, Finish};
+
+/// A model that claims success this often, with the tests still red, has nothing more to try.
+const MOST_CLAIMS: u32 = 3;
+
+const OTHER_WAYS: [NextStep; 2] = [NextStep::Hint, NextStep::ChooseModel];
+
+pub fn reason_to_stop(finish: Option<Finish>, stuck_on: Option<&str>, claims: u32) -> Option<Unsolved> {
+    if let Some(finish) = finish.filter(|finish| finish.outcome != Claim::Fixed) {
+        let doubts_the_test = finish.outcome == Claim::TestIsWrong;
+        let lead = if doubts_the_test { "Not fixed; the model holds that the test is wrong" } else { "Not fixed" };
+        let stop = Stop::new(Ending::GaveUp, format!("{lead}: {}", one_line(&finish.summary, 1500)));
+        let stop = stop.then((!doubts_the_test).then_some(NextStep::Hint));
+        return Some(Unsolved { doubts_the_test, ..stop.into() });
+    }
+    let why = "Not fixed: the model stopped three times with the tests still failing.";
+    let gave_up = (claims == MOST_CLAIMS).then(|| Stop::new(Ending::GaveUp, why).then(OTHER_WAYS));
+    stuck_on.map(stuck).or(gave_up).map(Unsolved::from)
+}
+
+pub fn stuck(tool: &str) -> Stop {
+    let why = format!("Stuck: the model made the same `{}` call three times.", one_line(tool, 40));
+    Stop::new(Ending::Stuck, why).then(OTHER_WAYS)
+}
 
 /// Checked before each step. `steps` are those that this group has taken.
 pub fn limit_reached(settings: &Settings, events: &EventLog, steps: u32) -> Option<Stop> {

@@ -1,29 +1,36 @@
 //! The loop: think, act, observe and evaluate, until the judge or a guard ends it.
 
+use std::sync::Once;
+
 use anyhow::Result;
 use async_trait::async_trait;
-use base::display::{clip, one_line};
-use base::{Ending, Event, EventLog, NextStep, Phase, Stop, Task, Usage};
+use base::display::clip;
+use base::{Event, EventLog, NextStep, Phase, Stop, Task};
 use evidence::gather;
 use models::{Message, Model, Recording, Reply, ToolResult};
 use oracle::{Assignment, Judge, Proposal, Ruling, Situation, Solver, Unsolved};
 use testbed::{Case, Testbed};
 
 use crate::act::Actor;
-use crate::guards::{Repeats, limit_reached};
+use crate::guards::{Repeats, limit_reached, reason_to_stop};
 use crate::prompt;
 use crate::tools::{Claim, Context, Finish, Toolbox, credit};
 use crate::transcript::{Transcript, opening_budget};
 
-/// A model that claims success this often, with the tests still red, has nothing more to try.
-const MOST_CLAIMS: u32 = 3;
+const UNKNOWN_PRICE: &str =
+    "This model's price is unknown, so `cost_budget` cannot stop the run; set its price, or `token_budget`.";
 
 pub struct AgentLoop {
-    pub model: Box<dyn Model>,
-    pub recording: Option<Recording>,
+    model: Box<dyn Model>,
+    recording: Option<Recording>,
+    told_of_price: Once,
 }
 
 impl AgentLoop {
+    pub fn new(model: Box<dyn Model>, recording: Option<Recording>) -> Self {
+        Self { model, recording, told_of_price: Once::new() }
+    }
+
     async fn take_turns(&self, mut actor: Actor<'_>, judge: &mut Judge<'_>) -> Result<Option<Unsolved>> {
         let (context, mut steps, mut claims) = (actor.context, 0, 0);
         let mut transcript = self.open_transcript(context, &actor.toolbox).await;
@@ -76,20 +83,20 @@ impl AgentLoop {
         let (events, turn) = (context.events, context.events.begin_turn());
         let reply = transcript.step(&*self.model, &recap(context), &|text| events.notice(text)).await;
         let reply = reply.map_err(|error| Stop::error(&error.into()).then([NextStep::CheckModel]))?;
-        self.recording.iter().for_each(|it| it.add(&reply, self.model.key(), &|text| events.notice(text)));
+        self.recording.iter().for_each(|it| it.add(&reply, &self.model.keys(), &|text| events.notice(text)));
         let (thought, stop, usage) = (reply.thought.clone(), reply.stop.as_ref().to_owned(), reply.usage);
-        events.emit(Event::ThinkEnd { turn, thought, stop, usage, cost: self.model.cost(&usage) });
+        events.emit(Event::ThinkEnd { turn, thought, stop, usage, cost: reply.cost });
+        if reply.cost.is_none() && context.task.config.settings.cost_budget.is_some() {
+            self.told_of_price.call_once(|| events.notice(UNKNOWN_PRICE));
+        }
         context.shadow().check().map(|()| (turn, reply))
     }
 }
 
 #[async_trait]
 impl Solver for AgentLoop {
-    fn prepare(&self, task: &Task, events: &EventLog) {
-        events.secrets.learn_value(self.model.key().unwrap_or_default());
-        if task.config.settings.cost_budget.is_some() && self.model.cost(&Usage::default()).is_none() {
-            events.notice("This model's price is unknown, so `cost_budget` cannot stop the run; set its price, or `token_budget`.");
-        }
+    fn prepare(&self, _: &Task, events: &EventLog) {
+        self.model.keys().into_iter().for_each(|key| events.secrets.learn_value(key));
     }
 
     async fn solve(&self, assignment: Assignment<'_>) -> Result<Option<Unsolved>> {
@@ -111,23 +118,6 @@ fn proposal(context: &Context<'_>, reply: &Reply, finish: Option<&Finish>) -> Pr
     let mut proposal = Proposal { related: context.evidence.related(&patch), patch, cause, ..Proposal::default() };
     credit(context, &mut proposal);
     proposal
-}
-
-fn reason_to_stop(finish: Option<Finish>, stuck_on: Option<&str>, claims: u32) -> Option<Unsolved> {
-    const STEPS: [NextStep; 2] = [NextStep::Hint, NextStep::ChooseModel];
-    if let Some(finish) = finish.filter(|finish| finish.outcome != Claim::Fixed) {
-        let doubts_the_test = finish.outcome == Claim::TestIsWrong;
-        let lead = if doubts_the_test { "Not fixed; the model holds that the test is wrong" } else { "Not fixed" };
-        let stop = Stop::new(Ending::GaveUp, format!("{lead}: {}", one_line(&finish.summary, 1500)));
-        let stop = stop.then((!doubts_the_test).then_some(NextStep::Hint));
-        return Some(Unsolved { doubts_the_test, ..stop.into() });
-    }
-    if let Some(tool) = stuck_on {
-        let why = format!("Stuck: the model made the same `{}` call three times.", one_line(tool, 40));
-        return Some(Stop::new(Ending::Stuck, why).then(STEPS).into());
-    }
-    let why = "Not fixed: the model stopped three times with the tests still failing.";
-    (claims == MOST_CLAIMS).then(|| Stop::new(Ending::GaveUp, why).then(STEPS).into())
 }
 
 /// The last result of a turn ends with the verdict.

@@ -25,6 +25,11 @@ impl<'a> Permissions<'a> {
         Ok(Self { policy, events, refused: Mutex::default(), allowed_tests: Mutex::default() })
     }
 
+    /// Whether a rule allows it, with no question.
+    pub fn allows(&self, request: &Request) -> bool {
+        self.policy.decide(request) == Decision::Allow
+    }
+
     /// The error is for the model.
     pub async fn permit(&self, request: &Request) -> Result<()> {
         let mut refused = self.refused.lock().await;

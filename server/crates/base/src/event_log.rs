@@ -75,8 +75,13 @@ impl EventLog {
     }
 
     pub async fn ask(&self, request: &Request) -> Answer {
+        self.wait_for_user(self.frontend.permit(request)).await
+    }
+
+    /// The time does not count against `time_budget`.
+    pub async fn wait_for_user<T>(&self, question: impl Future<Output = T>) -> T {
         let asked = Instant::now();
-        let answer = self.uninterrupted(self.frontend.permit(request)).await;
+        let answer = self.uninterrupted(question).await;
         self.tally().waited += asked.elapsed();
         answer
     }

@@ -2,9 +2,11 @@
 //! secrets. Nothing here starts a process or knows a test runner.
 
 mod asking;
+mod choice;
 pub mod config;
 pub mod data_file;
 pub mod display;
+pub mod editor_models;
 mod event;
 mod event_log;
 mod failure_text;
@@ -22,6 +24,7 @@ mod threads;
 mod unified;
 
 pub use self::asking::Permissions;
+pub use self::choice::{Chooser, Offer};
 pub use self::event::{Event, Frontend, Goal, Phase};
 pub use self::event_log::EventLog;
 pub use self::failure_text::describe;

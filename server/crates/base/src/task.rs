@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use derive_more::Deref;
 use tokio::sync::watch;
 
+use crate::choice::Chooser;
 use crate::config::{self, Loaded, Overrides};
+use crate::editor_models::EditorModels;
 use crate::event::Goal;
 use crate::patch::Patch;
 use crate::path::{RelPath, find_root, follow_links};
 use crate::test_id::Target;
 
 /// What to fix, and where. Only its methods are part of the library's stable interface.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, derive_more::Debug, Default)]
 pub struct Job {
     pub run: String,
     /// With its links resolved.
@@ -38,6 +41,11 @@ pub struct Job {
     pub record: Option<PathBuf>,
     /// Is given a patch while its proof takes long, and an empty one afterwards.
     pub checking: watch::Sender<Patch>,
+    /// Is asked for a model if the search has no fix.
+    #[debug(skip)]
+    pub chooser: Option<Arc<dyn Chooser>>,
+    #[debug(skip)]
+    pub editor: Option<Arc<dyn EditorModels>>,
 }
 
 impl Job {

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::Result;
-use base::{Event, EventLog, Frontend, Permissions, Phase, Stop, Target, Task};
+use base::{Event, EventLog, Frontend, NextStep, Permissions, Phase, Stop, Target, Task};
 use oracle::{Assignment, Runs, Situation, Solver, Unsolved};
 use tokio_util::sync::CancellationToken;
 
+use crate::choosing::ask_for_model;
 use crate::newly_broken;
 use crate::outcome::Outcome;
 use crate::recheck::project_state;
@@ -49,7 +50,7 @@ pub fn start_of(task: &Task) -> Event {
 }
 
 async fn fix_all(task: &Task, solver: &dyn Solver, events: &EventLog, results: &mut Results) -> Result<()> {
-    let permissions = Permissions::open(task, events)?;
+    let permissions = &Permissions::open(task, events)?;
     let snapshot = async {
         results.state = project_state(task).await?;
         open_testbed(task, events).await
@@ -57,9 +58,9 @@ async fn fix_all(task: &Task, solver: &dyn Solver, events: &EventLog, results: &
     let testbed = events.phase(Phase::Snapshot, snapshot).await?;
     let run = Run { task, solver, events, runs: Arc::new(Runs::new(testbed.clone())), testbed, permissions };
     let result = fix_groups(&run, results).await;
-    if result.is_err() || results.first_stop.is_some() {
+    if result.is_err() || !results.stops.is_empty() {
         // A shadow that has gone is the real cause of whatever else went wrong.
-        run.testbed.shadow().check().inspect_err(|_| results.first_stop = None)?;
+        run.testbed.shadow().check().inspect_err(|_| results.stops.clear())?;
     }
     result
 }
@@ -79,21 +80,37 @@ async fn fix_groups(run: &Run<'_>, results: &mut Results) -> Result<()> {
         }
     };
     results.expected.extend(groups.iter().flat_map(|group| group.failing.clone()));
-    let mut waiting = VecDeque::from(groups);
-    while let Some(group) = waiting.pop_front().filter(|_| !results.is_spent) {
-        if let Some(group) = reproduce::again(run, group, results).await? {
-            waiting.extend(solve(run, &group, results).await?);
-        }
-    }
-    Ok(())
+    let left = solve_all(run, groups, results).await?;
+
+    let wants_model = |stop: &Stop| stop.next.contains(&NextStep::ChooseModel);
+    let Some(stop) = results.stops.iter().find(|stop| wants_model(stop) && !results.is_spent) else { return Ok(()) };
+    let Some(chosen) = ask_for_model(run.task, run.events, stop).await else { return Ok(()) };
+    results.stops.retain(|stop| !wants_model(stop));
+    let (task, solver) = chosen?;
+    results.chosen_model = Some(task.config.settings.model.clone());
+    solver.prepare(&task, run.events);
+    solve_all(&Run { task: &task, solver: &*solver, ..run.clone() }, left, results).await.map(drop)
 }
 
-/// Ends with a fix or a stop in the results, or else returns parts of the group to try one by one.
-async fn solve(run: &Run<'_>, group: &Group, results: &mut Results) -> Result<Vec<Group>> {
+/// Returns the groups that the solver did not fix.
+async fn solve_all(run: &Run<'_>, groups: Vec<Group>, results: &mut Results) -> Result<Vec<Group>> {
+    let (mut waiting, mut left) = (VecDeque::from(groups), Vec::new());
+    while let Some(group) = waiting.pop_front().filter(|_| !results.is_spent) {
+        let Some(group) = reproduce::again(run, group, results).await? else { continue };
+        match solve(run, &group, results).await? {
+            Some(parts) if parts.is_empty() => left.push(group),
+            parts => waiting.extend(parts.into_iter().flatten()),
+        }
+    }
+    Ok(left)
+}
+
+/// None if the group is done with. Otherwise its parts to try one by one, or none of them and a stop in the results.
+async fn solve(run: &Run<'_>, group: &Group, results: &mut Results) -> Result<Option<Vec<Group>>> {
     let base = results.patch();
     let case = group.case(run, &base);
     let assignment = Assignment {
-        situation: Situation { task: run.task, events: run.events, permissions: &run.permissions, case },
+        situation: Situation { task: run.task, events: run.events, permissions: run.permissions, case },
         runs: run.runs.clone(),
         held: results.fixed_by_suite(),
         times_failed: group.times_failed,
@@ -102,11 +119,11 @@ async fn solve(run: &Run<'_>, group: &Group, results: &mut Results) -> Result<Ve
     };
     let unsolved = run.solver.solve(assignment).await?;
     results.take_in_attempts();
-    let Some(Unsolved { stop, doubts_the_test, wants_parts }) = unsolved else { return Ok(Vec::new()) };
+    let Some(Unsolved { stop, doubts_the_test, wants_parts }) = unsolved else { return Ok(None) };
     results.offer_update |= doubts_the_test;
     let parts = if wants_parts { group.parts(&case.failures()) } else { Vec::new() };
     if parts.is_empty() {
         results.stop(stop);
     }
-    Ok(parts)
+    Ok(Some(parts))
 }

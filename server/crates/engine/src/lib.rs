@@ -3,6 +3,7 @@
 //! A fix is reproduce, solve, judge. Cancelling drops its future, which ends every process that it started.
 
 mod apply;
+mod choosing;
 mod first_run;
 mod fix;
 mod fixes;
@@ -20,11 +21,11 @@ mod solvers;
 mod time_budget;
 pub mod trace;
 
-pub use agent::first_step;
+pub use agent::{Program, first_step};
 pub use base::{
-    Buffers, CallRecord, Change, Conflict, Content, Ending, Event, Failure, FixReport, Frontend, Goal, Job, NextStep,
-    Notes, Patch, Phase, RelPath, Report, Stop, Target, Task, TestId, Tests, Totals, Turn, Usage, Verdict, blocking,
-    changed_ranges, config, display, find_root, follow_links, new_run_id, permission,
+    Buffers, CallRecord, Change, Chooser, Conflict, Content, Ending, Event, Failure, FixReport, Frontend, Goal, Job,
+    NextStep, Notes, Offer, Patch, Phase, RelPath, Report, Stop, Target, Task, TestId, Tests, Totals, Turn, Usage,
+    Verdict, blocking, changed_ranges, config, display, editor_models, find_root, follow_links, new_run_id, permission,
 };
 pub use languages::Language;
 pub use models::{LocalServer, local_servers, open_model};
@@ -35,6 +36,7 @@ pub use testbed::{
 };
 
 pub use self::apply::{apply, undo};
+pub use self::choosing::offers;
 pub use self::fixes::{Fix, Fixes};
 pub use self::outcome::Outcome;
 pub use self::recheck::{freshness, prove_again, run_tests};

@@ -15,4 +15,6 @@ pub struct Outcome {
     pub attempt: Option<String>,
     /// The test may be what is out of date.
     pub offer_update: bool,
+    /// The model with which the run went on when the search had no fix.
+    pub chosen_model: Option<String>,
 }

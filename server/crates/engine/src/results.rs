@@ -16,7 +16,10 @@ pub struct Results {
     entries: Vec<Accepted>,
     /// Failing tests that another group's fix has mended too.
     pub also_fixed: Vec<(Suite, Vec<TestId>)>,
-    pub first_stop: Option<Stop>,
+    /// The first is the run's ending.
+    pub stops: Vec<Stop>,
+    /// What the user chose when the search had no fix.
+    pub chosen_model: Option<String>,
     pub is_spent: bool,
     /// Those of the current group.
     pub attempts: Attempts,
@@ -62,7 +65,7 @@ impl Results {
     }
 
     fn conclusion(&self) -> Conclusion<'_> {
-        match (self.first_stop.clone(), self.entries.last()) {
+        match (self.stops.first().cloned(), self.entries.last()) {
             (None, Some(last)) => Conclusion::Fixed(&last.verified),
             (stop, _) => Conclusion::Stopped(stop.unwrap_or_else(|| Stop::new(Ending::GaveUp, "Nothing was fixed."))),
         }
@@ -72,7 +75,7 @@ impl Results {
     pub fn take_in_attempts(&mut self) {
         let Attempts { accepted, flaky: tests, .. } = &mut self.attempts;
         if !tests.is_empty() {
-            self.first_stop.get_or_insert(flaky(&std::mem::take(tests)));
+            self.stops.push(flaky(&std::mem::take(tests)));
         }
         self.offer_update |= accepted.as_ref().is_some_and(|fix| fix.doubts_the_test);
         self.entries.extend(accepted.take());
@@ -83,12 +86,12 @@ impl Results {
         stop.why.extend(self.attempts.unseen.take().map(|why| format!(" {why}")));
         self.is_spent |= stop.ending == Ending::BudgetSpent;
         self.unverified.extend(self.attempts.best.take().map(|(attempt, _)| attempt.diff()));
-        self.first_stop.get_or_insert(stop);
+        self.stops.push(stop);
     }
 
     pub fn cancel(&mut self) {
         self.take_in_attempts();
-        self.first_stop = None;
+        self.stops.clear();
         self.stop(Stop::new(Ending::Cancelled, "Cancelled. Your files are unchanged."));
     }
 
@@ -102,7 +105,9 @@ impl Results {
             *why = events.secrets.mask(why);
             next.splice(..0, offer_update.then_some(NextStep::UpdateTest));
             let takes_a_model = |step: &NextStep| matches!(step, NextStep::Hint | NextStep::UpdateTest);
-            next.retain(|step| !takes_a_model(step) || reads_hints(&task.config.settings));
+            next.retain(|step| {
+                !takes_a_model(step) || self.chosen_model.is_some() || reads_hints(&task.config.settings)
+            });
         }
         let fixed = self.fixed();
         let proof = of_other_tests(self.proof(), &fixed);
@@ -130,7 +135,7 @@ impl Results {
         let each = each.map(|fix| FixReport { diff: fix.patch.diff(), ..events.masked(fix.report()) }).collect();
         let report = Report { diff: patch.diff(), fixes: each, ..events.masked(report) };
         let attempt = Some(events.secrets.mask(&self.unverified)).filter(|diff| !diff.is_empty());
-        Outcome { report, fixes, stop, attempt, offer_update }
+        Outcome { report, fixes, stop, attempt, offer_update, chosen_model: self.chosen_model }
     }
 
     /// Each group's fix on top of those before it, with the tests that came to pass by it.
@@ -177,7 +182,7 @@ impl Results {
         if !self.entries.is_empty() {
             let places = list(self.patch().hunks(), 3);
             let turns = count(totals.requests as usize, "turn");
-            sentences.push(match (&self.first_stop, task.goal) {
+            sentences.push(match (self.stops.first(), task.goal) {
                 (Some(_), _) => format!("The other failures have a verified fix ({places})."),
                 (None, Goal::FixCode) => format!("Fixed in {turns} ({places})."),
                 (None, Goal::UpdateTest) => {

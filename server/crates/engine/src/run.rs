@@ -6,6 +6,7 @@ use base::{EventLog, Permissions, Task};
 use oracle::{Runs, Solver};
 use testbed::LocalTestbed;
 
+#[derive(Clone)]
 pub struct Run<'a> {
     pub task: &'a Task,
     pub solver: &'a dyn Solver,
@@ -13,5 +14,5 @@ pub struct Run<'a> {
     pub testbed: Arc<LocalTestbed>,
     /// Every test is run through this.
     pub runs: Arc<Runs>,
-    pub permissions: Permissions<'a>,
+    pub permissions: &'a Permissions<'a>,
 }

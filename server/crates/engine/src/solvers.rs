@@ -2,22 +2,21 @@
 
 use std::path::Path;
 
-use agent::AgentLoop;
-use anyhow::Result;
-use base::config::Settings;
-use base::{NextStep, Stop, Task};
+use agent::{AgentLoop, OutsideAgent};
+use anyhow::{Result, ensure};
+use base::config::{Agent, Settings};
+use base::{Job, NextStep, Stop, Task};
 use models::{Notice, Recording, Reply, open_model};
 use oracle::Solver;
 use search::SearchSolver;
 
 pub async fn open_solver(task: &Task) -> Result<Box<dyn Solver>> {
-    let (settings, folder) = (&task.config.settings, task.working_folder.as_ref().unwrap_or(&task.root));
-    let recording = || task.record.as_deref().map(Recording::new).transpose();
-    let model =
-        async || open_model(settings, folder).await.map_err(|error| Stop::error(&error).then([NextStep::CheckModel]));
-    Ok(match settings.is_builtin() {
-        true => Box::new(SearchSolver::new(task, recording()?)?),
-        false => Box::new(AgentLoop { model: model().await?, recording: recording()? }),
+    let (settings, recording) = (&task.config.settings, || task.record.as_deref().map(Recording::new).transpose());
+    let unusable = |error: anyhow::Error| Stop::error(&error).then([NextStep::CheckModel]);
+    Ok(match Agent::chosen(settings) {
+        Some(agent) => Box::new(agent.and_then(OutsideAgent::new).map_err(unusable)?),
+        None if settings.is_builtin() => Box::new(SearchSolver::new(task, recording()?)?),
+        None => Box::new(AgentLoop::new(open_model(settings, task).await.map_err(unusable)?, recording()?)),
     })
 }
 
@@ -28,12 +27,16 @@ pub fn reads_hints(settings: &Settings) -> bool {
 
 /// The first step that a run would take on `text`. No tool runs.
 pub async fn one_step(settings: &Settings, text: String, record: Option<&Path>, notice: &Notice<'_>) -> Result<Reply> {
-    let model = if settings.is_builtin() { None } else { Some(open_model(settings, Path::new("")).await?) };
+    ensure!(
+        Agent::chosen(settings).is_none(),
+        "an outside agent takes no single step; check it with `testmend doctor`"
+    );
+    let model = if settings.is_builtin() { None } else { Some(open_model(settings, &Job::default()).await?) };
     let recording = record.map(Recording::new).transpose()?;
-    let (step, key) = match &model {
-        Some(model) => (agent::first_step(&**model, text, notice).await?, model.key()),
-        None => (SearchSolver::first_step(), None),
+    let (step, keys) = match &model {
+        Some(model) => (agent::first_step(&**model, text, notice).await?, model.keys()),
+        None => (SearchSolver::first_step(), Vec::new()),
     };
-    recording.inspect(|recording| recording.add(&step, key, notice));
+    recording.inspect(|recording| recording.add(&step, &keys, notice));
     Ok(step)
 }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::calls::Ids;
-use crate::model::{Model, ModelError, Notice, Reply, Request, without_key};
+use crate::model::{Model, ModelError, Notice, Reply, Request, without_keys};
 use crate::wire::{Format, Messages};
 
 const SIZE_LIMIT: u64 = 64 << 20;
@@ -82,10 +82,6 @@ impl Model for Replay {
     async fn window(&self) -> Option<u64> {
         self.window
     }
-
-    fn cost(&self, _: &Usage) -> Option<f64> {
-        None
-    }
 }
 
 /// A cassette that is being written.
@@ -103,8 +99,8 @@ impl Recording {
     }
 
     /// The reply is paid for, so a full disk does not end the run.
-    pub fn add(&self, reply: &Reply, key: Option<&str>, notice: &Notice<'_>) {
-        let text = without_key(&format!("{:#}\n", as_response(reply)), key.unwrap_or_default());
+    pub fn add(&self, reply: &Reply, keys: &[&str], notice: &Notice<'_>) {
+        let text = without_keys(&format!("{:#}\n", as_response(reply)), keys);
         let written = match &mut *self.file.lock() {
             Some(file) => file.write_all(text.as_bytes()),
             none => File::create(&self.path).and_then(|file| none.insert(file).write_all(text.as_bytes())),

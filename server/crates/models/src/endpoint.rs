@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base::config::{ModelSettings, OutputCap, PRESETS, Preset, Probe, ProviderSettings, Wire};
 use base::display::{list, nearest, one_line};
+use regex::regex;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Url};
 use system::Command;
@@ -24,6 +25,8 @@ pub struct Endpoint {
     pub base_origin: String,
     pub wire: Wire,
     pub key: Option<Key>,
+    /// The user's own headers, which win over ours.
+    given_headers: HeaderMap,
 }
 
 pub struct Key {
@@ -43,7 +46,7 @@ impl Endpoint {
                 let preset = PRESETS.providers.get(like).with_context(|| {
                     format!("`like` of the provider `{provider}` must be one of {}", list(PRESETS.providers.keys(), 20))
                 })?;
-                Preset { base_url: None, base_url_env: None, key_envs: Vec::new(), ..preset.clone() }
+                Preset { base_url: None, base_url_env: None, key_envs: Vec::new(), headers_env: None, ..preset.clone() }
             }
             (None, None) if settings.providers.contains_key(provider) => Preset::default(),
             (None, None) => return Err(unknown_provider(provider, settings)),
@@ -67,16 +70,15 @@ impl Endpoint {
             .with_context(|| format!("{base_origin} is not a URL; write it in full, as in http://127.0.0.1:8080/v1"))?;
 
         // OPENAI_BASE_URL mostly points at an imitation, which has only Chat Completions and may want no key.
-        let home = preset.base_url.as_deref().and_then(|home| Url::parse(home).ok());
-        let is_elsewhere = home.is_some_and(|home| home.host() != base.host());
-        if from_variable.is_some() && is_elsewhere && preset.wire == Some(Wire::Responses) {
+        if from_variable.is_some() && preset.wire == Some(Wire::Responses) && !is_vendors_own(&base, &preset) {
             preset.wire = Some(Wire::Chat);
             preset.base_url = None;
         }
         let wire = settings.wire.or(own.wire).or(preset.wire).unwrap_or(Wire::Chat);
         base.set_path(&base_path(base.path(), wire, &preset));
         let (provider, client) = (provider.to_owned(), client(&base)?);
-        Ok(Self { provider, preset, own, base, client, base_origin, wire, key: None })
+        let given_headers = given_headers(&provider, &preset, &own)?;
+        Ok(Self { provider, preset, own, base, client, base_origin, wire, key: None, given_headers })
     }
 
     pub async fn fetch_key(&mut self, settings: &ModelSettings) -> Result<()> {
@@ -89,7 +91,7 @@ impl Endpoint {
         ) {
             (Some(key), _) => key,
             (None, Some(command)) => Key { value: run(command).await?, origin: "`api_key_command`".to_owned() },
-            (None, None) if names.is_empty() => return Ok(()),
+            (None, None) if names.is_empty() || !self.keys().is_empty() => return Ok(()),
             (None, None) if self.preset.base_url.is_none() && self.own.api_key_env.is_none() => return Ok(()),
             (None, None) => bail!("there is no API key for {}; {}", self.provider, self.how_to_give_key()),
         };
@@ -109,21 +111,30 @@ impl Endpoint {
         }
     }
 
+    /// The API key, and what the user's headers hold of that kind.
+    pub fn keys(&self) -> Vec<&str> {
+        let is_secret = |name: &HeaderName| regex!("auth|key|token|secret|cookie|password").is_match(name.as_str());
+        let values = self.given_headers.iter().filter(|(name, _)| is_secret(name));
+        // A scheme such as `Bearer` may stand before it.
+        let given = values.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
+        self.key.iter().map(|key| key.value.as_str()).chain(given).collect()
+    }
+
     pub fn headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::new();
         if self.wire == Wire::Messages {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        let Some(key) = &self.key else { return headers };
-        let (name, value) = if self.wire == Wire::Messages && !key.origin.ends_with("_AUTH_TOKEN") {
-            (HeaderName::from_static("x-api-key"), key.value.clone())
-        } else {
-            (AUTHORIZATION, format!("Bearer {}", key.value))
-        };
-        if let Ok(mut value) = HeaderValue::from_str(&value) {
-            value.set_sensitive(true);
-            headers.insert(name, value);
+        if let Some(key) = &self.key {
+            let (name, value) = if self.wire == Wire::Messages && !key.origin.ends_with("_AUTH_TOKEN") {
+                (HeaderName::from_static("x-api-key"), key.value.clone())
+            } else {
+                (AUTHORIZATION, format!("Bearer {}", key.value))
+            };
+            headers.extend(HeaderValue::from_str(&value).map(|value| (name, value)));
         }
+        headers.extend(self.given_headers.clone());
+        headers.values_mut().for_each(|value| value.set_sensitive(true));
         headers
     }
 
@@ -150,7 +161,39 @@ impl Endpoint {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
+/// The addresses of Azure that name a deployment have only Chat Completions.
+fn is_vendors_own(base: &Url, preset: &Preset) -> bool {
+    let host = format!(".{}", base.host_str().unwrap_or_default());
+    preset.domains.iter().any(|domain| host.ends_with(&format!(".{domain}"))) && !base.path().contains("/deployments/")
+}
+
+/// An error never quotes a value, which may be a key.
+fn given_headers(provider: &str, preset: &Preset, own: &ProviderSettings) -> Result<HeaderMap> {
+    let read = |(name, value): (&str, &str)| {
+        Some((HeaderName::try_from(name.trim()).ok()?, HeaderValue::from_str(value.trim()).ok()?))
+    };
+    let mut headers = HeaderMap::new();
+    if let Some((origin, text)) = preset.headers_env.as_ref().and_then(|name| Some((name, variable(name)?))) {
+        for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+            let (name, value) = (line.split_once(':').and_then(read))
+                .with_context(|| format!("line {number} of {origin} is no header; write it as `Name: value`"))?;
+            headers.insert(name, value);
+        }
+    }
+    for (name, value) in &own.headers {
+        let (name, value) = read((name, value)).with_context(|| {
+            format!(
+                "the header `{}` under [providers.{provider}] cannot be sent; write one line, as in `headers = {{ \
+                 x-team = \"depot\" }}`",
+                one_line(name.split(':').next().unwrap_or_default(), 60)
+            )
+        })?;
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
+pub fn variable(name: &str) -> Option<String> {
     Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
@@ -182,7 +225,14 @@ fn ollama_url(host: &str) -> String {
 }
 
 fn unknown_provider(provider: &str, settings: &ModelSettings) -> anyhow::Error {
-    let known = || PRESETS.providers.keys().chain(settings.providers.keys()).map(String::as_str).chain(["replay"]);
+    let known = || {
+        PRESETS
+            .providers
+            .keys()
+            .chain(settings.providers.keys())
+            .map(String::as_str)
+            .chain(["agent", "editor", "replay"])
+    };
     let shown = one_line(provider, 60);
     match nearest(&provider.to_lowercase(), known()) {
         Some(meant) => anyhow!("there is no provider `{shown}`; did you mean `{meant}`?"),
@@ -218,6 +268,19 @@ mod tests {
             ("https://box", "https://box"),
         ] {
             assert_eq!(ollama_url(host), url);
+        }
+    }
+
+    #[test]
+    fn only_the_hosts_of_openai_and_azure_are_taken_to_speak_responses() {
+        for (url, is_own) in [
+            ("https://eu.api.openai.com/v1", true),
+            ("https://shop.openai.azure.com/openai/v1", true),
+            ("https://shop.openai.azure.com/openai/deployments/coder?api-version=1", false),
+            ("https://notopenai.com/v1", false),
+            ("https://api.openai.com.example/v1", false),
+        ] {
+            assert_eq!(is_vendors_own(&url.parse().unwrap(), &PRESETS.providers["openai"]), is_own, "{url}");
         }
     }
 

@@ -19,8 +19,10 @@ pub struct Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Likely to go away: a rate limit, an overloaded server, a stream that broke.
+    /// Likely to go away: an overloaded server, a stream that broke.
     Passing,
+    /// Most limits count by the minute.
+    RateLimit,
     Stalled,
     Unreachable,
     Key,
@@ -38,10 +40,14 @@ pub enum Kind {
     NoReasoning,
     /// Whatever answered does not speak this wire format.
     NotAnApi,
+    /// The service will not answer this request, whatever the settings.
+    Blocked,
     Rejected,
 }
 
-const EMPTY_ACCOUNT: [&str; 9] = [
+const EMPTY_ACCOUNT: [&str; 10] = [
+    // Gemini names a wait of seconds even when the quota of the day is spent.
+    "perdayper",
     "billing_error",
     "enforced_spend_limit_reached",
     "insufficient_quota",
@@ -53,7 +59,8 @@ const EMPTY_ACCOUNT: [&str; 9] = [
     "insufficient credits",
 ];
 
-const OVERFLOW: [&str; 10] = [
+const OVERFLOW: [&str; 11] = [
+    "exceeds token limit",
     "context_length_exceeded",
     "exceed_context_size_error",
     "request_too_large",
@@ -68,6 +75,14 @@ const OVERFLOW: [&str; 10] = [
 
 const NO_TOOL_CALLING: [&str; 5] =
     ["does not support tools", "--enable-auto-tool-choice", "--jinja", "support tool use", "tools are not supported"];
+
+const STALE_REASONING: [&str; 5] = [
+    "bound to a different conversation",
+    "invalid_encrypted_content",
+    "cannot be modified",
+    "invalid signature",
+    "invalid `signature`",
+];
 
 impl Fault {
     pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
@@ -86,7 +101,8 @@ impl Fault {
             Some(status) => format!("HTTP {status}: {message}"),
             None => message,
         };
-        Self::new(classify(status.or(code.filter(|code| (400..600).contains(code))), error), cause)
+        let kind = classify(status.or(code.filter(|code| (400..600).contains(code))), error);
+        Self { kind, cause, wait: named_wait(error) }
     }
 
     pub fn into_error(self, message: String) -> ModelError {
@@ -105,9 +121,10 @@ fn classify(status: Option<u16>, error: &Value) -> Kind {
         Some(402) => Kind::Credit,
         _ if says(&EMPTY_ACCOUNT) => Kind::Credit,
         Some(401 | 403) => Kind::Key,
-        Some(429) => Kind::Passing,
+        Some(429) => Kind::RateLimit,
+        None if says(&["rate_limit", "slow_down", "resource_exhausted", "too_many_requests"]) => Kind::RateLimit,
         _ if says(&["authentication_error", "permission_error", "invalid_api_key", "api key not valid"]) => Kind::Key,
-        _ if says(&["bound to a different conversation", "invalid_encrypted_content"]) => Kind::StaleReasoning,
+        _ if says(&STALE_REASONING) => Kind::StaleReasoning,
         _ if status == Some(413) || says(&OVERFLOW) => Kind::Overflow { window: named_window(error, &text) },
         _ if says(&NO_TOOL_CALLING) => Kind::NoToolCalling,
         _ if says(&["function tools with reasoning_effort", "only supported in v1/responses"]) => Kind::NeedsResponses,
@@ -117,9 +134,34 @@ fn classify(status: Option<u16>, error: &Value) -> Kind {
         Some(405) => Kind::NotAnApi,
         Some(408 | 409 | 500..) => Kind::Passing,
         None if says(&["not_found"]) => Kind::NotFound,
-        None if !says(&["invalid_request_error", "invalid_prompt"]) => Kind::Passing,
+        _ if says(&["policy", "content_filter", "invalid_prompt"]) => Kind::Blocked,
+        // Services keep adding codes for what they refuse, and hardly any for what breaks.
+        None if !says(&["invalid_request_error"]) && error["code"].as_str().is_none_or(tells_of_a_breakdown) => {
+            Kind::Passing
+        }
         _ => Kind::Rejected,
     }
+}
+
+fn tells_of_a_breakdown(code: &str) -> bool {
+    regex!(r"(?i)^$|^5\d\d$|server|internal|overload|timeout|unavailable|upstream|api_error|stream").is_match(code)
+}
+
+/// Google's `retryDelay`, or a sentence such as "Please try again in 1m2.5s".
+fn named_wait(error: &Value) -> Option<Duration> {
+    let text = error.to_string();
+    let named = regex!(r#"(?i)(?:retryDelay\W+|(?:try again|retry) (?:in|after) )((?:[\d.]+ ?(?:ms|[hms])[a-z]* ?)+)"#);
+    let parts = regex!(r"([\d.]+) ?(ms|milli|[hms])").captures_iter(named.captures(&text)?.get(1)?.as_str());
+    let seconds = |part: regex::Captures| {
+        let unit = match &part[2] {
+            "h" => 3600.0,
+            "m" => 60.0,
+            "s" => 1.0,
+            _ => 0.001,
+        };
+        Some(part[1].parse::<f64>().ok()? * unit)
+    };
+    Duration::try_from_secs_f64(parts.map(seconds).sum::<Option<f64>>()?).ok()
 }
 
 fn named_window(error: &Value, text: &str) -> Option<u64> {
@@ -135,11 +177,31 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_wait_is_read_from_the_body() {
+        for (error, ms) in [
+            (json!({"details": [{"retryDelay": "34s"}]}), Some(34_000)),
+            (json!({"message": "Please try again in 1m2.5s. Visit us."}), Some(62_500)),
+            (json!({"message": "Please try again in 250ms."}), Some(250)),
+            (json!({"message": "Please retry after 6 seconds."}), Some(6000)),
+            (json!({"message": "Try again in a while."}), None),
+        ] {
+            assert_eq!(Fault::reported(Some(429), &json!({"error": error})).wait, ms.map(Duration::from_millis));
+        }
+    }
+
+    #[test]
     fn errors_are_sorted_by_what_helps() {
         let overflow = |window| Kind::Overflow { window };
         let cases = [
-            (Some(429), json!({"type": "rate_limit_error"}), Kind::Passing),
-            (Some(429), json!({"code": "slow_down"}), Kind::Passing),
+            (Some(429), json!({"type": "rate_limit_error"}), Kind::RateLimit),
+            (Some(429), json!({"code": "slow_down"}), Kind::RateLimit),
+            (None, json!({"code": "rate_limit_exceeded"}), Kind::RateLimit),
+            (Some(429), json!({"details": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}]}), Kind::Credit),
+            (None, json!({"code": "server_is_overloaded"}), Kind::Passing),
+            (None, json!({"code": "cyber_policy"}), Kind::Blocked),
+            (None, json!({"code": "a_refusal_of_next_year"}), Kind::Rejected),
+            (Some(400), json!({"message": "Invalid `signature` in `thinking` block"}), Kind::StaleReasoning),
+            (Some(400), json!({"message": "`thinking` blocks … cannot be modified."}), Kind::StaleReasoning),
             (Some(429), json!({"details": {"error_code": "enforced_spend_limit_reached"}}), Kind::Credit),
             (Some(429), json!({"type": "insufficient_quota", "code": null}), Kind::Credit),
             (Some(429), json!({"code": "credit_balance_exhausted"}), Kind::Credit),

@@ -26,6 +26,24 @@ pub fn client(url: &Url) -> Result<Client> {
         .context("cannot set up HTTPS; install the system's CA certificates, or set SSL_CERT_FILE")
 }
 
+/// What helps against a certificate that was refused for `cause`, in the words of rustls.
+pub fn certificate_remedy(cause: &str) -> &'static str {
+    match cause.to_lowercase() {
+        cause if cause.contains("causedasendentity") => {
+            "the server shows an authority's certificate as its own, so give it one made with basicConstraints=CA:FALSE"
+        }
+        cause if cause.contains("not valid for name") => "use a name that the certificate lists in subjectAltName",
+        cause if cause.contains("expired") || cause.contains("not valid yet") => {
+            "check this machine's clock, or renew the certificate"
+        }
+        // Only there is the variable read.
+        cause if cause.contains("unknownissuer") && cfg!(target_os = "linux") => {
+            "if a private authority signed it, set SSL_CERT_FILE to a file with that authority's certificate"
+        }
+        _ => "have the server's certificate made anew by an authority that this system trusts",
+    }
+}
+
 pub fn client_builder(url: &Url) -> reqwest::ClientBuilder {
     // Fails only if a provider is installed already.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the alternative is a large C build")]
@@ -142,7 +160,7 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 fn with_advice(mut fault: Fault, headers: &HeaderMap) -> Fault {
     fault.kind = match (header(headers, "x-should-retry"), fault.kind) {
         (Some("true"), Kind::Rejected | Kind::NotFound) => Kind::Passing,
-        (Some("false"), Kind::Passing) => Kind::Rejected,
+        (Some("false"), Kind::Passing | Kind::RateLimit) => Kind::Rejected,
         (_, kind) => kind,
     };
     let number = |name| header(headers, name)?.parse::<f64>().ok();
@@ -151,6 +169,6 @@ fn with_advice(mut fault: Fault, headers: &HeaderMap) -> Fault {
         Some(date.timestamp().duration_since(jiff::Timestamp::now()).as_secs_f64())
     };
     let seconds = number("retry-after-ms").map(|ms| ms / 1000.0).or(number("retry-after")).or_else(until_date);
-    fault.wait = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    fault.wait = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or(fault.wait);
     fault
 }

@@ -19,13 +19,9 @@ pub trait Model: Send + Sync {
     /// The context window in tokens, if it is known.
     async fn window(&self) -> Option<u64>;
 
-    /// The dollars that one reply cost, if the price is known. Prices depend on a request's size, so add up costs,
-    /// not usages.
-    fn cost(&self, usage: &Usage) -> Option<f64>;
-
-    /// The API key in use, so that it can be masked. It may have come from a command, not from the environment.
-    fn key(&self) -> Option<&str> {
-        None
+    /// The keys in use, so that they can be masked. They may have come from a command, not from the environment.
+    fn keys(&self) -> Vec<&str> {
+        Vec::new()
     }
 
     /// Where requests go and whose key they carry, in one line that holds no secret.
@@ -50,9 +46,11 @@ pub fn native_overhead(system: &str, tools: &[ToolSpec]) -> usize {
     system.len() + tools.iter().map(ToolSpec::size).sum::<usize>()
 }
 
+pub const LONGEST_REPLY: u64 = 64_000;
+
 /// The part of a window that is kept free for the reply, in tokens.
 pub fn reply_share(window: u64) -> u64 {
-    (window / 4).min(64_000)
+    (window / 4).min(LONGEST_REPLY)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -97,6 +95,8 @@ pub struct Reply {
     pub calls: Vec<Call>,
     pub stop: Stop,
     pub usage: Usage,
+    /// In dollars, if the server or the known prices tell.
+    pub cost: Option<f64>,
     /// The turn as its wire format gave it, reasoning and unknown fields included, to be sent back unchanged.
     /// When it is null, the turn is rebuilt from `thought` and `calls`.
     pub raw: Value,
@@ -148,9 +148,9 @@ pub enum ModelError {
     Failed(String),
 }
 
-/// Masks the key in use, and any of Meta's, which a proxy may have put in its place.
-pub fn without_key(text: &str, key: &str) -> String {
+/// Masks the keys in use, and any of Meta's, which a proxy may have put in their place.
+pub fn without_keys(text: &str, keys: &[&str]) -> String {
     // A short key is a stand-in such as `none` or `ollama`, and masking it would only damage the text.
-    let text = if key.len() < 8 { text.to_owned() } else { text.replace(key, "[key]") };
+    let text = keys.iter().filter(|key| key.len() >= 8).fold(text.to_owned(), |text, key| text.replace(key, "[key]"));
     regex!(r"LLM\|\d+\|[\w-]{8,}").replace_all(&text, "[key]").into_owned()
 }

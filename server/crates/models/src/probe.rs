@@ -21,19 +21,28 @@ const DEFAULT_LOCAL_WINDOW: u64 = 4096;
 pub struct Found {
     pub server: Option<Probe>,
     pub window: Option<u64>,
+    pub max_output_tokens: Option<u64>,
     pub lacks_tool_calling: bool,
 }
 
 impl Endpoint {
     pub async fn ask(&self, probe: Probe, model: &str) -> Option<Found> {
+        let mut max_output_tokens = None;
         let (window, lacks_tool_calling) = match probe {
             Probe::Anthropic => {
                 let facts = self.get(self.url(&format!("/v1/models/{model}"))).await?;
+                max_output_tokens = facts["max_tokens"].as_u64();
                 (facts["max_input_tokens"].as_u64(), false)
             }
             Probe::Ollama => return self.ollama(model).await,
             Probe::LlamaServer => {
-                let props = self.get(self.native_url("/props")).await?;
+                let mut url = self.native_url("/props");
+                let mut props = self.get(url.clone()).await?;
+                if props["role"] == "router" || props["default_generation_settings"]["n_ctx"] == 0 {
+                    // A router has no window of its own. Asking for a model's loads that model.
+                    url.query_pairs_mut().append_pair("model", model);
+                    props = self.send(self.client.get(url), LOADING_PATIENCE).await?;
+                }
                 let window = props["default_generation_settings"]["n_ctx"].as_u64()?;
                 (Some(window), props["chat_template_caps"]["supports_tools"] == false)
             }
@@ -46,10 +55,13 @@ impl Endpoint {
             Probe::ModelList => {
                 let models = self.get(self.url("/models")).await?;
                 let entry = entry(&models["data"], |entry| entry["id"] == model)?;
+                let limits = [&entry["top_provider"]["max_completion_tokens"], &entry["max_output_tokens"]];
+                max_output_tokens = limits.into_iter().find_map(Value::as_u64);
                 (entry["max_model_len"].as_u64().or(entry["context_length"].as_u64()), false)
             }
         };
-        Some(Found { server: Some(probe), window: window.filter(|window| *window > 0), lacks_tool_calling })
+        let [window, max_output_tokens] = [window, max_output_tokens].map(|size| size.filter(|size| *size > 0));
+        Some(Found { server: Some(probe), window, max_output_tokens, lacks_tool_calling })
     }
 
     /// For an address that the user gave without saying which server runs there.
@@ -79,6 +91,7 @@ impl Endpoint {
             server: Some(Probe::Ollama),
             // A model that Ollama only relays is never loaded, and keeps its full window.
             window: window.or((!model.ends_with("cloud")).then_some(DEFAULT_LOCAL_WINDOW)),
+            max_output_tokens: None,
             lacks_tool_calling: shown["capabilities"].as_array().is_some_and(|all| !all.contains(&"tools".into())),
         })
     }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use base::Usage;
-use base::config::{ModelFacts, ModelSettings, OutputCap, PRESETS, Probe, Seconds, ToolCalls, Wire, presets};
+use base::config::{
+    KNOWN_MODELS, ModelFacts, ModelSettings, OutputCap, PRESETS, Probe, Seconds, ToolCalls, Wire, presets,
+};
 use base::display::{count, list, nearest, number, one_line};
 use parking_lot::Mutex;
 
@@ -13,7 +15,8 @@ use crate::calls::Ids;
 use crate::endpoint::Endpoint;
 use crate::fault::{Fault, Kind};
 use crate::model::{
-    LARGER_MODEL, Model, ModelError, Notice, Reply, Request, Stop, ToolSpec, native_overhead, reply_share, without_key,
+    LARGER_MODEL, LONGEST_REPLY, Model, ModelError, Notice, Reply, Request, Stop, ToolSpec, native_overhead,
+    reply_share, without_keys,
 };
 use crate::probe::Found;
 use crate::wire::{self, Options};
@@ -25,7 +28,8 @@ const SMALL_WINDOW: u64 = 16_000;
 /// A cap on the reply that models whose limits we do not know accept.
 const CAUTIOUS_OUTPUT: u64 = 16_000;
 
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// A little more than the minute by which most rate limits count.
+const LONGEST_WAIT: Duration = Duration::from_secs(75);
 
 pub struct Remote {
     id: String,
@@ -44,6 +48,7 @@ struct Learnt {
     /// The window that an overflow error named.
     limit: Option<u64>,
     output_cap: Option<OutputCap>,
+    needs_responses: bool,
     lacks_reasoning: bool,
     answered: bool,
     warned: bool,
@@ -52,7 +57,7 @@ struct Learnt {
 impl Remote {
     pub async fn open(name: &str, settings: &ModelSettings) -> Result<Self> {
         let Some((provider, id)) = name.split_once('/').filter(|(_, id)| !id.is_empty()) else {
-            let known = PRESETS.models.keys().find(|known| known.split_once('/').is_some_and(|(_, id)| id == name));
+            let known = KNOWN_MODELS.keys().find(|known| known.split_once('/').is_some_and(|(_, id)| id == name));
             let meant = known.map(String::as_str).or(nearest(name, ["builtin"]));
             bail!(
                 "`{}` is not a model's name; write `builtin` or provider/model, as in `{}`",
@@ -86,6 +91,19 @@ impl Remote {
         learnt.found = found.unwrap_or(learnt.found);
     }
 
+    fn wire(&self) -> Wire {
+        if self.learnt.lock().needs_responses { Wire::Responses } else { self.endpoint.wire }
+    }
+
+    async fn max_output_tokens(&self) -> Option<u64> {
+        let share = self.window().await.map(reply_share);
+        let usual = match self.facts.max_output_tokens.or(self.learnt.lock().found.max_output_tokens) {
+            Some(limit) => Some(limit.min(share.unwrap_or(LONGEST_REPLY))),
+            None => share.map(|share| share.min(CAUTIOUS_OUTPUT)),
+        };
+        self.settings.max_output_tokens.or(usual)
+    }
+
     fn uses_json(&self) -> bool {
         match self.settings.tool_calls {
             ToolCalls::Auto => self.learnt.lock().found.lacks_tool_calling,
@@ -105,15 +123,14 @@ impl Remote {
     }
 
     async fn attempt(&self, request: &Request<'_>) -> Result<Reply, Fault> {
-        let share = self.window().await.map(reply_share);
+        let max_output_tokens = self.max_output_tokens().await;
         let learnt = *self.learnt.lock();
         let is_local = matches!(learnt.found.server, Some(Probe::Ollama | Probe::LlamaServer | Probe::LmStudio));
         let constrained =
             (self.uses_json() && !request.tools.is_empty()).then(|| constrained::Prompt::new(request, is_local));
         let options = Options {
             model: &self.id,
-            max_output_tokens: (self.settings.max_output_tokens)
-                .or(share.map(|share| if self.is_known { share } else { share.min(CAUTIOUS_OUTPUT) })),
+            max_output_tokens,
             output_cap: (learnt.output_cap.or(self.endpoint.own.output_cap)).unwrap_or(if is_local {
                 OutputCap::MaxTokens
             } else {
@@ -124,7 +141,7 @@ impl Remote {
             output_schema: constrained.as_ref().map(|prompt| &prompt.schema),
             is_llama_server: learnt.found.server == Some(Probe::LlamaServer),
         };
-        let (format, path) = wire::format(self.endpoint.wire);
+        let (format, path) = wire::format(self.wire());
         let body = format.body(&constrained.as_ref().map_or(*request, constrained::Prompt::request), &options);
         let post = self.endpoint.client.post(self.endpoint.url(path)).headers(self.endpoint.headers()).json(&body);
 
@@ -135,6 +152,7 @@ impl Remote {
             reply.usage.input_tokens = body.to_string().len() as u64 / 4;
             reply.usage.output_tokens = reply.raw.to_string().len() as u64 / 4;
         }
+        reply.cost = reply.cost.or_else(|| cost(&self.facts, &reply.usage));
         if reply.calls.is_empty() && reply.stop != Stop::Refusal {
             let said = format.said(&reply.raw);
             let turn = constrained.as_ref().and_then(|_| constrained::read(&said, &mut ids));
@@ -163,6 +181,11 @@ impl Remote {
                 });
                 true
             }
+            Kind::NeedsResponses
+                if self.endpoint.wire == Wire::Chat && self.settings.wire.or(self.endpoint.own.wire).is_none() =>
+            {
+                !std::mem::replace(&mut learnt.needs_responses, true)
+            }
             Kind::NoReasoning => !std::mem::replace(&mut learnt.lacks_reasoning, true),
             Kind::Overflow { window } => {
                 learnt.limit = window.or(learnt.limit);
@@ -172,18 +195,19 @@ impl Remote {
         }
     }
 
-    fn retries_for(&self, kind: Kind) -> u32 {
-        match kind {
+    fn retries_for(&self, fault: &Fault) -> u32 {
+        match fault.kind {
+            Kind::RateLimit if fault.wait > Some(LONGEST_WAIT) => 0,
             // A server that has never answered is more likely absent than restarting.
             Kind::Unreachable if !self.learnt.lock().answered => self.settings.max_retries.min(2),
-            Kind::Passing | Kind::Stalled | Kind::Unreachable => self.settings.max_retries,
+            Kind::Passing | Kind::RateLimit | Kind::Stalled | Kind::Unreachable => self.settings.max_retries,
             _ => 0,
         }
     }
 
     /// Servers quote a key that they refuse.
     fn cause(&self, fault: &Fault) -> String {
-        let cause = without_key(&fault.cause, self.key().unwrap_or_default());
+        let cause = without_keys(&fault.cause, &self.keys());
         one_line(&cause, 300).trim_end_matches('.').to_owned()
     }
 
@@ -193,7 +217,7 @@ impl Remote {
             (self.endpoint.address(), self.cause(&fault), count(attempts as usize, "attempt"));
         let id = one_line(&self.id, 100);
         let message = match (fault.kind, key) {
-            (Kind::Passing, _) => {
+            (Kind::Passing | Kind::RateLimit, _) => {
                 let when = fault.wait.filter(|wait| *wait > LONGEST_WAIT);
                 let when = when.map_or("later".to_owned(), |wait| format!("in {} s", number(wait.as_secs())));
                 format!("{provider} failed in {tries} ({cause}); try again {when}, or choose another model")
@@ -202,7 +226,7 @@ impl Remote {
                 format!("{provider} stalled in {tries} ({cause}); try again later, or raise `stall_timeout`")
             }
             (Kind::Unreachable, _) if cause.contains("certificate") => {
-                format!("cannot trust {address} ({cause}); if a private authority signed it, set SSL_CERT_FILE")
+                format!("cannot trust {address} ({cause}); {}", http::certificate_remedy(&cause))
             }
             (Kind::Unreachable, _) => {
                 let first = preset.start.as_deref().unwrap_or("check the network and that the server is running");
@@ -235,6 +259,7 @@ impl Remote {
             (Kind::NeedsResponses, _) => {
                 format!("`{id}` needs the Responses API ({cause}); set `wire = \"responses\"`")
             }
+            (Kind::Blocked, _) => format!("{provider} will not answer this request ({cause}); choose another model"),
             (Kind::NotAnApi, _) => {
                 format!("{address} is not the API expected ({cause}); check {base_origin} and `wire`")
             }
@@ -246,9 +271,12 @@ impl Remote {
     }
 }
 
-/// Half a second, doubling to eight, less up to a quarter so that clients do not return together.
-fn back_off(failures: u32) -> Duration {
-    Duration::from_millis(500 << failures.saturating_sub(1).min(4)).mul_f64(1.0 - fastrand::f64() / 4.0)
+/// Four waits span a minute for a rate limit, and 7.5 s otherwise. Each is up to a quarter longer, so that clients do
+/// not return together.
+fn back_off(kind: Kind, failures: u32) -> Duration {
+    let first = if kind == Kind::RateLimit { 4000 } else { 500 };
+    let wait = Duration::from_millis(first << failures.saturating_sub(1).min(4));
+    wait.mul_f64(1.0 + fastrand::f64() / 4.0).min(LONGEST_WAIT)
 }
 
 #[async_trait]
@@ -274,11 +302,12 @@ impl Model for Remote {
                 Err(fault) => fault,
             };
             failures += 1;
-            let retries = self.retries_for(fault.kind);
+            let retries = self.retries_for(&fault);
             if failures > retries {
                 return Err(self.explain(fault, failures).await);
             }
-            let wait = fault.wait.filter(|wait| *wait <= LONGEST_WAIT).unwrap_or_else(|| back_off(failures));
+            let wait =
+                fault.wait.filter(|wait| *wait <= LONGEST_WAIT).unwrap_or_else(|| back_off(fault.kind, failures));
             let (provider, cause) = (&self.endpoint.provider, self.cause(&fault));
             notice(format!("Retrying in {:.1} s ({failures} of {retries}): {provider}: {cause}", wait.as_secs_f64()));
             tokio::time::sleep(wait).await;
@@ -293,17 +322,13 @@ impl Model for Remote {
         believed.into_iter().chain(learnt.limit).min()
     }
 
-    fn cost(&self, usage: &Usage) -> Option<f64> {
-        cost(&self.facts, usage)
-    }
-
-    fn key(&self) -> Option<&str> {
-        self.endpoint.key.as_ref().map(|key| key.value.as_str())
+    fn keys(&self) -> Vec<&str> {
+        self.endpoint.keys()
     }
 
     fn route(&self) -> Option<String> {
         let key = self.endpoint.key.as_ref().map_or("no key".to_owned(), |key| format!("the key from {}", key.origin));
-        Some(format!("the {:?} API at {}, with {key}", self.endpoint.wire, self.endpoint.address()))
+        Some(format!("the {:?} API at {}, with {key}", self.wire(), self.endpoint.address()))
     }
 
     fn how_to_widen(&self) -> &str {
@@ -319,7 +344,7 @@ impl Model for Remote {
 }
 
 /// The dollars that one request cost, if the prices are known.
-pub fn cost(facts: &ModelFacts, usage: &Usage) -> Option<f64> {
+fn cost(facts: &ModelFacts, usage: &Usage) -> Option<f64> {
     let (input, output) = (facts.input?, facts.output?);
     let fresh = usage.input_tokens.saturating_sub(usage.cache_read_tokens).saturating_sub(usage.cache_write_tokens);
     let for_input = fresh as f64 * input
@@ -329,4 +354,15 @@ pub fn cost(facts: &ModelFacts, usage: &Usage) -> Option<f64> {
     let dearer = facts.long_prompt.filter(|long| usage.input_tokens > long.above);
     let (input_factor, output_factor) = dearer.map_or((1.0, 1.0), |long| (long.input_factor, long.output_factor));
     Some((for_input * input_factor + for_output * output_factor) / 1e6)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_retries_outlast_a_limit_by_the_minute() {
+        let all = |kind| (1..=ModelSettings::default().max_retries).map(|nth| back_off(kind, nth)).sum::<Duration>();
+        assert!(all(Kind::RateLimit).as_secs() >= 60 && all(Kind::Passing).as_secs() < 10);
+    }
 }

@@ -41,7 +41,7 @@ impl SearchSolver {
     fn begin_turn(&self, events: &EventLog, thought: &str, tool: &str, arguments: Vec<Value>) -> (u32, Vec<Call>) {
         let turn = events.begin_turn();
         let step = step(turn, thought, tool, arguments);
-        self.recording.iter().for_each(|recording| recording.add(&step, None, &|text| events.notice(text)));
+        self.recording.iter().for_each(|recording| recording.add(&step, &[], &|text| events.notice(text)));
         let (thought, stop, usage) = (step.thought, step.stop.as_ref().to_owned(), step.usage);
         events.emit(Event::ThinkEnd { turn, thought, stop, usage, cost: Some(0.0) });
         (turn, step.calls)

@@ -58,6 +58,15 @@ impl Child {
         Ok(if self.out_of_memory.get().is_some() { Exit::OutOfMemory } else { unix::exit_of(status) })
     }
 
+    /// Stops the whole tree until `resume`. It can still be ended.
+    pub fn pause(&self) {
+        self.supervisor.id().inspect(|supervisor| unix::set_paused(*supervisor, true));
+    }
+
+    pub fn resume(&self) {
+        self.supervisor.id().inspect(|supervisor| unix::set_paused(*supervisor, false));
+    }
+
     /// Starts ending the tree.
     pub fn end(&self) {
         self.stop_socket.cut();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use base::config::{Dirs, Settings, key_variables};
+use base::config::{Agent, Dirs, Settings, key_variables};
 use base::permission::{Secrets, is_local_file, is_secret_file};
 use base::{Buffers, RelPath, expand_home, follow_links};
 use etcetera::BaseStrategy;
@@ -20,12 +20,17 @@ use crate::workspace::Shadow;
 const REPOSITORY_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
+/// Each is a rule of the sandbox.
+const MOST_HIDDEN_FILES: usize = 200;
+
 pub struct Launcher {
     pub shadow: Arc<Shadow>,
     pub settings: Settings,
     pub tests_ended: Counter,
     pub secrets: Secrets,
     place: Place,
+    /// The outside agent that is the model. No test gets its sign-in, whatever its reach.
+    agent: Option<Agent>,
     /// What no setting and no answer makes writable: the project, and testmend's own files.
     protected: Vec<PathBuf>,
     /// What tests may write to besides the shadow.
@@ -93,6 +98,7 @@ impl Launcher {
         let reach_of_wrong_code = Mutex::new(can_confine.then_some(Reach::Offline));
         let (tests_ended, secrets, shared, hidden, private_tmp) = Default::default();
         Self {
+            agent: Agent::chosen(&settings).and_then(Result::ok),
             shadow,
             settings,
             tests_ended,
@@ -151,9 +157,13 @@ impl Launcher {
 
     /// A store that holds the project or the shadow, as a folder of dotfiles may, stays readable.
     pub fn hide(&self, store: &Path) {
-        if ![self.shadow.root(), self.shadow.tree()].iter().any(|folder| folder.starts_with(store)) {
+        if self.can_hide(store) {
             self.hidden.lock().push(store.to_owned());
         }
+    }
+
+    fn can_hide(&self, store: &Path) -> bool {
+        ![self.shadow.root(), self.shadow.tree()].iter().any(|folder| folder.starts_with(store))
     }
 
     pub fn hidden(&self) -> Vec<PathBuf> {
@@ -169,6 +179,13 @@ impl Launcher {
     pub fn withholds(&self, file: &RelPath) -> bool {
         let is_local = || is_local_file(file.as_str(), || self.shadow.text(file).unwrap_or_default());
         is_secret_file(file.as_str()) || (self.shadow.is_untracked(file) && is_local())
+    }
+
+    /// All for which `withholds` holds, those that are named as secrets first.
+    pub fn withheld_files(&self) -> Vec<RelPath> {
+        let others = self.shadow.ignored_files().into_iter().filter(|file| !is_secret_file(file.as_str()));
+        let all = self.shadow.files_where(is_secret_file).into_iter().chain(self.shadow.links()).chain(others);
+        all.filter(|file| self.withholds(file) && file.under(self.shadow.root()).is_file()).collect()
     }
 
     /// None where it cannot be confined, until the user allows it to run all the same.
@@ -197,12 +214,27 @@ impl Launcher {
         self.prepare(Command::shell(script), folder)
     }
 
+    /// An outside agent has the reach of the tests, and its own keys and folders. It never may write to the project.
+    pub fn agent(&self, program: &Path, agent: &Agent, withheld: &[RelPath]) -> Command {
+        let keys = agent.key_envs.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let command = keys.fold(self.command(program, &RelPath::default()), |it, (name, value)| it.env(name, value));
+        let mut sandbox = self.sandbox(if self.settings.sandbox { Reach::Usual } else { Reach::Anywhere });
+        let state: Vec<PathBuf> = agent.state.iter().map(|path| follow_links(path)).collect();
+        sandbox.hidden.retain(|store| !state.iter().any(|own| store.starts_with(own)));
+        sandbox.hidden.extend(withheld.iter().take(MOST_HIDDEN_FILES).map(|file| file.under(self.shadow.root())));
+        sandbox.writable.extend(state.into_iter().filter(|path| !self.protects(path)));
+        self.confine_to(command, sandbox, false)
+    }
+
     pub fn confine(&self, command: Command, reach: Reach) -> Command {
         if !self.settings.sandbox && !self.is_control() {
             return command;
         }
-        let mut sandbox = self.sandbox(reach);
-        let needs_own_tmp = matches!(reach, Reach::Private | Reach::Offline) || !sandbox.allows(&std::env::temp_dir());
+        self.confine_to(command, self.sandbox(reach), matches!(reach, Reach::Private | Reach::Offline))
+    }
+
+    fn confine_to(&self, command: Command, mut sandbox: Sandbox, is_private: bool) -> Command {
+        let needs_own_tmp = is_private || !sandbox.allows(&std::env::temp_dir());
         // Its path is short, since that of a socket in it is limited to about a hundred bytes.
         let make = || tempfile::Builder::new().prefix("").tempdir().ok();
         match needs_own_tmp.then(|| self.private_tmp.get_or_init(make).as_ref()).flatten() {
@@ -233,7 +265,9 @@ impl Launcher {
             _ = std::fs::create_dir_all(folder);
         }
         let layers = if let Place::Project(layer) = &self.place { Vec::from_iter(layer.clone()) } else { Vec::new() };
-        let hidden = if matches!(reach, Reach::WithSecrets | Reach::Anywhere) { Vec::new() } else { self.hidden() };
+        let mut hidden = if matches!(reach, Reach::WithSecrets | Reach::Anywhere) { Vec::new() } else { self.hidden() };
+        let sign_in = self.agent.iter().flat_map(|agent| &agent.state).map(|path| follow_links(path));
+        hidden.extend(sign_in.filter(|path| self.can_hide(path)));
         let is_strict = matches!(reach, Reach::Offline | Reach::Private) && sandbox_available() && can_filter();
         Sandbox { writable, read_only, layers, hidden, is_strict, is_offline: is_strict && reach == Reach::Offline }
     }
@@ -242,7 +276,8 @@ impl Launcher {
         let tree = self.tree();
         let memory = self.settings.memory_limit_mb.saturating_mul(1 << 20);
         let mut command = command.dir(folder.under(tree)).memory_limit(memory);
-        let keys = key_variables(&self.settings.models);
+        let mut keys = key_variables(&self.settings.models);
+        keys.extend(self.agent.iter().flat_map(|agent| agent.key_envs.clone()));
         for (name, value) in std::env::vars_os().filter(|(name, _)| name != "PWD") {
             let text = name.to_string_lossy();
             let is_ours = keys.iter().any(|key| *key == text) || text.starts_with("TESTMEND_");

@@ -33,6 +33,8 @@ pub struct Server {
     pub following: Arc<tokio::sync::Mutex<()>>,
     pub editing: Arc<tokio::sync::Mutex<()>>,
     pub observing: Arc<tokio::sync::Mutex<()>>,
+    /// The id of each chat whose reply the client says is coming.
+    pub live_chats: tokio::sync::broadcast::Sender<u64>,
     state: Arc<Mutex<State>>,
 }
 
@@ -83,6 +85,7 @@ impl Server {
             following: Arc::default(),
             editing: Arc::default(),
             observing: Arc::default(),
+            live_chats: tokio::sync::broadcast::Sender::new(64),
             state: Arc::new(Mutex::new(state)),
         }
     }

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use base::permission::{Request, is_secret_file};
+use base::display::list;
+use base::permission::{Kind, Request, is_secret_file};
 use base::{Change, Content, Patch, RelPath, expand_home, follow_links};
 use evidence::Evidence;
 use oracle::{Access, Protection, Situation};
@@ -12,6 +13,9 @@ use schemars::JsonSchema;
 use search::Searcher;
 use serde::Deserialize;
 use testbed::Shadow;
+
+/// A command that changes more has run a formatter or a generator, and its result is no small fix.
+const MOST_FILES: usize = 200;
 
 pub struct Context<'a> {
     pub situation: Situation<'a>,
@@ -147,6 +151,42 @@ impl<'a> Context<'a> {
             "{file} is too large to edit, or is not a regular file"
         );
         Ok(file)
+    }
+
+    /// Asks for a command, and for each secret and each outside path that it names.
+    pub async fn permit_command(&self, command: &str) -> Result<()> {
+        let (launcher, root) = (&self.case.testbed.launcher, self.shadow().root());
+        let mut requests = Request::bash(command, root);
+        let withheld = Request::files_named_in(command, root).into_iter().filter(|it| launcher.withholds(it));
+        for request in withheld.map(|file| Request::secrets(file.as_str())) {
+            requests.extend((!requests.contains(&request)).then_some(request));
+        }
+        for request in requests {
+            self.permissions.permit(&request).await?;
+            if request.kind == Kind::Secrets {
+                launcher.reveal(request.subject.as_ref());
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes what a process has changed in the shadow as edits, and says what became of each. `unheld` are the changes
+    /// that a patch cannot hold.
+    pub async fn take_in(&self, changes: &Patch, unheld: Vec<RelPath>) -> Vec<String> {
+        let (mut lines, changed) = (Vec::new(), changes.paths().count());
+        if changed > MOST_FILES {
+            lines.push(format!("It changed {changed} files, too many for a fix; all were put back."));
+        }
+        for (file, change) in changes.iter().filter(|_| changed <= MOST_FILES) {
+            lines.push(match self.change(file, change.after.clone()).await {
+                Ok(size) => format!("{file}: {size}"),
+                Err(refusal) => format!("{file} was put back: {refusal:#}"),
+            });
+        }
+        if !unheld.is_empty() {
+            lines.push(format!("Put back, as a fix holds only text files: {}", list(unheld, 10)));
+        }
+        lines
     }
 
     /// Adds a file's new content to the patch, if the user allows what needs allowing. Says how much it changed.

@@ -22,7 +22,7 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::context::{Claim, Context, Finish};
+pub use self::context::{Claim, Context, Finish, Place};
 pub use self::mutate::credit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,6 +3,8 @@
 //! Weakest first: the user's `config.toml`, the project's `testmend.toml`, `TESTMEND_*` variables, then flags or the
 //! editor's settings. A project's file cannot choose a model, grant a permission or switch the sandbox off.
 
+mod agents;
+pub mod chosen;
 mod dirs;
 mod file;
 mod models;
@@ -18,9 +20,10 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
+pub use self::agents::Agent;
 pub use self::dirs::Dirs;
 pub use self::models::{ModelFacts, ModelSettings, OutputCap, ProviderSettings, ToolCalls, Wire};
-pub use self::presets::{PRESETS, Preset, Probe, key_variables};
+pub use self::presets::{KNOWN_MODELS, PRESETS, Preset, Probe, key_variables};
 pub use self::settings::{ApplyMode, Hooks, Seconds, Settings};
 use crate::display::nearest;
 use crate::path::expand_home;
@@ -57,6 +60,15 @@ pub struct Loaded {
     pub origins: BTreeMap<String, String>,
     /// Keys that were ignored, and why.
     pub warnings: Vec<String>,
+    /// No layer names a model, and the user has chosen this one when asked.
+    pub is_model_remembered: bool,
+}
+
+impl Loaded {
+    /// Whether the user has ever said which model to use, if only `builtin`.
+    pub fn has_model(&self) -> bool {
+        self.is_model_remembered || self.origins.contains_key("model")
+    }
 }
 
 /// Reads every layer for the project at `root`. An unknown key is a warning; a bad value is an error.
@@ -72,7 +84,10 @@ pub fn load(root: &Path, overrides: &Overrides) -> Result<Loaded> {
 
     let mut settings: Settings = serde_json::from_value(layers.values.into()).context("the settings do not agree")?;
     settings.python = settings.python.map(|python| expand_home(&python));
-    Ok(Loaded { settings, dirs, origins: layers.origins, warnings: layers.warnings })
+    let remembered = chosen::read(&dirs).filter(|_| !layers.origins.contains_key("model"));
+    let is_model_remembered = remembered.is_some();
+    settings.model = remembered.unwrap_or(settings.model);
+    Ok(Loaded { settings, dirs, origins: layers.origins, warnings: layers.warnings, is_model_remembered })
 }
 
 #[derive(Default)]

@@ -16,7 +16,7 @@ pub struct ModelSettings {
     pub api_key_command: Option<String>,
     /// The model's context window in tokens, in place of the known or reported one.
     pub context_window: Option<u64>,
-    /// The most tokens that one reply may take. By default a quarter of the window, up to 64,000.
+    /// The most tokens that one reply may take. By default a quarter of the window, up to 64,000 and the model's limit.
     pub max_output_tokens: Option<u64>,
     /// The reasoning effort, such as `low` or `high`. By default none is sent.
     pub effort: Option<String>,
@@ -26,10 +26,12 @@ pub struct ModelSettings {
     /// How often a model request is repeated after a passing fault.
     #[default(4)]
     pub max_retries: u32,
-    /// Seconds of silence after which a model request is repeated. By default 90 to 600, by the kind of server.
+    /// Seconds of silence after which a model request is repeated, or an agent is ended. By default 90 to 600.
     pub stall_timeout: Option<f64>,
     /// Providers to move or add, by name: `[providers.NAME]`.
     pub providers: BTreeMap<String, ProviderSettings>,
+    /// Outside agents to change or add, by name: `[agents.NAME]`.
+    pub agents: BTreeMap<String, AgentSettings>,
     /// Prices and sizes to correct or add, by model: `[models."provider/model"]`.
     pub models: BTreeMap<String, ModelFacts>,
 }
@@ -45,6 +47,8 @@ pub struct ProviderSettings {
     pub api_key_env: Option<String>,
     /// A shell command that prints this provider's API key.
     pub api_key_command: Option<String>,
+    /// More HTTP headers for each request, as in `{ x-team = "depot" }`.
+    pub headers: BTreeMap<String, String>,
     /// The context window of this provider's models, in tokens.
     pub context_window: Option<u64>,
     /// The Chat Completions field that caps a reply: `max_tokens` or `max_completion_tokens`.
@@ -53,12 +57,25 @@ pub struct ProviderSettings {
     pub like: Option<String>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct AgentSettings {
+    /// The program that speaks the Agent Client Protocol, and its arguments, as a list.
+    pub command: Vec<String>,
+    /// More files and folders in which it keeps its settings and sign-in. It may write there, and tests may not look.
+    pub state: Vec<String>,
+    /// More variables that hold its keys, which tests do not get.
+    pub key_envs: Vec<String>,
+}
+
 /// Prices are in dollars per million tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ModelFacts {
     /// The context window, in tokens.
     pub context_window: Option<u64>,
+    /// The most tokens that the model gives in one reply.
+    pub max_output_tokens: Option<u64>,
     /// The price of input that is not cached.
     pub input: Option<f64>,
     /// The price of output, reasoning included.

@@ -13,7 +13,7 @@ use crate::permission::Rule;
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, SmartDefault)]
 #[serde(default)]
 pub struct Settings {
-    /// The model, as `provider/model`. `builtin` searches for small edits and sends nothing anywhere.
+    /// The model, as `provider/model`, `agent/NAME` or `editor/NAME`. `builtin` searches for small edits and sends nothing anywhere.
     #[default("builtin")]
     pub model: String,
     /// The most model steps for one group of failing tests.

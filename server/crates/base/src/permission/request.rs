@@ -70,6 +70,11 @@ impl Request {
         requests
     }
 
+    /// What an outside agent asks to do with a tool that we do not know. It may do as much as a command.
+    pub fn action_of_agent(action: &str) -> Self {
+        Self { kind: Kind::Bash, subject: action.to_owned(), rules: vec![Rule::exactly(Kind::Bash, action)] }
+    }
+
     /// `path` must have its links resolved.
     pub fn external_directory(path: &Path) -> Self {
         let subject = path.to_string_lossy().into_owned();

@@ -279,7 +279,8 @@ impl Recorder {
         self.events.write_all(line.as_bytes()).context("the rest of this run cannot be stored")
     }
 
-    pub fn finish(mut self, Outcome { report, fixes, attempt, .. }: &Outcome) -> Result<()> {
+    pub fn finish(mut self, Outcome { report, fixes, attempt, chosen_model, .. }: &Outcome) -> Result<()> {
+        chosen_model.iter().for_each(|model| self.run.record.model.clone_from(model));
         self.run.record.ending = Some(report.ending.name().to_owned());
         self.run.record.summary.clone_from(&report.summary);
         if let Some(attempt) = attempt {

@@ -72,7 +72,8 @@ fn configure(Task { job, config, .. }: &mut Task) -> Result<Option<Run>> {
     if job.targets.is_empty() {
         (job.folder, job.targets) = (record.folder.clone(), record.targets.clone());
     }
-    if !config.origins.contains_key("model") {
+    // A model that was chosen since takes over from the search.
+    if !config.origins.contains_key("model") && !(config.is_model_remembered && record.model == "builtin") {
         config.settings.model.clone_from(&record.model);
     }
     if record.update_test {
@@ -106,5 +107,5 @@ async fn get_ready(mut earlier: Option<Run>, task: &mut Task) -> Result<Box<dyn 
 fn never_started(task: &Task, readers: &dyn Frontend, stop: Stop) -> Outcome {
     readers.event(&start_of(task));
     let report = Report { ending: stop.ending, ..Report::error(&task.run, stop.for_terminal()) };
-    Outcome { report, fixes: None, stop: Some(stop), attempt: None, offer_update: false }
+    Outcome { report, fixes: None, stop: Some(stop), attempt: None, offer_update: false, chosen_model: None }
 }

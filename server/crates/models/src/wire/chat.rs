@@ -4,8 +4,8 @@ use base::config::OutputCap;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Format, Joiner, Options, append, arguments_text, field, flagged, into_fields, items, openai_usage, or_nothing,
-    paragraphs, take_fields, take_list, text, thought,
+    Format, Joiner, Options, append, arguments_text, billed, field, flagged, into_fields, items, openai_usage,
+    or_nothing, paragraphs, take_fields, take_list, text, thought,
 };
 use crate::calls::Ids;
 use crate::fault::{Fault, Kind};
@@ -13,6 +13,8 @@ use crate::model::{Message, Reply, Request, Stop};
 
 /// The fields of a message that come in pieces. Any other text field comes whole, perhaps in every chunk.
 const STREAMED_TEXT: [&str; 5] = ["content", "refusal", "reasoning", "reasoning_content", "reasoning_text"];
+
+const REASONING_TEXT: [&str; 2] = ["text", "summary"];
 
 pub struct Chat;
 
@@ -33,7 +35,17 @@ impl Format for Chat {
             body["tools"] = tools.collect();
         }
         let system = json!({"role": "system", "content": request.system});
-        body["messages"] = [system].into_iter().chain(request.messages.iter().flat_map(turns)).collect();
+        let mut messages: Vec<Value> = [system].into_iter().chain(request.messages.iter().flat_map(turns)).collect();
+        // Gateways name Claude so, and it caches only where it is asked to.
+        if options.model.contains("anthropic/") {
+            for at in [0, messages.len() - 1] {
+                if let Value::String(said) = &messages[at]["content"] {
+                    messages[at]["content"] =
+                        json!([{"type": "text", "text": said, "cache_control": {"type": "ephemeral"}}]);
+                }
+            }
+        }
+        body["messages"] = messages.into();
         if let Some(effort) = options.effort {
             body["reasoning_effort"] = effort.into();
         }
@@ -95,6 +107,7 @@ impl Format for Chat {
             calls,
             stop,
             usage: openai_usage(&response["usage"], "prompt_tokens", "completion_tokens"),
+            cost: billed(&response["usage"]),
             raw: message,
         })
     }
@@ -164,6 +177,7 @@ fn assistant_turn(reply: &Reply) -> Value {
 struct Stream {
     message: Map<String, Value>,
     calls: Vec<PartialCall>,
+    reasoning: Vec<Map<String, Value>>,
     finish_reason: Value,
     usage: Value,
 }
@@ -197,6 +211,20 @@ impl PartialCall {
 }
 
 impl Stream {
+    /// OpenRouter streams a block of reasoning in pieces, its signature last. Claude takes it back only whole.
+    fn take_reasoning(&mut self, piece: Map<String, Value>) {
+        let has_words = REASONING_TEXT.iter().any(|key| !text(field(&piece, key)).is_empty());
+        let is_of_block = |held: &Map<String, Value>| field(held, "index") == field(&piece, "index");
+        let goes_on = |held: &Map<String, Value>| {
+            let is_signed = !text(field(held, "signature")).is_empty();
+            field(held, "type") == field(&piece, "type") && field(held, "data").is_null() && !(is_signed && has_words)
+        };
+        match self.reasoning.iter_mut().rfind(|held| is_of_block(held)).filter(|held| goes_on(held)) {
+            Some(held) => merge(held, piece, &REASONING_TEXT),
+            None => self.reasoning.push(piece),
+        }
+    }
+
     fn take_call(&mut self, piece: Value) {
         let mut entry = into_fields(piece);
         let piece = PartialCall { function: take_fields(&mut entry, "function"), entry };
@@ -248,12 +276,18 @@ impl Joiner for Stream {
         if let Some(Value::Array(pieces)) = delta.shift_remove("tool_calls") {
             pieces.into_iter().for_each(|piece| self.take_call(piece));
         }
+        if let Some(Value::Array(pieces)) = delta.shift_remove("reasoning_details") {
+            pieces.into_iter().for_each(|piece| self.take_reasoning(into_fields(piece)));
+        }
         merge(&mut self.message, delta, &STREAMED_TEXT);
         Ok(None)
     }
 
     fn end(&mut self, announced: bool) -> Option<Value> {
-        let Self { mut message, calls, finish_reason, usage } = std::mem::take(self);
+        let Self { mut message, calls, reasoning, finish_reason, usage } = std::mem::take(self);
+        if !reasoning.is_empty() {
+            message.insert("reasoning_details".to_owned(), reasoning.into());
+        }
         let began = !message.is_empty() || !calls.is_empty();
         let calls = calls.into_iter().map(|PartialCall { mut entry, function }| {
             entry.insert("function".to_owned(), function.into());

@@ -49,9 +49,7 @@ impl Format for Messages {
     fn read(&self, mut response: Value, ids: &mut Ids) -> Result<Reply, Fault> {
         let mut blocks = take_list(&mut response, "/content")?;
         let stop = text(&response["stop_reason"]).parse::<Stop>().unwrap_or_default();
-        // The API sends these, yet refuses them in a request.
         blocks.retain(|block| match text(&block["type"]) {
-            "text" => !text(&block["text"]).trim().is_empty(),
             "thinking" => !(stop.is_cut_off() && text(&block["signature"]).is_empty()),
             kind => !kind.is_empty(),
         });
@@ -69,12 +67,30 @@ impl Format for Messages {
             Stop::Refusal => text(&response["stop_details"]["explanation"]).to_owned(),
             _ => thought(joined("text"), joined("thinking")),
         };
-        Ok(Reply { thought, calls, stop, usage: usage(&response["usage"]), raw: blocks.into() })
+        Ok(Reply { thought, calls, stop, usage: usage(&response["usage"]), cost: None, raw: without_blanks(blocks) })
     }
 
     fn said(&self, raw: &Value) -> String {
         paragraphs(items(raw).iter().map(|block| text(&block["text"])))
     }
+}
+
+/// The API sends blank text, yet refuses it in a request. Blocks of reasoning that it kept apart must stay apart.
+fn without_blanks(blocks: Vec<Value>) -> Value {
+    let (mut kept, mut follows_blank) = (Vec::<Value>::new(), false);
+    for block in blocks {
+        let is_blank = block["type"] == "text" && text(&block["text"]).trim().is_empty();
+        if follows_blank && is_reasoning(&block) && kept.last().is_some_and(is_reasoning) {
+            kept.push(text_block(NOTHING));
+        }
+        follows_blank = is_blank;
+        kept.extend((!is_blank).then_some(block));
+    }
+    kept.into()
+}
+
+fn is_reasoning(block: &Value) -> bool {
+    text(&block["type"]).ends_with("thinking")
 }
 
 fn turns(messages: &[Message]) -> Value {
@@ -120,7 +136,7 @@ fn assistant_blocks(reply: &Reply) -> Vec<Value> {
         ));
     }
     // A turn may neither be empty nor end in its reasoning.
-    if blocks.last().is_none_or(|last| text(&last["type"]).ends_with("thinking")) {
+    if blocks.last().is_none_or(is_reasoning) {
         blocks.push(text_block(NOTHING));
     }
     blocks

@@ -90,12 +90,12 @@ fn tokens(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default()
 }
 
-fn or_nothing(text: &str) -> &str {
+pub fn or_nothing(text: &str) -> &str {
     if text.trim().is_empty() { NOTHING } else { text }
 }
 
 /// OpenAI's formats have no error flag on a result.
-fn flagged(result: &ToolResult) -> String {
+pub fn flagged(result: &ToolResult) -> String {
     let content = or_nothing(&result.content);
     if result.is_error && !content.starts_with("Error") { format!("Error: {content}") } else { content.to_owned() }
 }
@@ -109,6 +109,12 @@ fn openai_usage(usage: &Value, input: &str, output: &str) -> Usage {
         cache_read_tokens: tokens(&details["cached_tokens"]),
         cache_write_tokens: tokens(&details["cache_write_tokens"]),
     }
+}
+
+/// What a gateway says that it has charged. With the user's own key behind it, the provider charges them too.
+fn billed(usage: &Value) -> Option<f64> {
+    let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64().filter(|_| usage["is_byok"] == true);
+    Some(usage["cost"].as_f64()? + upstream.unwrap_or(0.0)).filter(|dollars| *dollars >= 0.0)
 }
 
 /// The arguments as JSON text: the model's own, where that is a valid object.

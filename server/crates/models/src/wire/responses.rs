@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::{
-    Format, Joiner, Options, arguments_text, field, flagged, items, openai_usage, or_nothing, paragraphs, take_fields,
-    take_list, text, thought,
+    Format, Joiner, Options, arguments_text, billed, field, flagged, items, openai_usage, or_nothing, paragraphs,
+    take_fields, take_list, text, thought,
 };
 use crate::calls::Ids;
 use crate::fault::{Fault, Kind};
@@ -78,7 +78,7 @@ impl Format for Responses {
         // The API refuses reasoning that comes back without the item that followed it.
         while output.pop_if(|item| item["type"] == "reasoning").is_some() {}
         let usage = openai_usage(&response["usage"], "input_tokens", "output_tokens");
-        Ok(Reply { thought, calls, stop, usage, raw: output.into() })
+        Ok(Reply { thought, calls, stop, usage, cost: billed(&response["usage"]), raw: output.into() })
     }
 
     fn said(&self, raw: &Value) -> String {

@@ -110,6 +110,39 @@ fn a_stream_cut_at_any_byte_is_a_passing_fault() {
 }
 
 #[test]
+fn pieces_of_reasoning_are_joined_block_by_block() {
+    let words = |index, said| json!({"type": "reasoning.text", "index": index, "text": said});
+    let signature = |index, mark| json!({"type": "reasoning.text", "index": index, "signature": mark});
+    let whole = |index, said, mark| json!({"type": "reasoning.text", "index": index, "text": said, "signature": mark});
+    let sealed = |data| json!({"type": "reasoning.encrypted", "index": 2, "data": data});
+    let pieces = [
+        words(0, "a"),
+        words(1, "c"),
+        words(0, "b"),
+        signature(0, "A"),
+        signature(1, "B"),
+        words(1, "d"),
+        sealed("x"),
+        sealed("y"),
+    ];
+    let mut events = Vec::from(pieces.map(|piece| json!({"choices": [{"delta": {"reasoning_details": [piece]}}]})));
+    let usage = json!({"cost": 0.25, "is_byok": true, "cost_details": {"upstream_inference_cost": 5}});
+    events.push(json!({"choices": [{"finish_reason": "stop"}], "usage": usage}));
+    let reply = decode(Wire::Chat, [stream(&events, "\n").as_slice()]).unwrap();
+    let joined = json!([whole(0, "ab", "A"), whole(1, "c", "B"), words(1, "d"), sealed("x"), sealed("y")]);
+    assert_eq!((&reply.raw["reasoning_details"], reply.cost), (&joined, Some(5.25)));
+}
+
+#[test]
+fn blank_text_is_not_sent_back_and_still_parts_two_blocks_of_reasoning() {
+    let (thinking, blank) = (json!({"type": "thinking", "thinking": "Hm."}), json!({"type": "text", "text": " "}));
+    let response = json!({"content": [blank, thinking, blank, thinking, blank]});
+    let reply = format(Wire::Messages).0.read(response, &mut Ids::default()).unwrap();
+    assert_eq!(reply.raw, json!([thinking, {"type": "text", "text": "(nothing)"}, thinking]));
+    assert_eq!(reply.thought, "Hm.\n\nHm.");
+}
+
+#[test]
 fn a_value_of_the_wrong_type_anywhere_gives_a_fault_or_a_turn_that_can_be_sent_back() {
     let options = Options {
         model: "any",

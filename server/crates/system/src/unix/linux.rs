@@ -101,22 +101,25 @@ pub unsafe fn kill_children() {
     });
 }
 
+/// The processes beneath `root`, each after its parent.
+pub fn descendants(root: u32) -> Vec<u32> {
+    let (mut others, mut found, mut looked_at) = (Vec::new(), vec![root], 0);
+    each_process(|pid, parent| others.push((pid, parent)));
+    while let Some(&next) = found.get(looked_at) {
+        found.extend(others.extract_if(.., |(_, parent)| *parent == next).map(|(pid, _)| pid));
+        looked_at += 1;
+    }
+    found.split_off(1)
+}
+
 /// The private resident bytes of each process beneath `root`.
 pub fn memory_of_descendants(root: u32) -> Vec<u64> {
-    let mut others = Vec::new();
-    each_process(|pid, parent| others.push((pid, parent)));
-    let (mut parents, mut sizes) = (vec![root], Vec::new());
-    while let Some(next) = parents.pop() {
-        for (pid, _) in others.extract_if(.., |(_, parent)| *parent == next) {
-            parents.push(pid);
-            let statm = std::fs::read_to_string(format!("/proc/{pid}/statm")).unwrap_or_default();
-            let pages: Vec<u64> = statm.split(' ').filter_map(|field| field.parse().ok()).collect();
-            if let [_, resident, shared, ..] = pages[..] {
-                sizes.push(resident.saturating_sub(shared) * super::page_size());
-            }
-        }
-    }
-    sizes
+    let size = |pid| {
+        let statm = std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
+        let pages: Vec<u64> = statm.split(' ').filter_map(|field| field.parse().ok()).collect();
+        Some(pages.get(1)?.saturating_sub(*pages.get(2)?) * super::page_size())
+    };
+    descendants(root).into_iter().filter_map(size).collect()
 }
 
 /// Calls `visit` with the id of every process and of its parent. Allocates nothing, for the supervisor's sake.

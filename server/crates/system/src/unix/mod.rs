@@ -12,12 +12,15 @@ pub mod mounts;
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]
 mod platform;
 
+use std::collections::HashSet;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
 
 pub use self::mounts::{Mount, Mounts};
 pub use self::platform::{Filter, can_filter, filters, landlock_rules, memory_of_descendants, sandbox_available};
@@ -31,6 +34,24 @@ pub const DEVICES: [&str; 7] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty
 /// Whether the user may write to an existing file or folder.
 pub fn may_write(path: &Path) -> bool {
     rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
+}
+
+/// Stops every process beneath a supervisor, or lets them go on.
+pub fn set_paused(supervisor: u32, is_paused: bool) {
+    let signal = if is_paused { Signal::STOP } else { Signal::CONT };
+    let mut told = HashSet::new();
+    // One may start another between the look and the signal, so we look until there is no new one.
+    loop {
+        let mut new: Vec<u32> = platform::descendants(supervisor).into_iter().filter(|pid| told.insert(*pid)).collect();
+        if !is_paused {
+            // A shell that woke before its child would take that child for a stopped job.
+            new.reverse();
+        }
+        new.iter().filter_map(|pid| Pid::from_raw(pid.cast_signed())).for_each(|pid| _ = kill_process(pid, signal));
+        if new.is_empty() || !is_paused {
+            return;
+        }
+    }
 }
 
 pub fn exit_of(status: std::process::ExitStatus) -> Exit {

@@ -42,3 +42,13 @@ pub unsafe fn kill_children() {}
 pub fn memory_of_descendants(_root: u32) -> Vec<u64> {
     Vec::new()
 }
+
+pub fn descendants(root: u32) -> Vec<u32> {
+    let listed = std::process::Command::new("pgrep").args(["-P", &root.to_string()]).output();
+    let listed = listed.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+    listed
+        .lines()
+        .filter_map(|pid| pid.parse().ok())
+        .flat_map(|pid| [pid].into_iter().chain(descendants(pid)))
+        .collect()
+}

@@ -262,6 +262,10 @@ impl Shadow {
         }
         for (path, snapshot) in &state.pinned {
             let wanted = patch.get(path).map_or(snapshot, |change| &change.after);
+            if state.laid.get(path) != patch.get(path) {
+                // A command may have written this very text already, and left the old text's bytecode beside it.
+                files::forget_bytecode(&path.under(&self.tree));
+            }
             self.put(path, wanted).with_context(|| format!("cannot write {path} in the shadow"))?;
         }
         if state.laid != *patch {
@@ -321,6 +325,18 @@ impl Shadow {
     pub fn expect_command(&self) -> Result<()> {
         self.expect_writes();
         Ok(files::tick(&self.slot.folder.join("command"))?)
+    }
+
+    /// Removes files from the copy until it is next put back.
+    pub fn take_out(&self, paths: &[RelPath]) -> Result<()> {
+        self.expect_writes();
+        // Through a linked folder, this would reach the user's own file.
+        let is_in_copy = |file: &PathBuf| file.parent().is_some_and(|folder| follow_links(folder) == folder);
+        Ok(paths
+            .iter()
+            .map(|path| path.under(&self.tree))
+            .filter(is_in_copy)
+            .try_for_each(|file| files::remove(&file))?)
     }
 
     /// The laid patch with what a command has changed, and the changes that a patch cannot hold.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use regex::regex;
 
 /// Below the home folder. Each is hidden from tests if it exists.
-const STORES: [&str; 24] = [
+const STORES: [&str; 28] = [
     ".aws/credentials",
     ".aws/sso",
     ".aws/cli",
@@ -19,11 +19,15 @@ const STORES: [&str; 24] = [
     ".config/git/credentials",
     ".config/github-copilot",
     ".config/rclone/rclone.conf",
+    ".copilot/config.json",
     ".gem/credentials",
+    ".gemini/.env",
+    ".gemini/oauth_creds.json",
     ".git-credentials",
     ".gnupg",
     ".kube/config",
     ".local/share/keyrings",
+    ".local/share/opencode/auth.json",
     ".netrc",
     ".password-store",
     ".pgpass",
