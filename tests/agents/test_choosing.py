@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from agents.script import Script
-from support import CALC, SIGN, call, reply
+from support import CALC, call, reply
 from support.mock_models import KEY, MockModel
 from support.newcomer import never_chose
 from support.terminal import Terminal
@@ -14,6 +14,7 @@ from support.terminal import Terminal
 pytestmark = pytest.mark.no_repeats
 
 BEYOND_THE_SEARCH = {"calc.py": "def add(a, b):\n    raise NotImplementedError\n\n\ndef double(n):\n    return n * 2\n"}
+TEST_HALF = "from half import half\ndef test_half():\n    assert (half(3), half(8)) == (1.5, 4)\n"
 FIX = reply("It was never written.", call("edit", path="calc.py", old="raise NotImplementedError", new="return a + b"))
 
 
@@ -24,7 +25,7 @@ def newcomer(new_project):
 
 
 def test_the_same_run_goes_on_with_the_choice_which_is_remembered(newcomer):
-    newcomer.write(SIGN | {"test_sign.py": SIGN["test_sign.py"].replace("SIGN < 0", "SIGN == -1")})
+    newcomer.write({"half.py": "def half(n):\n    return n * 2\n", "test_half.py": TEST_HALF})
     with MockModel("messages", [FIX, FIX]) as model:
         env = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": model.url}
         terminal = Terminal(newcomer, "fix", env=env)

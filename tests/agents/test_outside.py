@@ -90,7 +90,10 @@ def test_the_guards_end_it(calc, steps, settings, ending):
 @pytest.mark.parametrize(
     ("step", "words"),
     [
-        ({"crash": "Out of luck"}, "own stopped before it had finished (exited with status 1: Out of luck); check that"),
+        (
+            {"crash": "Out of luck"},
+            "own stopped before it had finished (exited with status 1: Out of luck); check that",
+        ),
         ({"error": {"code": -32000, "message": "Required"}}, "own is not signed in"),
         ({"error": {"code": -32603, "message": "Internal error", "data": {"details": "No quota"}}}, "No quota"),
         ({"sleep": 600}, "own said nothing for 3 s and was ended; raise `stall_timeout`"),

@@ -219,14 +219,15 @@ def test_from_a_terminal_to_two_fixes_that_are_answered_one_by_one(new_project, 
         editor.command("testmend: Fix All Failing Tests")
         # It lies far below the first line, and comes into view by itself.
         expect(editor.card()).to_contain_text("Verified fix 2 of 2")
-        expect(editor.card()).to_be_in_viewport()
+        expect(editor.card().get_by_text("Warning:")).to_be_in_viewport()
         expect(editor.card()).not_to_contain_text("It subtracts.")
         editor.step("second-of-two")
 
         page.reload()
         editor.status("2 fixes ready").wait_for()
         editor.card().get_by_role("button", name="Go to Next Fix").click()
-        editor.card().filter(has_text="It subtracts.").get_by_role("button", name="Accept", exact=True).click()
+        accept = re.compile("^Accept(?! all)")
+        editor.card().filter(has_text="It subtracts.").get_by_role("button", name=accept).click()
         wait_until(lambda: "a + b" in project.read(NODE_TEST.source), "the first fix")
         assert project.read("sign.js") == source
         editor.status("Fix ready").wait_for()
@@ -251,6 +252,7 @@ def test_from_no_model_to_a_fix_by_the_editors_own(new_project, vsix):
     # The extension finds the server on PATH, so there is no settings file with anything in it.
     with never_chose(project):
         (project.base / "programs/testmend").symlink_to(BINARY)
+        (project.base / ".profile").write_text(f"export PATH={project.env['PATH']}\n")
         project.env["PATH"] += os.pathsep + os.defpath
         with start_vscode(project, vsix, {}, provider) as editor:
             editor.open("test_calc.py")
@@ -273,6 +275,6 @@ def test_from_no_model_to_a_fix_by_the_editors_own(new_project, vsix):
             editor.action("def test_add", "Fix failing test: test_add")
             wait_until(lambda: len(log.read_text().splitlines()) == 3, "the request that hangs")
             editor.status("Cancel").click()
-            wait_until(lambda: "cancelled" in log.read_text().splitlines()[-1], "the cancellation")
+            wait_until(lambda: '"cancelled"' in story.last_run(project), "the stored ending")
             editor.command("testmend: Fix All Failing Tests")
             editor.toast("allowance is used up); wait for its limit").wait_for()

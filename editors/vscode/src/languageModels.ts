@@ -48,6 +48,10 @@ async function chat(request: ChatRequest, token: vscode.CancellationToken, onPar
   const response = await model.sendRequest(messages, { justification: JUSTIFICATION, tools }, token);
   const reply: Required<Omit<ChatReply, "error">> = { text: "", calls: [] };
   for await (const part of response.stream) {
+    // VS Code may not pass a cancellation on once the reply has begun.
+    if (token.isCancellationRequested) {
+      break;
+    }
     onPart();
     if (part instanceof vscode.LanguageModelTextPart) {
       reply.text += part.value;

@@ -10,7 +10,9 @@ import { Indicator } from "./status";
 /** After a keystroke, the line that was typed in stays in sight for this long. */
 const TYPING_MS = 3000;
 /** About how many lines of the editor a card covers, with its own line. */
-const CARD_LINES = 12;
+const CARD_LINES = 13;
+/** VS Code keeps this many lines in sight above one that is revealed at the top. */
+const LINES_ABOVE = 5;
 
 interface Drawn {
   shown: Shown;
@@ -117,7 +119,10 @@ export class Previews implements vscode.Disposable {
     const cursor = editor.selection.active.line;
     const isTyping = editor === vscode.window.activeTextEditor && Date.now() - this.typedAt < TYPING_MS;
     if (top !== first && (!isTyping || (top <= cursor && cursor <= top + room))) {
-      editor.revealRange(new vscode.Range(top, 0, top, 0), vscode.TextEditorRevealType.AtTop);
+      editor.revealRange(
+        new vscode.Range(top + LINES_ABOVE, 0, top + LINES_ABOVE, 0),
+        vscode.TextEditorRevealType.AtTop,
+      );
     }
   }
 
