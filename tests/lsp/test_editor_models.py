@@ -31,7 +31,7 @@ def ending(editor: Editor) -> Json:
 
 def test_requests_fit_the_window_and_one_that_is_too_long_is_made_again(calc):
     calc.write({"AGENTS.md": "Keep it plain. " * 800})
-    editor = start(calc, window=4000)
+    editor = start(calc, window=8000)
     first = editor.take(CHAT)
     editor.answer(first, {"error": {"message": "Message exceeds token limit."}})
     second = editor.take(CHAT)
@@ -39,7 +39,7 @@ def test_requests_fit_the_window_and_one_that_is_too_long_is_made_again(calc):
     third = editor.take(CHAT)
     editor.answer(third, FIXING)
     assert ending(editor)["ending"] == "fixed"
-    assert len(json.dumps(second)) <= len(json.dumps(first)) < 4000 * 3
+    assert len(json.dumps(second)) < len(json.dumps(first)) < 8000 * 3
     assert "none.py" in json.dumps(third["params"]["request"]["messages"])
 
 

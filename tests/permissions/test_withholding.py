@@ -88,7 +88,7 @@ def test_a_test_that_needs_one_is_explained_and_can_be_allowed(new_project):
     tests = f"import pathlib\nfrom calc import add\n\ndef test_add():\n    assert 'default' in {READ}\n"
     project = with_credentials(new_project(CALC | {"test_calc.py": tests + "    assert add(2, 3) == 5\n"}))
     result = project.fix(replies=[reply(FIX_CALC)])
-    assert result.json["ending"] == "error" and "--allow secrets:PATH" in result.json["summary"]
+    assert result.json["ending"] == "error" and "the rule `secrets:PATH`" in result.json["summary"]
 
     editor = Editor(project, reply(FIX_CALC))
     editor.command("fix", "test_calc.py")

@@ -62,7 +62,7 @@ def test_with_nobody_to_ask_a_test_that_needs_a_connection_is_not_searched(servi
 @pytest.mark.parametrize("service", ["AF_INET"], indirect=True)
 def test_a_model_cannot_search_there_either(service):
     project, heard = service
-    assert "--allow network" in project.fix(replies=[reply(call("mutate")), reply(finish())]).results[0]
+    assert "needs a connection" in project.fix(replies=[reply(call("mutate")), reply(finish())]).results[0]
     assert heard == {"mine"}
 
 

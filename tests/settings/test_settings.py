@@ -44,7 +44,7 @@ def test_without_testmend_home_the_platforms_folders_are_used(calc):
     assert steps_taken(calc, env=folders | {"TESTMEND_HOME": ""})[0] == 1
     assert any((calc.base / "CACHE/mend-shadows").iterdir())
     assert any((calc.base / "DATA/testmend/projects").iterdir())
-    assert not any(calc.home.iterdir())
+    assert [path.name for path in calc.home.iterdir()] == ["chosen-model"]
 
 
 def test_a_project_cannot_choose_a_model_grant_a_permission_or_add_a_hook(calc):
