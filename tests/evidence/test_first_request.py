@@ -1,11 +1,9 @@
 """What the first request shows of a failure, its cause and the recent changes."""
 
-import json
-
 import pytest
 
 from support import FIX_CALC, call, finish, reply
-from support.mock_models import MockModel
+from support.mock_models import MockModel, opening
 
 pytestmark = pytest.mark.no_repeats
 
@@ -62,13 +60,6 @@ TILL = {
     """,
 }
 MEMBER = "tests/test_orders.py::test_member"
-
-
-def opening(project, *args):
-    with MockModel("chat", [reply(finish())]) as model:
-        project.fix(*args, env=model.env)
-    assert len(json.dumps(model.requests[0], separators=(",", ":"), ensure_ascii=False).encode()) < 20_000
-    return model.requests[0]["messages"][1]["content"]
 
 
 def test_the_cause_is_shown_with_values_fixtures_and_data(new_project):

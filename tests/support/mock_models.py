@@ -15,7 +15,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from support.mock_wires import Chat, Messages, Refused, Responses, Wire
-from support.replies import Json
+from support.project import Project
+from support.replies import Json, finish, reply
 
 WIRES: dict[str, type[Wire]] = {"messages": Messages, "chat": Chat, "responses": Responses}
 KEY = "LLM|1234|mock-key-0123456789"
@@ -209,3 +210,11 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
+
+
+def opening(project: Project, *args: str) -> str:
+    """What a run's first request says of the failure."""
+    with MockModel("chat", [reply(finish())]) as model:
+        project.fix(*args, env=model.env)
+    assert len(json.dumps(model.requests[0], separators=(",", ":"), ensure_ascii=False).encode()) < 20_000
+    return str(model.requests[0]["messages"][1]["content"])

@@ -74,7 +74,7 @@ export class Previews implements vscode.Disposable {
       const options = { selection: new vscode.Range(card.line, 0, card.line, 0), preview: false };
       const uri = vscode.Uri.parse(card.uri);
       const editor = await vscode.window.showTextDocument(uri, { ...options, viewColumn: editorOf(card)?.viewColumn });
-      editor.revealRange(options.selection, vscode.TextEditorRevealType.InCenter);
+      editor.revealRange(options.selection, vscode.TextEditorRevealType.AtTop);
     }
   }
 

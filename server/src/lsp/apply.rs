@@ -16,7 +16,7 @@ use tower_lsp::lsp_types::{ApplyWorkspaceEditParams, MessageType};
 
 use super::extensions::UNDO_LABEL;
 use super::peer::SILENCE;
-use super::state::{Choice, FixStage, Server, short_name};
+use super::state::{Choice, FixStage, Server, short_names};
 use super::texts::Texts;
 
 /// Editors hold their `didChange` back for a moment.
@@ -78,7 +78,7 @@ impl Server {
             );
             verifications += 1;
             let Some((fix, buffers)) = self.bring_up_to_date(choice, verifications > 1, true).await? else { continue };
-            let label = format!("Fix {}", list(fix.tests.iter().map(short_name), 2));
+            let label = format!("Fix {}", short_names(&fix.tests));
             self.state().set_stage(choice, FixStage::Sent);
             match self.deliver(&choice.root, &fix.patch, Some(buffers), label, &by_hand).await? {
                 Delivery::Landed => {

@@ -4,12 +4,12 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use engine::display::{list, plain};
+use engine::display::plain;
 use engine::{Conflict, Fix, Fixes, Goal, Patch, TestId, blocking};
 use tower_lsp::lsp_types::MessageType;
 
 use super::extensions::{Diff, Preview, PreviewFile, PreviewFix, TestPlace};
-use super::state::{Choice, FixStage, Place, Server, State, short_name};
+use super::state::{Choice, FixStage, Place, Server, State, short_names};
 use super::texts::Texts;
 
 /// The waiting fixes of one run, merged onto the text.
@@ -108,7 +108,7 @@ impl State {
                 Ok(files) if !files.is_empty() => preview.fixes.push(PreviewFix {
                     number,
                     total: fixes.each.len(),
-                    name: list(fix.tests.iter().map(short_name), 2),
+                    name: short_names(&fix.tests),
                     cause: plain(&fix.cause),
                     proof: proof_of(fix),
                     warnings: fix.warnings.iter().map(|warning| plain(warning)).collect(),

@@ -1,16 +1,15 @@
 //! Words the end of a run for an editor, where flags and variables are of no use.
 
-use engine::display::{list, one_line, plain};
+use engine::display::{one_line, plain};
 use engine::{NextStep, Stop, TestId};
 
 use super::extensions::{Reason, UPDATE_TITLE};
-use super::state::short_name;
+use super::state::short_names;
 
 /// `unfixed` are the tests that it is about, if others were fixed.
 pub fn reason(stop: &Stop, unfixed: &[TestId]) -> Reason {
     let sentence = one_line(stop.brief.as_deref().or(stop.why.lines().next()).unwrap_or_default(), 400);
-    let text =
-        if unfixed.is_empty() { sentence } else { format!("{}: {sentence}", list(unfixed.iter().map(short_name), 2)) };
+    let text = if unfixed.is_empty() { sentence } else { format!("{}: {sentence}", short_names(unfixed)) };
     Reason { text, detail: plain(&stop.why), next: stop.next.clone() }
 }
 

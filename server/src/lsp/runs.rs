@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use engine::config::ApplyMode;
 use engine::display::{count, list, one_line};
-use engine::{Ending, Job, Outcome, Stop, Task, TestId, Verdict, blocking, new_run_id, reads_hints};
+use engine::{Ending, Job, Outcome, Stop, Task, TestId, Verdict, blocking, new_run_id};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tower_lsp::lsp_types::MessageType;
@@ -115,11 +115,10 @@ impl Server {
 
     async fn fix(self, job: Job, reporter: Arc<Reporter>, cancel: CancellationToken) {
         let patches = job.checking.subscribe();
-        let ((Outcome { report, fixes, stop, offer_update, chosen_model, .. }, hooks), ()) =
+        let ((Outcome { report, fixes, stop, offer_update, .. }, hooks), ()) =
             tokio::join!(engine::start(job, reporter.clone(), &cancel), reporter.show_checking(patches));
         let (root, failing) = (&reporter.order.root, reporter.failing());
         let settings = self.read_settings(root);
-        let offer_update = offer_update && (chosen_model.is_some() || reads_hints(&settings));
         let is_unfixed = |test: &&TestId| report.tests.unfixed.contains(&test.to_string());
         let unfixed: Vec<TestId> = failing.iter().filter(|_| fixes.is_some()).filter(is_unfixed).cloned().collect();
         let pending = fixes.map(|fixes| Pending {

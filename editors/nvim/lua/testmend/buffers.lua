@@ -1,4 +1,4 @@
--- Finds the buffers and windows behind the server's URIs, without creating any.
+-- Finds the buffers and windows behind the server's URIs.
 local M = {}
 
 ---@param uri string
@@ -11,6 +11,13 @@ function M.loaded(uri)
   return vim.iter(vim.api.nvim_list_bufs()):find(function(buffer)
     return vim.api.nvim_buf_is_loaded(buffer) and resolved(vim.api.nvim_buf_get_name(buffer)) == wanted
   end)
+end
+
+-- Under a relative name, as the user would have opened it.
+---@param uri string
+---@return integer buffer
+function M.add(uri)
+  return vim.fn.bufadd(vim.fn.fnamemodify(vim.uri_to_fname(uri), ":."))
 end
 
 ---@param uri string

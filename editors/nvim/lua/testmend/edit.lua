@@ -70,7 +70,7 @@ function M.apply(params, client)
       vim.fn.writefile({}, path)
     else
       local uri = change.textDocument.uri
-      local buffer = buffers.loaded(uri) or vim.uri_to_bufnr(uri)
+      local buffer = buffers.loaded(uri) or buffers.add(uri)
       vim.fn.bufload(buffer)
       vim.bo[buffer].buflisted = true
       table.insert(touched, { buffer = buffer, uri = uri, was_clean = not vim.bo[buffer].modified })

@@ -285,7 +285,7 @@ function M.go_to(fix)
   if not place then
     return require("testmend.diff").open(fix)
   end
-  local buffer = buffers.loaded(place.uri) or vim.uri_to_bufnr(place.uri)
+  local buffer = buffers.loaded(place.uri) or buffers.add(place.uri)
   vim.cmd("normal! m'")
   if vim.fn.win_gotoid(vim.fn.bufwinid(buffer)) == 0 then
     vim.bo[buffer].buflisted = true

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use base::changed_ranges;
+use regex::{NoExpand, Regex, regex};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Miss {
@@ -10,6 +11,8 @@ pub enum Miss {
     Nowhere(Option<usize>),
     /// The line of each place.
     Several(Vec<usize>),
+    /// It would occur, but for a character that is easily taken for another, or is not seen at all.
+    LookAlike { line: usize, there: char, quoted: char },
 }
 
 /// Replaces the one place where `old` occurs: exactly, or else apart from line ends and indentation.
@@ -20,10 +23,55 @@ pub fn replace(body: &str, old: &str, new: &str) -> Result<String, Miss> {
         places = loose_places(&flat, &old, &new);
     }
     match places.as_slice() {
-        [] => Err(Miss::Nowhere(most_alike(&flat, &old))),
+        [] => Err(miss(&flat, &old)),
         [(span, new)] => Ok(restore_line_ends(body, &[&flat[..span.start], new, &flat[span.end..]].concat())),
         _ => Err(Miss::Several(places.iter().map(|(span, _)| flat[..span.start].matches('\n').count() + 1).collect())),
     }
+}
+
+/// Replaces each place where `old` occurs exactly. A name is not replaced inside a longer one.
+pub fn replace_all(body: &str, old: &str, new: &str) -> Result<String, Miss> {
+    let (flat, old, new) = (flatten(body), flatten(old), flatten(new));
+    let edge = |end: Option<char>| if end.is_some_and(|end| end.is_alphanumeric() || end == '_') { r"\b" } else { "" };
+    let whole = format!("{}{}{}", edge(old.chars().next()), regex::escape(&old), edge(old.chars().next_back()));
+    match Regex::new(&whole).ok().filter(|whole| whole.is_match(&flat)) {
+        Some(whole) => Ok(restore_line_ends(body, &whole.replace_all(&flat, NoExpand(&follow_tabs(&flat, &new))))),
+        None if flat.contains(&old) => Ok(restore_line_ends(body, &flat.replace(&old, &new))),
+        None => replace(body, &old, &new),
+    }
+}
+
+fn miss(flat: &str, old: &str) -> Miss {
+    look_alike(flat, old).unwrap_or_else(|| Miss::Nowhere(most_alike(flat, old)))
+}
+
+/// Looks for a line of `old` that differs from one of the file only where one of them is not ASCII.
+fn look_alike(flat: &str, old: &str) -> Option<Miss> {
+    let unusual: Vec<(usize, &str)> =
+        (1..).zip(flat.lines()).filter(|(_, line)| !line.is_ascii() || !old.is_ascii()).collect();
+    let difference = |line: &str, quoted: &str| {
+        let (mut rest, mut first) = (line.chars().peekable(), None);
+        for wanted in quoted.chars() {
+            // Marks and joiners take no room of their own.
+            while let Some(unseen) =
+                rest.next_if(|it| *it != wanted && regex!(r"[\p{Cf}\p{M}]").is_match(&it.to_string()))
+            {
+                first.get_or_insert((unseen, wanted));
+            }
+            match rest.next()? {
+                there if there == wanted => {}
+                there if there.is_ascii() && wanted.is_ascii() => return None,
+                there => _ = first.get_or_insert((there, wanted)),
+            }
+        }
+        first.filter(|_| line.chars().zip(quoted.chars()).any(|(there, wanted)| there == wanted))
+    };
+    let mut missing = old.lines().map(str::trim).filter(|quoted| quoted.len() > 3 && !flat.contains(quoted));
+    let quoted = missing.next()?;
+    unusual.into_iter().filter(|(_, line)| line.len() < 2000).find_map(|(number, line)| {
+        let (there, quoted) = line.char_indices().find_map(|(at, _)| difference(&line[at..], quoted))?;
+        Some(Miss::LookAlike { line: number, there, quoted })
+    })
 }
 
 /// A whole new text for a file, with the file's line ends, tabs, and last newline or lack of one.
@@ -216,6 +264,22 @@ mod tests {
     fn a_miss_names_its_lines() {
         assert_eq!(replace("x = 1\ny\nx = 1\n", "x = 1", ""), Err(Miss::Several(vec![1, 3])));
         assert_eq!(replace("a\nreturn total\n", "return totals", ""), Err(Miss::Nowhere(Some(2))));
+    }
+
+    #[test]
+    fn a_character_that_looks_like_another_is_named() {
+        for (body, there, quoted) in
+            [("\nx = 'a\u{a0}b'", '\u{a0}', ' '), ("\nx = ‘a b’", '‘', '\''), ("\nx = 'a\u{200b} b'", '\u{200b}', ' ')]
+        {
+            assert_eq!(replace(body, "= 'a b'", ""), Err(Miss::LookAlike { line: 2, there, quoted }));
+        }
+        assert!(matches!(replace("é = 'a c'", "= 'a b'", ""), Err(Miss::Nowhere(_))));
+    }
+
+    #[test]
+    fn all_places_are_replaced_but_no_part_of_a_longer_name() {
+        assert_eq!(replace_all("f(f(1))\r\nf_old(elf)\r\n", "f", "$g").as_deref(), Ok("$g($g(1))\r\nf_old(elf)\r\n"));
+        assert_eq!(replace_all("get_a() + get_b()", "get_", "read_").as_deref(), Ok("read_a() + read_b()"));
     }
 
     #[test]

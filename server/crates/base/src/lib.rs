@@ -27,7 +27,7 @@ pub use self::asking::Permissions;
 pub use self::choice::{Chooser, Offer};
 pub use self::event::{Event, Frontend, Goal, Phase};
 pub use self::event_log::EventLog;
-pub use self::failure_text::describe;
+pub use self::failure_text::{describe, shortened};
 pub use self::notes::Notes;
 pub use self::patch::{Change, Conflict, Content, FILE_LIMIT, Hunk, Patch, changed_ranges};
 pub use self::path::{RelPath, expand_home, find_root, follow_links};

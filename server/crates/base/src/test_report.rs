@@ -51,6 +51,18 @@ impl Failure {
         if is_thrown && first != "AssertionError" { first.rsplit('.').next().unwrap_or(first) } else { "" }
     }
 
+    /// Whether both are the same exception with the same words. Two checks that fail alike need not share a cause.
+    pub fn has_error_of(&self, other: &Self) -> bool {
+        !self.kind().is_empty() && self.message.lines().next() == other.message.lines().next()
+    }
+
+    pub fn names_what_is_missing(&self) -> bool {
+        let missing = regex::regex!(
+            r"^(Import|ModuleNotFound|Name|Reference)Error|module '.*' has no attribute|is not a function|no.* export"
+        );
+        missing.is_match(self.message.lines().next().unwrap_or_default())
+    }
+
     pub fn ends_where(&self, other: &Self) -> bool {
         let place = |failure: &Self| failure.frames.last().map(|frame| (frame.file.clone(), frame.line));
         place(self) == place(other)

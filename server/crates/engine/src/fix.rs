@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::Result;
-use base::{Event, EventLog, Frontend, NextStep, Permissions, Phase, Stop, Target, Task};
+use base::{Event, EventLog, Frontend, Goal, NextStep, Permissions, Phase, Stop, Target, Task};
 use oracle::{Assignment, Runs, Situation, Solver, Unsolved};
+use testbed::Case;
 use tokio_util::sync::CancellationToken;
 
 use crate::choosing::ask_for_model;
@@ -17,6 +18,7 @@ use crate::results::Results;
 use crate::run::Run;
 use crate::snapshot::open_testbed;
 use crate::time_budget::within_time;
+use crate::update_snapshots::{speak_of_a_snapshot, update_snapshots};
 
 /// Always ends with an `AgentEnd` event, and never changes the user's files.
 pub async fn fix_with(
@@ -99,7 +101,8 @@ async fn solve_all(run: &Run<'_>, groups: Vec<Group>, results: &mut Results) -> 
         let Some(group) = reproduce::again(run, group, results).await? else { continue };
         match solve(run, &group, results).await? {
             Some(parts) if parts.is_empty() => left.push(group),
-            parts => waiting.extend(parts.into_iter().flatten()),
+            Some(parts) => waiting.extend(parts),
+            None => reproduce::join_mended(&mut waiting, results),
         }
     }
     Ok(left)
@@ -109,15 +112,9 @@ async fn solve_all(run: &Run<'_>, groups: Vec<Group>, results: &mut Results) -> 
 async fn solve(run: &Run<'_>, group: &Group, results: &mut Results) -> Result<Option<Vec<Group>>> {
     let base = results.patch();
     let case = group.case(run, &base);
-    let assignment = Assignment {
-        situation: Situation { task: run.task, events: run.events, permissions: run.permissions, case },
-        runs: run.runs.clone(),
-        held: results.fixed_by_suite(),
-        times_failed: group.times_failed,
-        ran_after_others: group.ran_after_others,
-        attempts: &mut results.attempts,
-    };
-    let unsolved = run.solver.solve(assignment).await?;
+    results.snapshot_differs |= speak_of_a_snapshot(&case.failures());
+    let is_updated = run.task.goal == Goal::UpdateTest && update_snapshots(assign(run, group, case, results)).await?;
+    let unsolved = if is_updated { None } else { run.solver.solve(assign(run, group, case, results)).await? };
     results.take_in_attempts();
     let Some(Unsolved { stop, doubts_the_test, wants_parts }) = unsolved else { return Ok(None) };
     results.offer_update |= doubts_the_test;
@@ -126,4 +123,15 @@ async fn solve(run: &Run<'_>, group: &Group, results: &mut Results) -> Result<Op
         results.stop(stop);
     }
     Ok(Some(parts))
+}
+
+fn assign<'a>(run: &'a Run<'_>, group: &Group, case: Case<'a>, results: &'a mut Results) -> Assignment<'a> {
+    Assignment {
+        situation: Situation { task: run.task, events: run.events, permissions: run.permissions, case },
+        runs: run.runs.clone(),
+        held: results.fixed_by_suite(),
+        times_failed: group.times_failed,
+        ran_after_others: group.ran_after_others,
+        attempts: &mut results.attempts,
+    }
 }

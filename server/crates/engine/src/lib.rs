@@ -20,6 +20,7 @@ mod snapshot;
 mod solvers;
 mod time_budget;
 pub mod trace;
+mod update_snapshots;
 
 pub use agent::{Program, first_step};
 pub use base::{

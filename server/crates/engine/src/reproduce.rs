@@ -1,6 +1,7 @@
-//! Runs the targets before any solver is asked, and sorts the failing ones into groups, one for each test file.
+//! Runs the targets before any solver is asked, and sorts the failing ones into groups: one for each test file, or
+//! for all the files that fail with one error.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -100,13 +101,14 @@ pub async fn targets(run: &Run<'_>, results: &mut Results) -> Result<Reproduced>
             stop.or(comparison.differences.iter().find(is_meant).map(|it| Stop::new(Ending::Error, it.explanation())));
         stop = stop.or((!comparison.unsteady.is_empty()).then(|| flaky(&comparison.unsteady)));
         differences.extend(comparison.differences.iter().cloned());
-        for failing in failing.chunk_by(|a, b| a.file == b.file) {
+        for failing in by_cause(&failing, verdicts) {
             let own = report.results.iter().filter(|(id, _)| {
                 failing.iter().any(|target| {
                     target == *id || (id.is_scope() && id.covers(target)) || report.stands_for(target, id)
                 })
             });
             let results: BTreeMap<_, _> = own.map(|(id, verdict)| (id.clone(), verdict.clone())).collect();
+            let failing_for_user = failing.iter().all(|id| comparison.failing_for_user.contains(id));
             let ran_after_others = results.len() < report.results.len();
             let report = RunReport {
                 results,
@@ -117,10 +119,10 @@ pub async fn targets(run: &Run<'_>, results: &mut Results) -> Result<Reproduced>
             };
             groups.push(Group {
                 suite: suite.clone(),
-                failing: failing.to_vec(),
+                failing,
                 report,
                 ran_after_others,
-                times_failed: 1 + u32::from(failing.iter().all(|id| comparison.failing_for_user.contains(id))),
+                times_failed: 1 + u32::from(failing_for_user),
             });
         }
     }
@@ -137,6 +139,26 @@ pub async fn targets(run: &Run<'_>, results: &mut Results) -> Result<Reproduced>
     results.expected.extend(differences.iter().filter(|it| !it.passes_for_user).map(|it| it.test.clone()));
     stop.into_iter().for_each(|stop| results.stop(stop));
     Ok(Reproduced::Failing(groups))
+}
+
+/// The tests of each file. Files whose every failure is one and the same error, as after a rename, go together.
+fn by_cause(failing: &[TestId], verdicts: &[(TestId, Verdict)]) -> Vec<Vec<TestId>> {
+    let failures: BTreeMap<&TestId, &Failure> =
+        verdicts.iter().filter_map(|(id, it)| Some((id, it.failure()?))).collect();
+    let mut groups: Vec<(Option<&Failure>, Vec<TestId>)> = Vec::new();
+    for in_file in failing.chunk_by(|a, b| a.file == b.file) {
+        let is_shared = |first: &&Failure| in_file.iter().all(|id| failures[id].has_error_of(first));
+        let error = Some(failures[&in_file[0]]).filter(is_shared);
+        // Different code can raise the same words, as in a division by zero, so they must hold a name or have one place.
+        let is_same = |other: &Failure| {
+            error.is_some_and(|it| it.has_error_of(other) && (it.ends_where(other) || it.names_what_is_missing()))
+        };
+        match groups.iter_mut().find(|(other, _)| other.is_some_and(is_same)) {
+            Some((_, tests)) => tests.extend_from_slice(in_file),
+            None => groups.push((error, in_file.to_vec())),
+        }
+    }
+    groups.into_iter().map(|(_, tests)| tests).collect()
 }
 
 async fn nothing_fails(run: &Run<'_>, runs: &[SuiteRun], results: &mut Results) -> Result<Stop> {
@@ -173,6 +195,23 @@ async fn nothing_fails(run: &Run<'_>, runs: &[SuiteRun], results: &mut Results) 
         why += &format!(" `{step}` fails, although no test does.");
     }
     Ok(Stop::new(Ending::AlreadyPassing, why))
+}
+
+/// Makes one group of those that the proofs so far saw pass, so that luck is ruled out once for them all.
+pub fn join_mended(waiting: &mut VecDeque<Group>, results: &Results) {
+    let proof = results.proof();
+    let has_passed = |id: &TestId| proof.checked.contains(id) && !proof.still_failing.contains(id);
+    let (mended, rest): (Vec<_>, Vec<_>) = waiting.drain(..).partition(|group| group.failing.iter().all(has_passed));
+    for group in mended {
+        match waiting.iter_mut().find(|joined| joined.suite == group.suite) {
+            Some(joined) => {
+                joined.failing.extend(group.failing);
+                joined.times_failed = joined.times_failed.min(group.times_failed);
+            }
+            None => waiting.push_back(group),
+        }
+    }
+    waiting.extend(rest);
 }
 
 /// The group as it stands on top of the fixes so far. None if nothing in it is left for a solver to fix.

@@ -26,6 +26,8 @@ pub struct Results {
     /// The best attempts of the groups that were not fixed, as diffs.
     unverified: String,
     pub offer_update: bool,
+    /// The runner may be able to update a test by itself.
+    pub snapshot_differs: bool,
     /// The own command that found nothing to fix.
     pub command: String,
     /// What the snapshot was taken of.
@@ -58,7 +60,7 @@ impl Results {
         self.proof().still_failing.iter().any(|id| id == test || (test.is_scope() && test.covers(id)))
     }
 
-    fn proof(&self) -> Proof {
+    pub fn proof(&self) -> Proof {
         let mut proof = Proof::default();
         self.entries.iter().for_each(|entry| proof.add(entry.verified.proof()));
         proof
@@ -96,7 +98,9 @@ impl Results {
     }
 
     pub fn close(self, task: &Task, events: &EventLog) -> Outcome {
-        let offer_update = self.offer_update && task.goal == Goal::FixCode;
+        let has_model = self.chosen_model.is_some() || reads_hints(&task.config.settings);
+        let is_doubted = self.offer_update || (self.snapshot_differs && !self.stops.is_empty());
+        let offer_update = is_doubted && task.goal == Goal::FixCode && (has_model || self.snapshot_differs);
         let (ending, patch, mut stop) = match self.conclusion() {
             Conclusion::Fixed(verified) => (Ending::Fixed, verified.patch().clone(), None),
             Conclusion::Stopped(stop) => (stop.ending, self.patch(), Some(stop)),
@@ -104,10 +108,7 @@ impl Results {
         if let Some(Stop { why, next, .. }) = &mut stop {
             *why = events.secrets.mask(why);
             next.splice(..0, offer_update.then_some(NextStep::UpdateTest));
-            let takes_a_model = |step: &NextStep| matches!(step, NextStep::Hint | NextStep::UpdateTest);
-            next.retain(|step| {
-                !takes_a_model(step) || self.chosen_model.is_some() || reads_hints(&task.config.settings)
-            });
+            next.retain(|step| *step != NextStep::Hint || has_model);
         }
         let fixed = self.fixed();
         let proof = of_other_tests(self.proof(), &fixed);

@@ -15,7 +15,7 @@ pub async fn open_solver(task: &Task) -> Result<Box<dyn Solver>> {
     let unusable = |error: anyhow::Error| Stop::error(&error).then([NextStep::CheckModel]);
     Ok(match Agent::chosen(settings) {
         Some(agent) => Box::new(agent.and_then(OutsideAgent::new).map_err(unusable)?),
-        None if settings.is_builtin() => Box::new(SearchSolver::new(task, recording()?)?),
+        None if settings.is_builtin() => Box::new(SearchSolver::new(recording()?)),
         None => Box::new(AgentLoop::new(open_model(settings, task).await.map_err(unusable)?, recording()?)),
     })
 }

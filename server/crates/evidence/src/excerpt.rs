@@ -13,7 +13,8 @@ use crate::spectrum::Ran;
 const CONTEXT: u32 = 2;
 /// A gap this short costs about as much as the mark that would stand for it.
 const SHORTEST_GAP: usize = 3;
-const LONGEST_LINE: usize = 200;
+/// Any line of code may hold the fault, so only one that is generated or all data is cut.
+const LONGEST_LINE: usize = 1000;
 /// What a line costs beyond its text: the number, the mark and the line end as JSON spells it.
 const LINE_OVERHEAD: usize = 6;
 
@@ -22,15 +23,13 @@ const MOST_MISFITS: usize = 8;
 
 /// A definition of at most this many lines is not sliced.
 const SHORT_DEFINITION: usize = 12;
-/// How much more a high score is worth than a low one, and how much less a line for being one of many.
-const SHARPNESS: f32 = 2.5;
-const DILUTION: f32 = 0.15;
 /// The claims of lines, as shares of the claim of the weightiest line in their definition.
 const LEAST_SHARE: f32 = 0.35;
 const NOT_RUN: f32 = 0.1;
 const DOCSTRING: f32 = 0.25;
 
-/// A definition, and how much each of its lines matters. A line without a weight is shown only to complete it.
+/// A definition, and how much each of its lines matters. A line without a weight is shown only to complete it, and one
+/// that weighs nothing only beside another.
 #[derive(Clone)]
 pub(super) struct Piece {
     pub file: RelPath,
@@ -62,9 +61,8 @@ impl Piece {
         let item = &self.item;
         let heaviest = self.weights.values().copied().fold(f32::EPSILON, f32::max);
         let is_short = item.lines.clone().filter(|line| !item.in_doc(*line)).count() <= SHORT_DEFINITION;
-        let claim = self.score.powf(SHARPNESS) / (self.weights.len().max(SHORT_DEFINITION) as f32).powf(DILUTION);
         let lines = *item.lines.start()..=self.outline.last_line().min(*item.lines.end());
-        lines.map(move |line| {
+        lines.filter(|line| self.weights.get(line) != Some(&0.0)).map(move |line| {
             let share = match (self.weights.get(&line), &item.doc) {
                 // A docstring opens with what the function is meant to do.
                 (_, Some(doc)) if doc.contains(&line) => DOCSTRING / (1 + line - doc.start()) as f32,
@@ -75,8 +73,22 @@ impl Piece {
                 // The branches not taken by a prime suspect often need the same fix.
                 (None, _) => NOT_RUN + (LEAST_SHARE - NOT_RUN) * self.score.powi(4),
             };
-            (claim * share, line)
+            (self.score * share, line)
         })
+    }
+
+    /// Every line with its margins, but of a long docstring only the two ends.
+    fn all_lines(&self) -> BTreeSet<u32> {
+        let Self { item, outline, .. } = self;
+        let is_shown = |line: &u32| [line.saturating_sub(2), *line, line + 2].iter().any(|near| !item.in_doc(*near));
+        let own = item.lines.clone().take_while(|line| *line <= outline.last_line()).filter(is_shown);
+        let edges = [*item.lines.start(), *item.lines.end()].map(|line| self.window(line, Margins::With));
+        own.chain(edges.into_iter().flatten()).collect()
+    }
+
+    /// What it costs to show it whole.
+    pub fn bytes(&self) -> usize {
+        self.all_lines().into_iter().map(|line| cost(&self.outline, line)).sum()
     }
 
     /// What must be on the sheet for `line` to make sense: its neighbours, and the start of each block that it is in.
@@ -107,8 +119,7 @@ pub(super) struct Sheet {
 }
 
 impl Sheet {
-    /// Adds the lines with the best claims, whichever piece they are in, until the sheet holds `room` bytes. So a
-    /// likely function is whole before an unlikely one gets its first slice.
+    /// Adds the lines with the best claims, whichever piece they are in, until the sheet holds `room` bytes.
     pub fn fill(&mut self, pieces: &[Piece], room: usize, margins: Margins) {
         let claims = pieces.iter().flat_map(|piece| piece.claims().map(move |(claim, line)| (claim, line, piece)));
         let mut claims: Vec<_> = claims.collect();
@@ -136,12 +147,35 @@ impl Sheet {
                 }
                 continue;
             }
-            self.bytes += bytes;
-            match known {
-                Some(index) => self.files[index].2.extend(new),
-                None => self.files.push((piece.file.clone(), piece.outline.clone(), new)),
-            }
+            self.add(piece, known, new, bytes);
         }
+    }
+
+    /// Adds all of a definition, if the sheet then holds at most `room` bytes. Returns whether it did.
+    pub fn add_whole(&mut self, piece: &Piece, room: usize) -> bool {
+        let mut new = piece.all_lines();
+        let known = self.files.iter().position(|(other, ..)| *other == piece.file);
+        known.inspect(|index| new.retain(|line| !self.files[*index].2.contains(line)));
+        let bytes = piece.file.as_str().len() + new.iter().map(|line| cost(&piece.outline, *line)).sum::<usize>();
+        let fits = self.bytes + bytes <= room;
+        if fits {
+            self.add(piece, known, new, bytes);
+        }
+        fits
+    }
+
+    fn add(&mut self, piece: &Piece, known: Option<usize>, lines: BTreeSet<u32>, bytes: usize) {
+        self.bytes += bytes;
+        match known {
+            Some(index) => self.files[index].2.extend(lines),
+            None => self.files.push((piece.file.clone(), piece.outline.clone(), lines)),
+        }
+    }
+
+    /// The names in the lines that are shown.
+    pub fn names(&self) -> BTreeSet<String> {
+        let names = self.files.iter().flat_map(|(_, outline, lines)| outline.identifiers(lines.iter().copied()));
+        names.map(str::to_owned).collect()
     }
 
     pub fn shows(&self, piece: &Piece) -> bool {

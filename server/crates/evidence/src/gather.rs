@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use base::{Hunk, Patch, RelPath, RunReport, TestId};
+use base::{Failure, Hunk, Patch, RelPath, RunReport, TestId};
 use testbed::{Case, Clues, Selection};
 
 use crate::changes::{Change, Changes, Checkpoint, Since, covered_files};
+use crate::copies::{self, Copied};
 use crate::coverage_cache::CoverageCache;
 use crate::excerpt::Piece;
+use crate::leftovers::{self, Leftover};
 use crate::sources::Sources;
 use crate::spectrum::{Ran, Spectrum, touches};
 use crate::subject::Subject;
@@ -41,6 +43,10 @@ pub struct Evidence {
     pub suspects: Vec<Suspect>,
     pub(crate) ran: Ran,
     pub(crate) changes: Changes,
+    pub(crate) leftovers: Vec<Leftover>,
+    pub(crate) copies: Vec<Copied>,
+    /// Other tests that fail in the targets' files, under their names or with their error.
+    pub(crate) siblings: Vec<(TestId, Failure)>,
     /// The files that had a part in the failure.
     pub(crate) relevant: BTreeSet<RelPath>,
     related_files: Vec<RelPath>,
@@ -54,7 +60,9 @@ fn read<'a>(case: &Case<'a>) -> (Sources<'a>, Subject) {
     let (shadow, base, launcher) = (case.testbed.shadow(), case.base, &*case.testbed.launcher);
     let read = Box::new(move |file: &RelPath| shadow.text_with(base, file).filter(|_| !launcher.withholds(file)));
     let mut sources = Sources::new(case.suite.clone(), shadow.files(), read);
-    let subject = Subject::new(case.failures(), &mut sources);
+    let mut subject = Subject::new(case.failures(), &mut sources);
+    let mut unloaded = case.report.failures().filter(|(id, _)| id.is_scope());
+    subject.does_not_load = unloaded.any(|(id, _)| case.failing.iter().any(|test| id.covers(test)));
     (sources, subject)
 }
 
@@ -98,6 +106,8 @@ pub async fn gather(case: &Case<'_>, data: &Path, known: Option<RunReport>) -> E
     changes.files.iter().for_each(|change| case.testbed.launcher.secrets.learn_removed(&change.before, &change.after));
     let signs = rank::Signs { subject: &subject, spectrum: &spectrum, ran: &ran, changes: &changes };
     let pieces = rank::suspects(&signs, &mut sources);
+    let (leftovers, siblings) = (leftovers::find(&changes, &subject, &ran, &sources), subject.siblings(&reports));
+    let copies = pieces.first().map(|likeliest| copies::find(likeliest, &sources)).unwrap_or_default();
     let support = subject.support(&ran, &mut sources);
     if let Some(report) = survey.suite.as_ref().filter(|_| case.base.is_empty()) {
         let secrets = &case.testbed.launcher.secrets;
@@ -121,6 +131,9 @@ pub async fn gather(case: &Case<'_>, data: &Path, known: Option<RunReport>) -> E
         pieces,
         ran,
         changes,
+        leftovers,
+        copies,
+        siblings,
         relevant,
         related_files,
         home: case.suite.home.clone(),

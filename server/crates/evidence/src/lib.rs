@@ -3,9 +3,12 @@
 //! Gathering never fails and is bounded in time. Whatever cannot be had, such as coverage or git, is done without.
 
 mod changes;
+mod choose;
+mod copies;
 mod coverage_cache;
 mod excerpt;
 mod gather;
+mod leftovers;
 mod outline;
 mod rank;
 mod render;
@@ -13,6 +16,7 @@ mod sources;
 mod spectrum;
 mod subject;
 mod survey;
+mod versions;
 mod words;
 
 pub use self::changes::note_passes;

@@ -15,8 +15,10 @@ const NEAR: u32 = 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Function,
-    /// A constant, a table, a class attribute or a type without methods.
+    /// A constant, a table or a class attribute.
     Data,
+    /// A type, or a signature alone.
+    Type,
 }
 
 #[derive(Clone, Debug)]
@@ -29,7 +31,7 @@ pub(super) struct Item {
     pub lines: RangeInclusive<u32>,
     /// From its name to the start of its body.
     pub head: RangeInclusive<u32>,
-    /// A docstring.
+    /// A docstring, or the comments above it.
     pub doc: Option<RangeInclusive<u32>>,
 }
 
@@ -86,7 +88,8 @@ impl Outline {
             } else if node.kind() == "decorator" || (is_expression(node) && !holds_function(node)) {
                 continue;
             } else if let Some(name) = name.filter(|_| !holds_function(node)) {
-                outline.items.push(place.item(Kind::Data, name, syntax::lines(node)));
+                let kind = if is(node, languages::Kind::Type) { Kind::Type } else { Kind::Data };
+                outline.items.push(place.item(kind, name, syntax::lines(node)));
             } else {
                 let parts = children(node);
                 // A wrapper such as `export` belongs to what it wraps; a block's statements stand alone.
@@ -152,7 +155,7 @@ struct Place<'a> {
 impl Place<'_> {
     fn item(&self, kind: Kind, name: &str, lines: RangeInclusive<u32>) -> Item {
         let start = *syntax::lines(self.statement).start();
-        let mut first = start;
+        let (mut first, mut last_comment) = (start, None);
         for above in std::iter::successors(self.statement.prev_named_sibling(), Node::prev_named_sibling) {
             let lines = syntax::lines(above);
             let leads = above.kind().contains("comment") || above.kind() == "attribute_item";
@@ -161,6 +164,7 @@ impl Place<'_> {
                 break;
             }
             first = *lines.start();
+            last_comment = last_comment.or(above.kind().contains("comment").then_some(*lines.end()));
         }
         Item {
             kind,
@@ -168,7 +172,7 @@ impl Place<'_> {
             owner: self.owner.clone(),
             lines: first..=*lines.end(),
             head: *lines.start()..=*lines.start(),
-            doc: None,
+            doc: last_comment.map(|last| first..=last),
         }
     }
 
@@ -178,7 +182,14 @@ impl Place<'_> {
         item.head =
             *item.head.start()..=signature.map(|part| *syntax::lines(part).end()).fold(*item.head.end(), u32::max);
         let opening = function.child_by_field_name("body").and_then(|body| children(body).first().copied());
-        item.doc = opening.filter(|node| node.child(0).is_some_and(syntax::is_literal)).map(syntax::lines);
+        item.doc = opening.filter(|node| node.child(0).is_some_and(syntax::is_literal)).map(syntax::lines).or(item.doc);
+        if syntax::text(self.statement, source)
+            .lines()
+            .next()
+            .is_some_and(|first| first.trim_end().ends_with("overload"))
+        {
+            item.kind = Kind::Type;
+        }
         if let Some(receiver) = field_text(function, "receiver", source) {
             item.owner = identifiers(receiver).last().map(str::to_owned);
         }
@@ -212,7 +223,7 @@ mod tests {
         let go = "package a\nconst Rate = 2\n// F is.\nfunc (a *A) F() {\n}\n";
         assert_eq!(items("a.go", go), ["Data Rate 2..=2", "Function A.F 3..=5"]);
         let rust = "use b;\nstruct A { x: u8 }\nimpl<T> A<T> {\n    #[inline]\n    fn f() {}\n}\n";
-        assert_eq!(items("a.rs", rust), ["Data A 2..=2", "Function A.f 4..=5"]);
+        assert_eq!(items("a.rs", rust), ["Type A 2..=2", "Function A.f 4..=5"]);
         let script = "export const RATE = 2;\nexport const f = (a) =>\n  a;\nclass A {\n  g() {}\n}\n";
         assert_eq!(items("a.ts", script), ["Data RATE 1..=1", "Function f 2..=3", "Function A.g 5..=5"]);
     }

@@ -27,6 +27,7 @@ const LAST_COMMITTED: f32 = 0.6;
 /// The share of a suspect's score that goes to what it calls or is called by, and to the data that it reads.
 const NEIGHBOUR: f32 = 0.2;
 const DATA_READ: f32 = 0.4;
+const TYPE: f32 = 0.25;
 
 /// Bounds, so that ranking takes no longer in a large project.
 const MOST_FILES: usize = 40;
@@ -52,6 +53,10 @@ pub(super) fn suspects(signs: &Signs, sources: &mut Sources) -> Vec<Piece> {
     }
     found.weigh_words();
     found.weigh_neighbours();
+    // Where the code loads, a type is seldom at fault, and its name fits the test as well as any.
+    if !signs.subject.does_not_load {
+        found.pieces.values_mut().filter(|piece| piece.item.kind == Kind::Type).for_each(|piece| piece.score *= TYPE);
+    }
     found.add_data(sources);
     let mut pieces = found.best(MOST_SUSPECTS);
     let best = pieces.first().map_or(1.0, |best| best.score.max(f32::EPSILON));
@@ -140,7 +145,9 @@ impl Found<'_> {
             for item in &outline.items {
                 let key = (change.file.clone(), *item.lines.start());
                 let lines: Vec<u32> = lines.range(item.lines.clone()).copied().collect();
-                if !lines.is_empty() && (ran.is_empty() || item.kind == Kind::Data || self.pieces.contains_key(&key)) {
+                if !lines.is_empty()
+                    && (ran.is_empty() || item.kind != Kind::Function || self.pieces.contains_key(&key))
+                {
                     edited.insert(key, (item.clone(), lines));
                 }
             }

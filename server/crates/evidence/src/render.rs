@@ -2,34 +2,44 @@
 
 use std::fmt::Write;
 
-use base::describe;
-use base::display::{clip, list, one_line};
+use base::display::{clip, count, list, one_line};
+use base::{describe, shortened};
 use languages::Language;
 
 use crate::changes::Since;
+use crate::choose;
+use crate::copies::Copied;
 use crate::excerpt::{Margins, Piece, Sheet};
 use crate::gather::Evidence;
+use crate::leftovers::Leftover;
 use crate::outline::Item;
+use crate::versions;
 
+/// The failure, the tests and the changes each get a share of this, however large the budget is.
+const USUAL_BYTES: usize = 6400;
+const LONGEST_USE: usize = 160;
 const MOST_FAILURES: usize = 3;
-/// A suspect that scores less than this share of the best is not worth its bytes.
-const LEAST_SCORE: f32 = 0.1;
 /// A file this small is shown whole, since the model would otherwise ask for the rest.
 const SMALL_FILE: u32 = 50;
-/// The score of the likeliest file's imports, which a fix may have to use or add to.
-const IMPORTS: f32 = 0.45;
-const HEADINGS: usize = 450;
+const MOST_NAMED: usize = 4;
+const MOST_VERSIONS: usize = 8;
+const HEADINGS: usize = 600;
 
 impl Evidence {
-    /// At most about `budget` bytes, counted as JSON spells them.
+    /// At most about `budget` bytes, counted as JSON spells them. Most failures take far less.
     pub fn render(&self, budget: usize) -> String {
-        let mut text = self.failures(budget / 5);
-        let changes = self.recent_changes(budget / 7);
+        // These are never cut for the sake of the usual size: each use has to be mended, and a compiler's error read.
+        let leftovers = self.leftovers(budget / 2);
+        let budget = budget.saturating_sub(json_bytes(&leftovers));
+        let usual = budget.min(USUAL_BYTES);
+        let mut text = self.failures(if self.subject.does_not_load { budget / 3 } else { usual / 5 });
+        let changes = self.recent_changes(usual / 4);
         let room = budget.saturating_sub(json_bytes(&text) + json_bytes(&changes) + HEADINGS);
+        let changes = changes + &leftovers;
 
         let mut tests = Sheet::default();
-        tests.fill(&self.subject.tests, (room / 6).max(400), Margins::Without);
-        tests.fill(&self.support, (tests.bytes + room / 8).min(room / 4), Margins::Without);
+        tests.fill(&self.subject.tests, (room.min(usual) / 5).max(400), Margins::Without);
+        tests.fill(&self.support, tests.bytes + room.min(usual) / 12, Margins::Without);
         if tests.bytes > 0 {
             _ = write!(text, "\n# Test code{}", tests.print(&self.ran));
         }
@@ -39,10 +49,11 @@ impl Evidence {
     fn failures(&self, budget: usize) -> String {
         let mut text = String::new();
         let (mut described, mut rest) = (Vec::new(), Vec::new());
-        for (id, failure) in &self.subject.failures {
+        let all = self.subject.failures.iter().chain(&self.siblings);
+        for (id, failure) in all.clone() {
             let room = budget.saturating_sub(text.len());
             if described.is_empty() {
-                let share = if self.subject.failures.len() > 1 { budget / 4 * 3 } else { budget };
+                let share = if all.clone().count() > 1 { budget / 4 * 3 } else { budget };
                 _ = write!(text, "# Failing: {id}\n{}", describe(failure, share));
             } else if described.len() < MOST_FAILURES && room > 200 && !described.contains(&&failure.message) {
                 _ = write!(text, "\n# Also failing: {id}\n{}", describe(failure, room.min(budget / 4)));
@@ -58,10 +69,31 @@ impl Evidence {
         text
     }
 
+    /// Each use that is left, and beyond the budget only the files that hold some.
+    fn leftovers(&self, budget: usize) -> String {
+        let mut text = String::new();
+        for Leftover { news, uses } in &self.leftovers {
+            _ = writeln!(text, "\n# {news} It is named at");
+            let mut unshown = Vec::new();
+            for in_file in uses.chunk_by(|a, b| a.0 == b.0) {
+                let line =
+                    |(_, number, code): &(_, u32, String)| format!("{number}|{}\n", shortened(code, LONGEST_USE));
+                let listed = format!("## {}\n{}", in_file[0].0, in_file.iter().map(line).collect::<String>());
+                match json_bytes(&text) + json_bytes(&listed) < budget / 4 * 3 {
+                    true => text += &listed,
+                    false => unshown.push(format!("{} ({})", in_file[0].0, count(in_file.len(), "line"))),
+                }
+            }
+            if !unshown.is_empty() {
+                _ = writeln!(text, "And in {}", clip(&list(unshown, 60), budget / 4 / self.leftovers.len()));
+            }
+        }
+        text
+    }
+
     fn suspect_code(&self, room: usize) -> String {
-        let mut pieces: Vec<Piece> =
-            self.pieces.iter().take_while(|piece| piece.score >= LEAST_SCORE).cloned().collect();
-        let Some(Piece { file, outline, .. }) = pieces.first().cloned() else {
+        let pieces = &self.pieces;
+        let Some(Piece { file, outline, .. }) = pieces.first() else {
             return format!(
                 "\n# No suspect was found. Some of the project's files\n{}\n",
                 clip(&list(&self.nearby, usize::MAX), room)
@@ -69,23 +101,34 @@ impl Evidence {
         };
         let first_definition = outline.items.first().map_or(u32::MAX, |item| *item.lines.start());
         let imports: Vec<u32> = outline.imports.iter().copied().filter(|line| *line < first_definition).collect();
+        let lacks_a_name =
+            self.subject.does_not_load || self.subject.failures.iter().any(|(_, it)| it.names_what_is_missing());
         let top = match (imports.first(), imports.last()) {
             _ if outline.last_line() <= SMALL_FILE => Some(1..=outline.last_line()),
-            (first, last) => first.zip(last).map(|(first, last)| *first..=*last),
+            (first, last) => first.zip(last).map(|(first, last)| *first..=*last).filter(|_| lacks_a_name),
         };
-        if let Some(lines) = top {
-            let item = Item::spanning("", lines.clone(), *lines.start());
-            pieces.push(Piece { score: IMPORTS, ..Piece::whole(&file, &outline, item) });
-        }
-        let mut sheet = Sheet::default();
-        sheet.fill(&pieces, room, Margins::With);
+        let top = top.map(|lines| Piece::whole(file, outline, Item::spanning("", lines.clone(), *lines.start())));
+        let sheet = choose::suspects(&self.pieces, top.as_ref(), room);
 
         let named = pieces.iter().filter(|piece| !piece.item.name.is_empty() && sheet.shows(piece)).take(5);
         let names: Vec<String> = named
             .map(|piece| format!("{}:{}", one_line(&piece.item.full_name(), 50), piece.item.head.start()))
             .collect();
         let order = if names.len() > 1 { format!(" (likeliest first: {})", names.join(", ")) } else { String::new() };
-        format!("\n# Suspect code{order}{}", sheet.print(&self.ran))
+        let unshown = pieces.iter().filter(|piece| !piece.item.name.is_empty() && !sheet.shows(piece)).take(MOST_NAMED);
+        let place =
+            |it: &Piece| format!("{} ({}:{})", one_line(&it.item.full_name(), 50), it.file, it.item.head.start());
+        let rest = Some(list(unshown.map(place), MOST_NAMED)).filter(|rest| !rest.is_empty());
+        let rest = rest.map(|rest| format!("\n# Less likely, and not shown\n{rest}\n")).unwrap_or_default();
+        let copied = |Copied { line, places }: &Copied| {
+            format!(
+                "{file}:{line} is also at {}\n",
+                list(places.iter().map(|(file, line)| format!("{file}:{line}")), 6)
+            )
+        };
+        let copies: String = self.copies.iter().map(copied).collect();
+        let copies = if copies.is_empty() { copies } else { format!("\n# The same text elsewhere\n{copies}") };
+        format!("\n# Suspect code{order}{}{copies}{rest}", sheet.print(&self.ran))
     }
 
     /// Hunks of the files that had a part in the failure or that are not code, and the names of the others.
@@ -100,6 +143,13 @@ impl Evidence {
                 others.push(format!("{} (new)", change.file));
             } else if change.after.is_empty() {
                 others.push(format!("{} (deleted)", change.file));
+            } else if let Some(mut moved) = (!is_code).then(|| versions::moved(change)).filter(|it| !it.is_empty()) {
+                let is_named = |it: &String| {
+                    let name = it.split(' ').next().unwrap_or_default().to_lowercase();
+                    self.subject.failures.iter().any(|(_, failure)| failure.detail.to_lowercase().contains(&name))
+                };
+                moved.sort_by_key(|it| !is_named(it));
+                _ = writeln!(hunks, "## {}\nVersions: {}", change.file, one_line(&list(moved, MOST_VERSIONS), 400));
             } else if room > 200 && (has_part || (!is_code && since != Since::CommitBefore)) {
                 let room = if has_part { room } else { room.min(400) };
                 _ = writeln!(hunks, "## {}\n{}", change.file, clip(change.hunks().trim_end(), room));

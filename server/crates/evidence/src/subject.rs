@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use base::{Failure, Frame, RelPath, TestId};
+use base::{Failure, Frame, RelPath, RunReport, TestId};
 use languages::names::identifiers;
+use regex::regex;
 use testbed::{Discovered, Suite};
 
 use crate::excerpt::Piece;
@@ -15,10 +16,14 @@ use crate::words::words;
 
 const MOST_TESTS: usize = 4;
 const MOST_FAILURES: usize = 50;
+/// Of a longer table of cases, the rows that pass are left out.
+const LONGEST_WHOLE_TABLE: usize = 6;
 
 #[derive(Default)]
 pub(super) struct Subject {
     pub failures: Vec<(TestId, Failure)>,
+    /// They fail because their code does not compile, or cannot be imported.
+    pub does_not_load: bool,
     pub tests: Vec<Piece>,
     /// The identifiers in the tests.
     pub names: BTreeSet<String>,
@@ -71,6 +76,24 @@ impl Subject {
             found.extend(named.or_else(framed).map(|item| (file.clone(), item)));
         }
         found
+    }
+
+    /// The other failing tests that may have the same cause. The likeliest come first.
+    pub fn siblings(&self, reports: &[&RunReport]) -> Vec<(TestId, Failure)> {
+        let others: BTreeMap<&TestId, &Failure> = reports.iter().flat_map(|report| report.failures()).collect();
+        let closeness = |id: &TestId, failure: &Failure| {
+            let to_target = |(target, its): &(TestId, Failure)| match () {
+                () if without_case(&id.name) == without_case(&target.name) => 3,
+                () if failure.has_error_of(its) => 2,
+                () => u8::from(id.file == target.file),
+            };
+            self.failures.iter().take(MOST_FAILURES).map(to_target).max().unwrap_or(0)
+        };
+        let is_target = |id: &TestId| self.failures.iter().any(|(target, _)| target.covers(id) || id.covers(target));
+        let mut siblings: Vec<_> =
+            others.into_iter().filter(|(id, it)| !is_target(id) && closeness(id, it) > 0).collect();
+        siblings.sort_by_cached_key(|(id, failure)| std::cmp::Reverse(closeness(id, failure)));
+        siblings.into_iter().map(|(id, failure)| (id.clone(), failure.clone())).collect()
     }
 
     pub fn frames(&self) -> impl Iterator<Item = &[Frame]> {
@@ -142,10 +165,29 @@ fn weights(test: &Piece, id: &TestId, failure: &Failure) -> BTreeMap<u32, f32> {
     let Piece { file, outline, item, .. } = test;
     let frame = failure.frames.iter().rfind(|frame| frame.file == *file && item.lines.contains(&frame.line));
     let failed_at = frame.map_or(*item.lines.end(), |frame| frame.line);
-    let case = words(identifiers(&id.name[without_case(&id.name).len()..]));
+    let case = id.name.split_once(['[', '/']).map_or("", |(_, case)| case);
+    let (case, said) = (words(identifiers(case)), format!("{} {}", id.name, failure.message));
+    // How much of a row the failure repeats, in the case's name or in its message.
+    let likeness = |line: u32| {
+        let values = regex!(r#""([^"]+)"|'([^']+)'|`([^`]+)`|\b(\d[\d.]*)"#).captures_iter(outline.line(line));
+        let values = values.filter_map(|found| found.iter().skip(1).flatten().next()).map(|value| value.as_str());
+        let repeated = values.filter(|value| said.contains(value) || said.contains(&value.replace(' ', "_")));
+        repeated.map(str::len).sum::<usize>() + 4 * words(outline.identifiers([line])).intersection(&case).count()
+    };
+    let is_row = |line: &u32| regex!(r"^\s*([\w.]*\(|[\[{]).*[\])}],\s*((#|//).*)?$").is_match(outline.line(*line));
+    let before: Vec<u32> = item.lines.clone().take(5000).filter(|line| *line < failed_at).collect();
+    let (rows, best) =
+        (before.iter().filter(|line| is_row(line)).count(), before.iter().map(|line| likeness(*line)).max());
+    let is_failing_row = |line: u32| Some(likeness(line)) == best && best > Some(0);
+    let indent = |line: u32| outline.line(line).len() - outline.line(line).trim_start().len();
+    let goes_on =
+        |line: &u32| indent(*line) > indent(failed_at) || outline.line(*line).trim_start().starts_with([')', ']']);
+    let statement_end = (failed_at + 1..=*item.lines.end()).take_while(goes_on).last().unwrap_or(failed_at);
     let weight = |line: u32| match line < *item.head.start() {
-        true if words(outline.identifiers([line])).is_disjoint(&case) => 0.2 / line as f32,
-        true => 0.5,
+        _ if line < failed_at && is_failing_row(line) => 1.0,
+        _ if (failed_at + 1..=statement_end).contains(&line) => 1.0,
+        _ if rows > LONGEST_WHOLE_TABLE && best > Some(0) && line != failed_at && is_row(&line) => 0.0,
+        true => 0.2 / line as f32,
         false if line > failed_at => 0.2 / line as f32,
         false => 0.3 + 1.0 / (1 + failed_at - line) as f32,
     };

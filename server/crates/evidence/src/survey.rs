@@ -1,19 +1,20 @@
 //! The run that records which lines the failing tests and their neighbours execute, within a time limit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use base::{End, RelPath, RunReport, TestId};
 use languages::names::identifiers;
-use testbed::{Case, Request, Selection, Testbed};
+use testbed::{Case, Purpose, Request, Selection, Testbed, files_of};
 
 use crate::coverage_cache::CoverageCache;
 use crate::sources::{Sources, shared_folders, stem};
 use crate::spectrum::without_case;
 use crate::words::words;
 
-/// Beyond the target's own run. It leaves room to end the process and to rank within three seconds.
-const TIME_FOR_TESTS: Duration = Duration::from_millis(2400);
+/// The other tests get as long as the target's own run took, within these bounds.
+const TIME_FOR_OTHERS: RangeInclusive<Duration> = Duration::from_millis(500)..=Duration::from_millis(2400);
 /// A target that takes longer is not run again for its coverage.
 const SLOWEST_TARGET: Duration = Duration::from_secs(20);
 /// Collecting more tests than this would itself use up the time, so then only the most related are run.
@@ -110,7 +111,13 @@ pub(super) struct Survey {
 impl Survey {
     /// The widest run, which is also the failing tests' second.
     pub fn into_report(self) -> Option<RunReport> {
-        self.suite.or(self.targets.map(as_part_of_the_suite))
+        match (self.suite, self.targets) {
+            (Some(mut suite), Some(targets)) => {
+                suite.results.extend(targets.results);
+                Some(RunReport { coverage: targets.coverage, ..suite })
+            }
+            (suite, targets) => suite.or(targets.map(as_part_of_the_suite)),
+        }
     }
 }
 
@@ -127,26 +134,30 @@ pub(super) async fn run(case: &Case<'_>, plan: Plan) -> Survey {
         return survey;
     }
     let mut first: Vec<TestId> = case.failing.iter().take(MOST_TARGETS).cloned().collect();
-    let mut budget = TIME_FOR_TESTS + case.report.elapsed;
+    let for_others = case.report.elapsed.clamp(*TIME_FOR_OTHERS.start(), *TIME_FOR_OTHERS.end());
+    let budget = for_others + case.report.elapsed;
     let covered = async |selection, budget| {
-        let request = Request { selection, budget: Some(budget), coverage: true };
+        let request = Request { selection, budget: Some(budget), purpose: Purpose::Coverage };
         case.testbed.reserve(case.base).await.ok()?.trial(case.suite, &request).await.ok()
     };
 
-    // With one test file, a run for the targets alone would cost as much as the suite's and show little more.
-    let is_one_file = plan.is_whole_suite && plan.files.len() == 1;
-    if !runner.orders_tests() && !is_one_file {
-        if case.report.coverage.is_none() {
+    if !runner.orders_tests() {
+        // No budget would let other files say anything, since the failing tests cannot be put before them.
+        let (files, has_own_run) = (files_of(&first), |run: &Option<RunReport>| {
+            run.as_ref().is_some_and(|run| first.iter().all(|id| run.answers_for(id)))
+        });
+        let with_files = || Selection::Only([&first[..], &files].concat());
+        if runner.traces_each_test() {
+            survey.suite = covered(with_files(), budget).await;
+        }
+        if !has_own_run(&survey.suite) {
             survey.targets = covered(Selection::Only(first.clone()), budget).await;
-            let spent = survey.targets.as_ref().filter(|run| run.coverage.is_some()).map(|run| run.elapsed);
-            budget = spent.map_or(Duration::ZERO, |spent| budget.saturating_sub(spent));
         }
-        // Such a runner needs as long again just to start, which its budget does not count.
-        budget = budget.saturating_sub(case.report.elapsed);
-        if budget.is_zero() {
-            return survey;
+        if !runner.traces_each_test() && case.report.results.len() <= case.failing.len() {
+            survey.suite = covered(Selection::Only(files.clone()), for_others).await;
         }
-        first.clear();
+        survey.suite = survey.suite.map(as_part_of_the_suite);
+        return survey;
     }
     let siblings = first.iter().map(|id| TestId::new(id.file.clone(), without_case(&id.name)));
     let siblings: BTreeSet<TestId> = siblings.filter(|id| !first.contains(id)).collect();

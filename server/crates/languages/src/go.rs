@@ -8,6 +8,7 @@ pub const GO: Description = Description {
     grammar: || tree_sitter_go::LANGUAGE.into(),
     kinds: &[
         (Function, "func_literal method_declaration"),
+        (Type, "type_alias type_spec"),
         (Import, "import_declaration"),
         (Block, "statement_list"),
         (Statement, "short_var_declaration"),

@@ -12,6 +12,7 @@ pub const JAVASCRIPT: Description = Description {
     kinds: &[
         (Function, "arrow_function function_expression generator_function_declaration method_definition"),
         (Class, "class_body class_declaration"),
+        (Type, "function_signature interface_declaration method_signature type_alias_declaration"),
         (Annotation, "type_annotation"),
         (Block, "statement_block"),
         (Statement, "lexical_declaration"),

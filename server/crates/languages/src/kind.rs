@@ -7,6 +7,8 @@ pub enum Kind {
     Function,
     /// What holds methods.
     Class,
+    /// A declaration of a type or a signature, in which nothing runs.
+    Type,
     Import,
     /// A decorator, an attribute or a declared type.
     Annotation,

@@ -11,6 +11,7 @@ pub const RUST: Description = Description {
     kinds: &[
         (Function, "function_item"),
         (Class, "impl_item"),
+        (Type, "enum_item function_signature_item struct_item trait_item type_item"),
         (Import, "use_declaration"),
         (Annotation, "attribute_item"),
         (Statement, "let_declaration"),

@@ -1,7 +1,7 @@
 //! Nothing gets worse under one of the project's own commands: no test, and no step.
 //!
-//! The command runs without the patch while the model thinks. Where a trial has listed the suite, and all of it passes
-//! with the patch, that run is not needed.
+//! The command runs without the patch while the model thinks. Where its tests can be listed, and all of them pass with
+//! the patch, that run is not needed.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::changes::{self, Suspect};
 use crate::control::Difference;
 use crate::judgement::{Objection, Proof};
 use crate::runs::Runs;
-use crate::unseen;
+use crate::{listing, unseen};
 
 /// Suspects are tried this many at a time; one true regression settles the matter.
 const SUSPECTS_AT_ONCE: usize = 20;
@@ -99,7 +99,7 @@ impl Baseline {
 
     /// Frees the shadow, waiting only for a run that would have to be repeated.
     pub async fn settle(&mut self) -> Result<()> {
-        if self.survey.is_some() {
+        if self.survey.is_some() || self.suite.framework.lists_tests() {
             self.running.abort_all();
         }
         if let Some(Ok(run)) = self.running.join_next().await {
@@ -175,9 +175,8 @@ impl Baseline {
     /// Every listed test has passed, or is skipped for the user too.
     async fn is_plainly_fine(&self, with: &OwnRun) -> bool {
         let report = &with.report;
-        let has_all = self.survey.as_ref().is_some_and(|it| it.listed.iter().all(|id| report.results.contains_key(id)));
         let is_green = with.failed_steps.is_empty() && !with.has_other_failure && report.failures().next().is_none();
-        if !has_all || !is_green || report.end != End::Complete {
+        if !is_green || report.end != End::Complete || !self.has_lost_none(with).await {
             return false;
         }
         let skipped: Vec<_> = report.results.iter().filter(|(_, it)| !it.passed()).map(|(id, _)| id.clone()).collect();
@@ -185,6 +184,15 @@ impl Baseline {
         let has_passed =
             |id: &TestId| self.survey.as_ref().is_some_and(|it| it.results.get(id) == Some(&Verdict::Passed));
         skipped.iter().all(|id| matches!(for_user.get(id), Some(Verdict::Skipped(_))) && !has_passed(id))
+    }
+
+    async fn has_lost_none(&self, with: &OwnRun) -> bool {
+        if let Some(survey) = &self.survey {
+            return survey.listed.iter().all(|id| with.report.results.contains_key(id));
+        }
+        let is_own = self.testbed().runner(&self.suite).await.is_ok_and(|runner| runner.own_command() == with.command);
+        let is_worth_listing = is_own && self.suite.framework.lists_tests() && self.known().is_none();
+        is_worth_listing && listing::has_lost_none(self.testbed(), &self.suite, &self.base, &with.report).await
     }
 
     /// The tests that the patch breaks.

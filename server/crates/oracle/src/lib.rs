@@ -15,6 +15,7 @@ mod format;
 mod idle;
 mod judge;
 mod judgement;
+mod listing;
 mod luck;
 mod oracle;
 mod progress;

@@ -1,6 +1,7 @@
 //! The rules that take running something: the targets pass, nothing gets worse, and it was not luck.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use base::display::{clip, count, list, one_line};
@@ -83,7 +84,7 @@ impl Oracle {
         stop_at!(self.undoes_earlier_fix(patch, &proof).await?.map(passing));
         stop_at!(self.failed_check(patch, &mut proof).await?.map(passing));
         if self.rules.before.is_some() {
-            stop_at!(self.meaningless_pass(patch, passes, &mut proof).await?);
+            stop_at!(self.meaningless_pass(patch, passes, runs[0].1.report.elapsed, &mut proof).await?);
         }
         Ok(Ok(Verified::new(patch.clone(), self.rules.targets.clone(), proof)))
     }
@@ -127,6 +128,7 @@ impl Oracle {
         &mut self,
         patch: &Patch,
         mut passes: u32,
+        took: Duration,
         proof: &mut Proof,
     ) -> Result<Option<Objection>> {
         let objection = match self.rules.goal {
@@ -137,7 +139,7 @@ impl Oracle {
             return Ok(objection);
         }
         if self.rules.goal == Goal::FixCode {
-            let (lines, has_passed) = untested::lines(self, patch).await;
+            let (lines, has_passed) = untested::lines(self, patch, took).await;
             (proof.untested, passes) = (lines, passes + u32::from(has_passed));
         }
         let is_idle = idle::kind(&patch.since(&self.rules.base)).is_some();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use base::config::Seconds;
 use base::{Content, Patch, RelPath};
 use proptest::prelude::*;
-use testbed::{Reach, Request, Selection, Testbed, run_all};
+use testbed::{Purpose, Reach, Request, Selection, Testbed, run_all};
 use tokio::time::Instant;
 
 use super::fake::Does::*;
@@ -26,7 +26,7 @@ fn patch(text: &str) -> Patch {
 /// As the loop would make it, after the target has failed twice.
 async fn oracle(fake: &Arc<Fake>, target: usize, is_surveyed: bool) -> Oracle {
     let selection = Selection::Suite { first: Vec::new(), skip: Default::default() };
-    let request = Request { selection, budget: None, coverage: false };
+    let request = Request { selection, budget: None, purpose: Purpose::Verdicts };
     let survey = fake.trial(&Fake::suite(), &Patch::default(), &request, Reach::Usual).await.unwrap();
     let alone = run_all(&**fake, &Fake::suite(), &Patch::default(), &[Fake::id(target)], None).await.unwrap();
     let failures = Vec::from_iter(base::shortfall(&alone, &Fake::id(target)));

@@ -7,16 +7,16 @@ use std::time::Duration;
 use base::{Change, End, Patch, RelPath, RunReport, changed_ranges};
 use languages::syntax::{self, ancestors, descendants, is_function, is_statement};
 use languages::{Kind, is};
-use testbed::{Reach, Request, Selection};
+use testbed::{Purpose, Reach, Request, Selection};
 use tree_sitter::Node;
 
 use crate::oracle::Oracle;
 
 /// Tracing a longer suite is not worth the wait, and then nothing is said of the lines that it might run.
-const LONGEST: Duration = Duration::from_secs(20);
+const LONGEST: Duration = Duration::from_secs(5);
 
-/// Their places, and whether the targets have passed once more on the way.
-pub async fn lines(oracle: &Oracle, patch: &Patch) -> (Vec<String>, bool) {
+/// Their places, and whether the targets have passed once more on the way. The proof `took` this long.
+pub async fn lines(oracle: &Oracle, patch: &Patch, took: Duration) -> (Vec<String>, bool) {
     let (testbed, own, targets) = (oracle.testbed(), patch.since(&oracle.rules.base), &oracle.rules.targets);
     let mut left: BTreeMap<&RelPath, Vec<_>> = own.iter().map(|(path, it)| (path, statements(path, it))).collect();
     left.retain(|_, statements| !statements.is_empty());
@@ -28,12 +28,13 @@ pub async fn lines(oracle: &Oracle, patch: &Patch) -> (Vec<String>, bool) {
     let mut untested: Vec<_> = left.extract_if(.., |path, _| unloaded.contains(path)).collect();
 
     let (mut has_passed, mut traced) = (false, BTreeSet::new());
+    let can_trace = took < LONGEST && testbed.runner(&oracle.suite).await.is_ok_and(|runner| runner.traces_all_tests());
     let suite = Selection::Suite { first: targets.clone(), skip: BTreeSet::new() };
     for (selection, is_suite) in [(Selection::Only(targets.clone()), false), (suite, true)] {
-        if left.is_empty() {
+        if left.is_empty() || !can_trace {
             break;
         }
-        let request = Request { selection, budget: Some(LONGEST), coverage: true };
+        let request = Request { selection, budget: Some(2 * LONGEST), purpose: Purpose::Coverage };
         let report = testbed.trial(&oracle.suite, patch, &request, Reach::Usual).await.unwrap_or_default();
         has_passed |= targets.iter().all(|id| report.outcome(id).passed());
         if report.coverage.is_none() || report.end != End::Complete {

@@ -25,12 +25,8 @@ pub struct SearchSolver {
 }
 
 impl SearchSolver {
-    pub fn new(task: &Task, recording: Option<Recording>) -> Result<Self> {
-        if task.goal != Goal::FixCode {
-            let why = "`builtin` only searches the source; updating a test takes a language model.";
-            return Err(Stop::new(Ending::Error, why).then([NextStep::ChooseModel]).into());
-        }
-        Ok(Self { recording })
+    pub fn new(recording: Option<Recording>) -> Self {
+        Self { recording }
     }
 
     pub fn first_step() -> Reply {
@@ -82,6 +78,10 @@ impl Solver for SearchSolver {
     async fn solve(&self, assignment: Assignment<'_>) -> Result<Option<Unsolved>> {
         let (situation @ Situation { task, events, case, .. }, mut searcher) =
             (assignment.situation, Searcher::default());
+        if task.goal != Goal::FixCode {
+            let why = "`builtin` only searches the source; updating this test takes a language model.";
+            return Ok(Some(Stop::new(Ending::Error, why).then([NextStep::ChooseModel]).into()));
+        }
         let gathering = async {
             let (forks, survey) = timeout(TIME_LIMIT / 2, survey_in_forks(&case)).await.ok().flatten().unzip();
             searcher.forks = forks;

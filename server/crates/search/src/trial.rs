@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use base::{RunReport, TestId};
-use testbed::{Request, Reservation, Selection};
+use testbed::{Purpose, Request, Reservation, Selection};
 use tokio::time::timeout;
 
 use crate::candidate::Candidate;
@@ -75,7 +75,7 @@ impl<'a> Trials<'a> {
 
     /// Coverage is a help and not a need, so a run that goes wrong reports nothing.
     pub async fn trace_fresh(&mut self, selection: Selection) -> RunReport {
-        let request = Request { selection, budget: Some(TRACING), coverage: true };
+        let request = Request { selection, budget: Some(TRACING), purpose: Purpose::Coverage };
         let run = async {
             self.reserved.lay(self.problem.base)?;
             self.reserved.trial(self.problem.suite, &request).await

@@ -42,6 +42,16 @@ pub trait Framework: Send + Sync {
     /// The tests in a file, in source order. Does no I/O.
     fn discover(&self, file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered>;
 
+    /// The names of all the tests in a file, if no code that it calls can add or remove one.
+    fn stated_tests(&self, _source: &str, _tree: &Tree) -> Option<Vec<String>> {
+        None
+    }
+
+    /// Whether a trial can list tests at much less cost than running them.
+    fn lists_tests(&self) -> bool {
+        false
+    }
+
     /// Whether the runner makes a test with the name `run` from the one that the source calls `written`, as a
     /// decorator or a table can. The cases that an id `covers` need no mention here.
     fn generates(&self, _written: &str, _run: &str) -> bool {
@@ -169,6 +179,16 @@ pub trait Runner: Send + Sync {
         false
     }
 
+    /// Whether the coverage of a trial tells its tests apart. If not, it is that of the failing ones.
+    fn traces_each_test(&self) -> bool {
+        false
+    }
+
+    /// Whether the coverage of a trial can show that no test runs a line.
+    fn traces_all_tests(&self) -> bool {
+        true
+    }
+
     fn can_fork(&self) -> bool {
         false
     }
@@ -205,13 +225,24 @@ pub struct Request {
     pub selection: Selection,
     /// Time for running tests, after which the run ends as `OutOfBudget`. Building and collecting do not count.
     pub budget: Option<Duration>,
-    /// Record the lines that each test runs, if the runner can.
-    pub coverage: bool,
+    pub purpose: Purpose,
+}
+
+/// What a trial is for. A runner that cannot serve it gives the verdicts alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Verdicts,
+    /// Also the lines that each test runs.
+    Coverage,
+    /// Only which tests the own command holds, so they need not run.
+    Listing,
+    /// The runner stores what the tests compute as what they expect.
+    Snapshots,
 }
 
 impl Request {
     pub fn only(tests: impl IntoIterator<Item = TestId>) -> Self {
-        Self { selection: Selection::Only(tests.into_iter().collect()), budget: None, coverage: false }
+        Self { selection: Selection::Only(tests.into_iter().collect()), budget: None, purpose: Purpose::Verdicts }
     }
 }
 

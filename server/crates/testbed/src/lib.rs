@@ -20,7 +20,7 @@ pub mod worker;
 mod workspace;
 
 pub use self::case::{Case, Clues};
-pub use self::framework::{Discovered, Request, Role, Runner, Selection};
+pub use self::framework::{Discovered, Purpose, Request, Role, Runner, Selection};
 pub use self::launcher::{Launcher, Reach};
 pub use self::local::{LocalTestbed, Reservation};
 pub use self::own_command::{OwnCommand, OwnRun};

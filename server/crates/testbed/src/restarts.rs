@@ -7,7 +7,7 @@ use anyhow::Result;
 use base::{End, Patch, RunReport, TestId};
 use tokio::time::Instant;
 
-use crate::framework::{Request, Selection};
+use crate::framework::{Purpose, Request, Selection};
 use crate::launcher::Reach;
 use crate::own_command::{OwnCommand, OwnRun};
 use crate::suite::Suite;
@@ -76,7 +76,7 @@ pub fn request_for(suite: &Suite, tests: &[TestId], budget: Option<Duration>) ->
     } else {
         Selection::Only(if tests.len() > MOST_IDS { files_of(tests) } else { tests.to_vec() })
     };
-    Request { selection, budget, coverage: false }
+    Request { selection, budget, purpose: Purpose::Verdicts }
 }
 
 /// Runs one of the project's own commands. What a crash kept it from reaching gets a trial, so that it can be compared.
@@ -91,7 +91,8 @@ pub async fn run_own(
     let mut run = testbed.run_own(suite, command, patch, budget).await?;
     if matches!(run.report.end, End::Crashed(_)) && testbed.runner(suite).await?.own_command() == run.command {
         let selection = Selection::Suite { first: Vec::new(), skip: run.report.results.keys().cloned().collect() };
-        let rest = run_through(testbed, suite, Some(patch), Request { selection, budget, coverage: false }).await?;
+        let rest =
+            run_through(testbed, suite, Some(patch), Request { selection, budget, purpose: Purpose::Verdicts }).await?;
         // A failure that the trial has placed in a test or a file is no longer one of the whole command.
         if !run.report.results.is_empty() && rest.failures().any(|(id, _)| !run.report.results.contains_key(id)) {
             run.failed_steps.retain(|step| *step != run.command.to_string());

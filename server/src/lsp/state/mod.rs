@@ -18,7 +18,7 @@ use tower_lsp::lsp_types::{Diagnostic, MessageType};
 pub use self::pending::{Applied, Choice, FixStage, Pending};
 pub use self::project::{Place, Project};
 pub use self::run::{Order, Origin, Run, RunStage};
-pub use self::verdicts::{Failed, Mark, Site, Tests, short_name};
+pub use self::verdicts::{Failed, Mark, Site, Tests, short_name, short_names};
 use super::capabilities::Abilities;
 use super::documents::Documents;
 use super::peer::Peer;

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use engine::display::{count, one_line};
+use engine::display::{count, list, one_line};
 use engine::{Discovered, RelPath, Suite, TestId};
 
 use crate::lsp::documents::Document;
@@ -70,7 +70,10 @@ pub struct Mark {
 
 impl Mark {
     pub fn headline(&self) -> String {
-        let what = match &self.cases[..] {
+        // A test explorer tells of the test as a whole, which is not one more case of it.
+        let cases: Vec<&TestId> =
+            self.cases.iter().filter(|case| **case != self.test || self.cases.len() == 1).collect();
+        let what = match &cases[..] {
             [only] => short_name(only),
             cases => format!("{} of {}", count(cases.len(), "case"), short_name(&self.test)),
         };
@@ -108,6 +111,16 @@ impl Tests {
         let innermost = self.all.iter().rfind(|test| test.lines.contains(&line.saturating_add(1)));
         self.all.iter().filter(|test| innermost.is_some_and(|it| it.lines == test.lines)).collect()
     }
+}
+
+/// Several tests in a few words, with the cases of one test under its name.
+pub fn short_names<'a>(tests: impl IntoIterator<Item = &'a TestId>) -> String {
+    let mut names: Vec<String> = tests.into_iter().map(short_name).collect();
+    if names.len() > 1 {
+        names.iter_mut().for_each(|name| name.truncate(name.find('[').filter(|at| *at > 0).unwrap_or(name.len())));
+        names.dedup();
+    }
+    list(names, 2)
 }
 
 /// A test as a title names it.

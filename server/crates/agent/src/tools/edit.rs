@@ -1,4 +1,4 @@
-//! Replaces one place in a file.
+//! Replaces one place in a file, or every place.
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use base::display::list;
@@ -8,16 +8,16 @@ use serde::Deserialize;
 
 use super::context::Context;
 use super::read::numbered;
-use crate::replace::{Miss, replace};
+use crate::replace::{Miss, replace, replace_all};
 
-pub const DESCRIPTION: &str =
-    "Replace the one place in a file where `old` occurs with `new`. Quote without line numbers.";
+pub const DESCRIPTION: &str = "Replace the one place in a file where `old` occurs with `new`, or with `all` every place. Quote without line numbers.";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
     path: String,
     old: String,
     new: String,
+    all: Option<bool>,
 }
 
 pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
@@ -29,11 +29,17 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
     let body = content.text().with_context(|| format!("{file} is not a text file"))?;
     ensure!(!args.old.is_empty(), "`old` is empty; quote the text to replace, or use `write` for a whole file");
     let [old, new] = [&args.old, &args.new].map(|text| context.events.secrets.unmask(text, &args.old));
-    let edited = replace(&body, &old, &new).map_err(|miss| match miss {
+    let edited = if args.all == Some(true) { replace_all(&body, &old, &new) } else { replace(&body, &old, &new) };
+    let edited = edited.map_err(|miss| match miss {
         Miss::Several(lines) => anyhow!(
-            "`old` occurs {} times in {file}, at lines {}; quote more, so that it occurs once",
+            "`old` occurs {} times in {file}, at lines {}; quote more, so that it occurs once, or set `all`",
             lines.len(),
             list(&lines, 50)
+        ),
+        Miss::LookAlike { line, there, quoted } => anyhow!(
+            "`old` does not occur in {file}: line {line} has {} where you wrote {}; quote that, or leave that part out",
+            spelled(there),
+            spelled(quoted)
         ),
         Miss::Nowhere(None) => anyhow!("`old` does not occur in {file}; `read` the file and quote it exactly"),
         Miss::Nowhere(Some(line)) => {
@@ -42,6 +48,10 @@ pub async fn run(context: &Context<'_>, args: Args) -> Result<String> {
         }
     })?;
     context.change(&file, Some(encoded(&file, &content, &edited)?)).await
+}
+
+fn spelled(character: char) -> String {
+    format!("U+{:04X} ({character})", u32::from(character))
 }
 
 pub fn encoded(file: &RelPath, like: &Content, body: &str) -> Result<Content> {

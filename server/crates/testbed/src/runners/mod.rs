@@ -4,6 +4,7 @@ mod cargo;
 mod clock;
 mod command;
 mod go;
+mod hits;
 pub mod junit;
 pub mod node;
 mod python;

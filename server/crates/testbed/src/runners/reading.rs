@@ -8,10 +8,10 @@ use base::{Coverage, End, Failure, Frame, Lines, RelPath, RunReport, TestId, Ver
 use languages::syntax;
 use regex::{Captures, Regex, regex};
 
-use crate::framework::{Framework, Request, Selection};
+use crate::framework::{Framework, Purpose, Request, Selection};
 use crate::workspace::Shadow;
 
-const MESSAGE_LIMIT: usize = 1500;
+const MESSAGE_LIMIT: usize = 2500;
 const DETAIL_LIMIT: usize = 12_000;
 const FRAME_LIMIT: usize = 12;
 
@@ -158,7 +158,7 @@ pub fn coverage_of_failures(report: &RunReport, mut lines: Lines) -> Option<Cove
 
 /// For the same reason, coverage is worth its time only in a run that is made for the sake of named tests.
 pub fn wants_coverage(request: &Request) -> bool {
-    request.coverage
+    request.purpose == Purpose::Coverage
         && match &request.selection {
             Selection::Only(ids) => !ids.iter().any(TestId::is_scope),
             Selection::Suite { first, .. } => !first.iter().all(TestId::is_scope),

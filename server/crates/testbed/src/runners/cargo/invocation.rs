@@ -33,6 +33,10 @@ impl Arguments {
             .any(|it| it == "--workspace" || it == "--all" || it.starts_with("-p") || it.starts_with("--package"))
     }
 
+    pub fn of_binaries(&self) -> &[String] {
+        &self.binaries
+    }
+
     pub fn whole(&self, command: Command) -> Command {
         command.args(&self.cargo).arg("--").args(&self.binaries)
     }

@@ -1,5 +1,6 @@
 //! `cargo test`. A test is named by its file and its path from there, as in `src/paging.rs::tests::last_page`.
 
+mod coverage;
 mod discover;
 mod invocation;
 mod libtest;

@@ -29,6 +29,7 @@ pub struct Output {
     sections: Vec<(Key, Log)>,
     /// By the name that cargo announces them with.
     known: HashMap<String, Key>,
+    executables: Vec<(Key, PathBuf)>,
 }
 
 impl Output {
@@ -45,7 +46,9 @@ impl Output {
                 self.known.insert(target.name.replace('-', "_"), (manifest_path.clone(), "--doc".to_owned()));
             }
             let name = executable.as_deref().and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
-            self.known.extend(name.map(|name| (format!("/{name}"), (manifest_path, target.flag()))));
+            let key = (manifest_path, target.flag());
+            self.known.extend(name.map(|name| (format!("/{name}"), key.clone())));
+            self.executables.extend(executable.map(|file| (key, file)));
             return;
         }
         let name = started.captures(line).map(|found| match found.get(1) {
@@ -54,6 +57,15 @@ impl Output {
         });
         self.sections.extend(name.and_then(|name| self.known.get(&name)).map(|key| (key.clone(), Log::default())));
         self.sections.last_mut().map_or(&mut self.build, |(_, log)| log).read(line, clock);
+    }
+
+    pub fn executable(&self, unit: &Unit) -> Option<&Path> {
+        let is_its = |(manifest, flag): &Key| *manifest == unit.manifest && *flag == unit.flag;
+        self.executables.iter().find(|(key, _)| is_its(key)).map(|(_, file)| file.as_path())
+    }
+
+    pub fn executables(&self) -> Vec<PathBuf> {
+        self.executables.iter().map(|(_, file)| file.clone()).collect()
     }
 
     pub fn text(&self) -> String {

@@ -81,13 +81,17 @@ impl Unit {
         self.flag == "--doc"
     }
 
+    pub fn holds(&self, file: &RelPath) -> bool {
+        self.modules.prefixes(file).next().is_some()
+    }
+
     pub fn is_integration(&self) -> bool {
         self.flag.starts_with("--test")
     }
 
     /// The flags for the features without which these tests of it are not built. Its whole package needs none.
     pub fn feature_flags(&self, tree: &Path, wanted: &[TestId]) -> BTreeSet<String> {
-        let own = wanted.iter().filter(|id| self.modules.prefixes(&id.file).next().is_some());
+        let own = wanted.iter().filter(|id| self.holds(&id.file));
         let named = own.flat_map(|id| features(&read(&id.file.under(tree)), &id.name));
         let named = named.filter(|name| self.optional.contains(name));
         let required = self.features.iter().filter(|_| !asks_for(wanted, &self.folder)).cloned();

@@ -15,7 +15,7 @@ use super::output::Output;
 use super::package::{Metadata, Unit};
 use super::workspace::CargoTest;
 use super::{Cargo, DOCTEST};
-use crate::framework::Selection;
+use crate::framework::{Purpose, Request, Selection};
 use crate::launcher::Reach;
 use crate::own_command::{OwnCommand, OwnRun};
 use crate::runners::clock::Clock;
@@ -23,6 +23,8 @@ use crate::runners::reading::{self, append, asks_for, conclude, failure, read, r
 
 const RESTART_LIMIT: usize = 12;
 const MOST_BACKTRACES: usize = 5;
+/// What makes insta, expect-test and snapbox rewrite their snapshots.
+const UPDATING: [(&str, &str); 3] = [("INSTA_UPDATE", "always"), ("UPDATE_EXPECT", "1"), ("SNAPSHOTS", "overwrite")];
 
 pub struct Run<'a> {
     cargo: &'a CargoTest,
@@ -35,6 +37,7 @@ pub struct Run<'a> {
     shared: HashMap<Vec<String>, (Output, Exit)>,
     /// Tests are left out by name, which would mean other tests in another member.
     has_skips: bool,
+    updates_snapshots: bool,
 }
 
 impl<'a> Run<'a> {
@@ -42,7 +45,7 @@ impl<'a> Run<'a> {
         let settings = &cargo.launcher.settings;
         let (arguments, clock) = (Arguments::new(&settings.test_args), Clock::new(&cargo.launcher, budget));
         let (report, shared) = Default::default();
-        Self { cargo, metadata, wanted, arguments, clock, report, shared, has_skips: false }
+        Self { cargo, metadata, wanted, arguments, clock, report, shared, has_skips: false, updates_snapshots: false }
     }
 
     pub async fn own(mut self, command: &OwnCommand) -> Result<OwnRun> {
@@ -65,9 +68,10 @@ impl<'a> Run<'a> {
         Ok(OwnRun::new(command.clone(), report, exit.success() && !is_cut_short))
     }
 
-    pub async fn trial(mut self, selection: &Selection) -> Result<RunReport> {
+    pub async fn trial(mut self, request: &Request) -> Result<RunReport> {
+        self.updates_snapshots = request.purpose == Purpose::Snapshots;
         let no_skips = BTreeSet::new();
-        let skip = if let Selection::Suite { skip, .. } = selection { skip } else { &no_skips };
+        let skip = if let Selection::Suite { skip, .. } = &request.selection { skip } else { &no_skips };
         self.has_skips = !skip.is_empty();
         let is_suite = asks_for(self.wanted, &self.cargo.home);
         let mut units = self.metadata.units(self.cargo.launcher.tree());
@@ -221,6 +225,8 @@ impl<'a> Run<'a> {
 
     async fn execute(&self, command: Command) -> Result<(Output, Exit)> {
         let mut output = Output::new(self.cargo.launcher.tree());
+        let updating = UPDATING.iter().filter(|_| self.updates_snapshots);
+        let command = updating.fold(command, |command, (name, value)| command.env(name, value));
         self.clock.building();
         let finished = command.run_until(self.clock.expired(), |line| output.read(line, &self.clock)).await?;
         Ok((output, finished.exit))

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use base::{RelPath, RunReport, TestId};
 use system::Command;
 
+use super::coverage;
 use super::invocation::Arguments;
 use super::run::Run;
 use super::workspace::CargoTest;
@@ -18,10 +19,20 @@ use crate::runners::reading;
 impl Runner for CargoTest {
     async fn trial(&self, request: &Request) -> Result<RunReport> {
         let wanted = reading::wanted(request, &self.home);
-        match self.metadata().await? {
-            Ok(metadata) => Run::new(self, &metadata, &wanted, request.budget).trial(&request.selection).await,
-            Err(said) => Ok(self.broken_manifest(&said, &wanted)),
+        let metadata = match self.metadata().await? {
+            Ok(metadata) => metadata,
+            Err(said) => return Ok(self.broken_manifest(&said, &wanted)),
+        };
+        let mut report = Run::new(self, &metadata, &wanted, request.budget).trial(request).await?;
+        if reading::wants_coverage(request) {
+            let traced = coverage::trace(self, &metadata, &report).await;
+            report.coverage = traced.inspect_err(|error| tracing::info!("no coverage: {error:#}")).ok();
         }
+        Ok(report)
+    }
+
+    fn traces_all_tests(&self) -> bool {
+        false
     }
 
     fn own_command(&self) -> OwnCommand {

@@ -59,6 +59,14 @@ impl Package {
         Some(TestId::new(self.tests.get(function_of(test))?.clone(), test))
     }
 
+    /// Go has no snapshots of its own. By custom, tests define a flag that makes them rewrite their golden files.
+    pub fn update_flag(&self, tree: &Path, files: &[RelPath]) -> Option<String> {
+        let definition = regex!(r#"\bflag\.Bool(?:Var)?\([^"\n]*"(update[\w.-]*)""#);
+        let mut own =
+            files.iter().filter(|file| Go.may_hold_tests(file) && file.parent().as_ref() == Some(&self.folder));
+        own.find_map(|file| Some(format!("-{}", &definition.captures(&read(&file.under(tree)))?[1])))
+    }
+
     /// The tests to name in `-run`, or `None` when the whole package is wanted.
     pub fn selection(&self, wanted: &[TestId]) -> Option<Vec<String>> {
         if asks_for(wanted, &self.folder) {

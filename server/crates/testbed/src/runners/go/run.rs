@@ -17,7 +17,7 @@ use super::Go;
 use super::events::{Log, PackageLog, Status};
 use super::package::{Package, exactly, function_of, module_path};
 use super::toolchain::{Toolchain, overlay};
-use crate::framework::{Request, Runner, Selection};
+use crate::framework::{Purpose, Request, Runner, Selection};
 use crate::launcher::Launcher;
 use crate::own_command::{OwnCommand, OwnRun};
 use crate::runners::clock::Clock;
@@ -60,6 +60,8 @@ impl Runner for GoTest {
         while let Some(job) = jobs.pop_front() {
             let mut log = Log::default();
             let command = self.command(&job, overlay.as_ref(), profile.as_ref());
+            let update = job.packages.first().filter(|_| request.purpose == Purpose::Snapshots);
+            let command = command.args(update.and_then(|package| package.update_flag(self.launcher.tree(), files)));
             clock.building();
             let finished = command.run_until(clock.expired(), |line| log.read(line, &clock)).await?;
             let stopped = clock.cut_short(finished.exit);

@@ -13,7 +13,7 @@ use super::Node;
 use super::hooks::{EVENTS, Order};
 use super::packages::package_layers;
 use super::project::{self, has_test_script, manifest, starts_a_runner, test_scripts};
-use super::steps::{SHELL_VARIABLES, Shell};
+use super::steps::{SHELL_VARIABLES, Shell, Steps};
 use crate::framework::Framework;
 use crate::launcher::Launcher;
 use crate::own_command::OwnCommand;
@@ -95,7 +95,7 @@ impl Commands {
         &self,
         own: &OwnCommand,
         mut order: Order,
-        runners_only: bool,
+        kept: Steps,
         scratch: &Path,
     ) -> Result<(Command, Vec<String>)> {
         let script = match Node::ALL.into_iter().find(|runner| direct(*runner) == own.program) {
@@ -106,9 +106,9 @@ impl Commands {
         command = self.with_environment(command, &own.folder).without_env("NODE_TEST_CONTEXT");
 
         let manifests = self.packages().map(|folder| manifest(&folder.under(self.launcher.tree()))["scripts"].take());
-        let scripts = manifests.flat_map(|scripts| scripts.as_object().cloned().unwrap_or_default().into_values());
-        let scripts = scripts.filter_map(|script| Some(script.as_str()?.to_owned())).collect();
-        let shell = Shell::new(scripts, &self.users_shell(&command), &scratch.join(EVENTS), runners_only);
+        let scripts = manifests.flat_map(|scripts| scripts.as_object().cloned().unwrap_or_default());
+        let scripts: Vec<_> = scripts.filter_map(|(name, script)| Some((name, script.as_str()?.to_owned()))).collect();
+        let shell = Shell::new(&scripts, &self.users_shell(&command), &scratch.join(EVENTS), kept);
         write_new(&scratch.join("shell"), shell.text.as_bytes(), true)?;
         for name in SHELL_VARIABLES {
             command = order.set(command, name, scratch.join("shell"));

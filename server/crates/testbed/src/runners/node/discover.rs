@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use languages::syntax::{self, children, text};
+use languages::{Kind, is};
 use regex::regex;
 use tree_sitter::{Node, Tree};
 
@@ -54,6 +55,36 @@ pub fn tests(source: &str, tree: &Tree) -> Vec<Discovered> {
         }
     }
     found
+}
+
+/// Whether loading the file does no more than import, declare, and define tests with plain titles.
+pub fn states_its_tests(source: &str, tree: &Tree) -> bool {
+    let has_subtests = regex!(r"\w\.test\(\s*[^)]*,").is_match(source);
+    !has_subtests && !tree.root_node().has_error() && only_states_tests(tree.root_node(), source)
+}
+
+fn only_states_tests(block: Node<'_>, source: &str) -> bool {
+    let harmless = regex!(r"^(require|(before|after)(Each|All)?|(vi|jest)\.\w+)$");
+    let mut pending = children(block);
+    while let Some(node) = pending.pop() {
+        if [Kind::Branch, Kind::Loop, Kind::Return].into_iter().any(|kind| is(node, kind)) {
+            return false;
+        } else if is(node, Kind::Call) {
+            let callee = syntax::field_text(node, "function", source).unwrap_or_default();
+            let arguments = node.child_by_field_name("arguments").map(children).unwrap_or_default();
+            let has_title = arguments.first().is_some_and(|title| title.kind() == "string");
+            let body = arguments.last().and_then(|last| last.child_by_field_name("body"));
+            match (callee, body) {
+                ("test" | "it", _) if has_title => {}
+                ("describe" | "context" | "suite", Some(body)) if has_title => pending.push(body),
+                _ if harmless.is_match(callee) => {}
+                _ => return false,
+            }
+        } else if !syntax::is_function(node) {
+            pending.extend(children(node));
+        }
+    }
+    true
 }
 
 /// The names that `test.extend` has made, directly or through each other.
@@ -115,6 +146,24 @@ mod tests {
         let found = super::tests(source, &Language::TypeScript.parse(source).unwrap());
         let names: Vec<_> = found.iter().map(|test| test.name.as_str()).collect();
         assert_eq!(names, ["Cart > it's é", "Cart > adds %i", "for ${name}", "${title}"]);
+    }
+
+    #[test]
+    fn a_file_states_its_tests_unless_other_code_has_a_say_in_them() {
+        let states = |source| super::states_its_tests(source, &Language::JavaScript.parse(source).unwrap());
+        assert!(states(
+            "const { f } = require('./f');\ndescribe('a', () => { beforeEach(g); it('b', () => { if (f()) g() }) });"
+        ));
+        for source in [
+            "if (isOn) it('a', run);",
+            "describe('a', () => { if (!isOn) return; it('b', run) });",
+            "describe('a', () => sharedTests());",
+            "CASES.forEach((name) => it(name, run));",
+            "test.each(CASES)('a %s', run);",
+            "test('a', async (t) => { await t.test('b', run) });",
+        ] {
+            assert!(!states(source), "{source}");
+        }
     }
 
     #[test]

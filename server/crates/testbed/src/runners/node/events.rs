@@ -1,16 +1,17 @@
 //! Follows the file of events that our reporters, and the steps of a script, write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use base::display::strip_colours;
-use base::{Failure, Lines, RelPath, RunReport, TestId, Verdict};
+use base::{Failure, RelPath, RunReport, TestId, Verdict};
 use regex::regex;
 use serde::Deserialize;
 
 use super::SEPARATOR;
+use super::traces::Traces;
 use crate::runners::clock::Clock;
 use crate::runners::reading::{failure, record};
 use crate::workspace::Shadow;
@@ -24,8 +25,15 @@ enum Event {
     Progress,
     Test { file: PathBuf, titles: Vec<String>, verdict: Outcome, error: String },
     Ended { file: PathBuf, error: Option<String> },
-    Covered { file: PathBuf, lines: Vec<u32> },
+    Covered { test: Option<Titled>, lines: BTreeMap<PathBuf, Vec<u32>> },
+    Hit { values: Vec<(String, String)> },
     Complete,
+}
+
+#[derive(Deserialize)]
+struct Titled {
+    file: PathBuf,
+    titles: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -44,7 +52,7 @@ pub struct Events<'a> {
     pub report: RunReport,
     pub started: BTreeSet<RelPath>,
     pub ended: BTreeSet<RelPath>,
-    pub lines: Lines,
+    pub traces: Traces,
     /// How many runners have started, and how many of them have got to their end.
     pub runners: [usize; 2],
     /// The steps that are running, and whether a test has failed in each.
@@ -62,8 +70,8 @@ impl<'a> Events<'a> {
     pub fn create(path: &Path, shadow: &'a Shadow, home: &RelPath) -> std::io::Result<Self> {
         File::create(path)?;
         let (folder, file) = (home.under(shadow.tree()), File::open(path)?);
-        let (unread, report, started, ended, lines, runners, steps, failed_steps, status) = Default::default();
-        Ok(Self { shadow, folder, file, unread, report, started, ended, lines, runners, steps, failed_steps, status })
+        let (unread, report, started, ended, traces, runners, steps, failed_steps, status) = Default::default();
+        Ok(Self { shadow, folder, file, unread, report, started, ended, traces, runners, steps, failed_steps, status })
     }
 
     /// Takes in the whole lines that have been written since the last call.
@@ -126,7 +134,12 @@ impl<'a> Events<'a> {
                 self.started.insert(shadow.locate(&file)?);
             }
             Event::Loaded { file } => _ = self.started.remove(&shadow.locate(&file)?),
-            Event::Covered { file, lines } => self.lines.entry(shadow.locate(&file)?).or_default().extend(lines),
+            Event::Covered { test, lines } => {
+                let test = test.and_then(|it| Some(TestId::new(shadow.locate(&it.file)?, it.titles.join(SEPARATOR))));
+                let lines = lines.into_iter().filter_map(|(file, lines)| Some((shadow.locate(&file)?, lines)));
+                self.traces.lines.push((test, lines.collect()));
+            }
+            Event::Hit { values } => self.traces.hits.push(values),
             Event::Test { file, titles, verdict, error } => {
                 let verdict = match verdict {
                     Outcome::Passed => Verdict::Passed,

@@ -11,6 +11,8 @@ use serde::Serialize;
 use system::files::write_new;
 use system::{Command, find_program};
 
+use crate::runners::hits::Probe;
+
 static HOOKS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/runners/node/hooks");
 pub const EVENTS: &str = "events";
 
@@ -24,7 +26,7 @@ pub struct Order {
     restore: BTreeMap<&'static str, Option<String>>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Trial {
     /// Of the files that the command would run, those in these paths do.
     pub paths: Vec<PathBuf>,
@@ -33,8 +35,19 @@ pub struct Trial {
     pub files: Option<Vec<PathBuf>>,
     /// A pattern for the names of the tests.
     pub names: Option<String>,
-    /// A folder for the coverage tool, if lines are to be recorded.
-    pub coverage: Option<PathBuf>,
+    /// The tests are only named. `node --test` cannot do that, and runs them.
+    pub lists: bool,
+    pub updates_snapshots: bool,
+    pub tracing: Option<Tracing>,
+}
+
+/// Lines are recorded, or with a probe the values at one.
+#[derive(Clone, Serialize)]
+pub struct Tracing {
+    pub tree: PathBuf,
+    /// A pattern for the tests whose lines matter most.
+    pub targets: String,
+    pub probe: Option<Probe<PathBuf>>,
 }
 
 impl Order {

@@ -10,6 +10,7 @@ mod project;
 mod run;
 mod selection;
 mod steps;
+mod traces;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -77,6 +78,15 @@ impl Framework for Node {
 
     fn discover(&self, file: &RelPath, source: &str, tree: &Tree) -> Vec<Discovered> {
         if self.may_hold_tests(file) { discover::tests(source, tree) } else { Vec::new() }
+    }
+
+    fn stated_tests(&self, source: &str, tree: &Tree) -> Option<Vec<String>> {
+        discover::states_its_tests(source, tree)
+            .then(|| discover::tests(source, tree).into_iter().map(|it| it.name).collect())
+    }
+
+    fn lists_tests(&self) -> bool {
+        true
     }
 
     fn generates(&self, written: &str, run: &str) -> bool {

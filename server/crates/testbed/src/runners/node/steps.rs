@@ -8,12 +8,50 @@ use std::path::Path;
 
 use base::display::quote;
 use languages::syntax;
+use regex::regex;
 
 use super::project::starts_a_runner;
 
 pub const SHELL_VARIABLES: [&str; 2] = ["npm_config_script_shell", "pnpm_config_script_shell"];
 /// They set the next step up, or ask whether it may run, so it never runs without them.
 const CONDITIONS: [&str; 10] = ["cd", "pushd", "export", "set", "unset", ".", "source", "test", "[", "[["];
+
+/// Which steps of a script run.
+#[derive(Clone, Copy)]
+pub enum Steps {
+    All,
+    /// For a trial. Any other step may build or prepare what the tests need.
+    AllButLinters,
+    Runners,
+}
+
+impl Steps {
+    fn include(self, step: &str, scripts: &[(String, String)]) -> bool {
+        match self {
+            Self::All => true,
+            Self::AllButLinters => !only_checks(step, scripts, 0),
+            Self::Runners => starts_a_runner(step),
+        }
+    }
+}
+
+/// Whether a step only reads the code and complains. One that is not known here merely costs its time.
+fn only_checks(step: &str, scripts: &[(String, String)], depth: usize) -> bool {
+    let linter = regex!(
+        r"^\s*(npx )?((eslint|oxlint|tslint|jshint|stylelint|prettier|biome|standard|xo|tsd|tstyche)(\s|$)|(vue-)?tsc\b.* --noEmit)"
+    );
+    match regex!(r"^\s*(?:npm run|(?:pnpm|yarn)(?: run)?) ([\w:.-]+)\s*$").captures(step) {
+        // A script brings its `pre` and `post` scripts, and several packages may have one of that name.
+        Some(called) => {
+            let is_run =
+                |name: &str| name.strip_suffix(&called[1]).is_some_and(|start| ["", "pre", "post"].contains(&start));
+            let mut run = scripts.iter().filter(|(name, _)| is_run(name)).map(|(_, script)| split(script)).peekable();
+            let all_check = |steps: Vec<&str>| steps.iter().all(|step| only_checks(step, scripts, depth + 1));
+            depth < 4 && run.peek().is_some() && run.all(|steps| steps.is_some_and(all_check))
+        }
+        None => linter.is_match(step) && !regex!(r"[;&>]|\|\||--(fix|write)").is_match(step) && !starts_a_runner(step),
+    }
+}
 
 pub struct Shell {
     /// A program to take the place of `sh -c`.
@@ -23,8 +61,9 @@ pub struct Shell {
 }
 
 impl Shell {
-    /// `shell` is the one that the user's run has. With `runners_only`, steps that start no runner are left out.
-    pub fn new(mut scripts: Vec<String>, shell: &str, events: &Path, runners_only: bool) -> Self {
+    /// `named` are the scripts of all packages, and `shell` is the one that the user's run has.
+    pub fn new(named: &[(String, String)], shell: &str, events: &Path, kept: Steps) -> Self {
+        let mut scripts: Vec<String> = named.iter().map(|(_, script)| script.clone()).collect();
         // The package manager appends arguments, so a script is known by its start.
         scripts.sort_by(|left, right| right.cmp(left));
         scripts.dedup();
@@ -43,7 +82,7 @@ impl Shell {
             for step in parts.unwrap_or_else(|| vec![script]) {
                 let (number, is_condition) =
                     (steps.len(), CONDITIONS.contains(&step.split_whitespace().next().unwrap_or("")));
-                let is_left_out = runners_only && !is_condition && !starts_a_runner(step);
+                let is_left_out = !is_condition && !kept.include(step, named);
                 _ = write!(before, "{after}_note {number} -\n{}{step}", if is_left_out { ": || " } else { "" });
                 let stop = if is_condition { "[ $_status = 0 ] || exit 0\n" } else { "" };
                 after = format!("\n_status=$?; _note {number} $_status\n{stop}");
@@ -89,11 +128,26 @@ mod tests {
 
     use super::*;
 
+    fn scripts(named: &[(&str, &str)]) -> Vec<(String, String)> {
+        named.iter().map(|(name, script)| (name.to_string(), script.to_string())).collect()
+    }
+
+    #[test]
+    fn a_trial_leaves_out_only_what_cannot_prepare_anything() {
+        let scripts = scripts(&[("lint", "eslint . && tsc --noEmit"), ("check", "xo"), ("precheck", "node gen.js")]);
+        for step in ["eslint .", " npm run lint", "standard | snazzy"] {
+            assert!(!Steps::AllButLinters.include(step, &scripts), "{step}");
+        }
+        for step in ["tsc", "eslint --fix .", "pnpm check", "npm run unknown", "xo; jest", "standard-version"] {
+            assert!(Steps::AllButLinters.include(step, &scripts), "{step}");
+        }
+    }
+
     /// What the script prints, and the steps that fail.
-    async fn run(script: &str, arguments: &str, runners_only: bool) -> (String, Vec<String>) {
+    async fn run(script: &str, arguments: &str, kept: Steps) -> (String, Vec<String>) {
         let folder = tempfile::Builder::new().prefix("it's here").tempdir().unwrap();
         let events = folder.path().join("events");
-        let shell = Shell::new(vec![script.to_owned(), "echo".to_owned()], "/bin/sh", &events, runners_only);
+        let shell = Shell::new(&scripts(&[("test", script), ("other", "echo")]), "/bin/sh", &events, kept);
         let command = Command::new("/bin/sh").args(["-c", &shell.text, "shell", "-c", &format!("{script}{arguments}")]);
         let printed = command.dir(&folder).run().await.unwrap().stdout;
         let events = std::fs::read_to_string(events).unwrap();
@@ -104,18 +158,18 @@ mod tests {
 
     #[tokio::test]
     async fn a_chain_goes_on_after_a_step_that_fails() {
-        let (printed, failed) = run("echo 'a && b' && false 2>&1 && A=1 echo \"c\" | cat", " -n", false).await;
+        let (printed, failed) = run("echo 'a && b' && false 2>&1 && A=1 echo \"c\" | cat", " -n", Steps::All).await;
         assert_eq!((printed.as_str(), failed), ("a && b\n     1\tc\n", vec!["false 2>&1".to_owned()]));
     }
 
     #[tokio::test]
     async fn a_condition_and_other_logic_keep_their_meaning() {
-        assert_eq!(run("cd nowhere && echo ran", "", false).await, (String::new(), vec!["cd nowhere".to_owned()]));
-        assert_eq!(run("false && echo a || echo b", "", false).await, ("b\n".to_owned(), Vec::new()));
+        assert_eq!(run("cd nowhere && echo ran", "", Steps::All).await, (String::new(), vec!["cd nowhere".to_owned()]));
+        assert_eq!(run("false && echo a || echo b", "", Steps::All).await, ("b\n".to_owned(), Vec::new()));
     }
 
     #[tokio::test]
     async fn a_probe_leaves_out_what_is_no_runner() {
-        assert_eq!(run("echo reset && cd . && echo jest", "", true).await.0, "jest\n");
+        assert_eq!(run("echo reset && cd . && echo jest", "", Steps::Runners).await.0, "jest\n");
     }
 }

@@ -10,8 +10,9 @@ use base::display::clip;
 use base::{End, Failure, Frame, RelPath, RunReport, TestId, Verdict};
 use regex::regex;
 
-use super::protocol::{Event, Hit};
+use super::protocol::Event;
 use crate::launcher::{Counter, Launcher};
+use crate::runners::hits::Hit;
 use crate::workspace::Shadow;
 
 pub struct Events<'a> {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use base::{Frame, Lines, RelPath, TestId};
 use serde::{Deserialize, Serialize};
 
+use crate::runners::hits::{Hit, Probe};
+
 /// The work of one process. `request.py` explains the fields.
 #[derive(Clone, Default, Serialize)]
 pub struct Order {
@@ -18,14 +20,8 @@ pub struct Order {
     pub plugins: Vec<String>,
     pub budget: Option<f64>,
     pub coverage: bool,
-    pub probe: Option<Probe>,
-}
-
-#[derive(Clone, Serialize)]
-pub struct Probe {
-    pub file: RelPath,
-    pub line: u32,
-    pub expressions: Vec<String>,
+    pub updates_snapshots: bool,
+    pub probe: Option<Probe<RelPath>>,
 }
 
 /// An order, with what is the same for every order.
@@ -63,11 +59,4 @@ pub enum Event {
     NeedsStartFolder,
     OtherFailure,
     Ended { leaks: Vec<RelPath>, status: i32 },
-}
-
-/// One time that a probed line was reached.
-#[derive(Deserialize)]
-pub struct Hit {
-    pub number: usize,
-    pub values: Vec<(String, String)>,
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use base::display::{clip, count, list, one_line};
+use base::display::{clip, list, one_line};
 use base::{End, Failure, RelPath, RunReport, TestId, Verdict};
 use parking_lot::Mutex;
 use system::{Command, Finished};
@@ -17,11 +17,12 @@ use tempfile::TempDir;
 use super::Python;
 use super::commands::Commands;
 use super::events::{Events, Told};
-use super::protocol::{Envelope, Order, Probe};
+use super::protocol::{Envelope, Order};
 use super::shadow_venv::ShadowVenv;
-use crate::framework::{Framework, Request, Runner, Selection, Warm};
+use crate::framework::{Framework, Purpose, Request, Runner, Selection, Warm};
 use crate::launcher::Launcher;
 use crate::own_command::{OwnCommand, OwnRun};
+use crate::runners::hits::{self, Probe};
 
 const EVENTS: &str = "events.jsonl";
 const POLL: Duration = Duration::from_millis(50);
@@ -100,9 +101,9 @@ impl PythonRunner {
             Selection::Suite { first, skip } => (first, Some(skip)),
         };
         let is_whole = |id: &TestId| id.is_scope() && self.home.is_within(&id.file);
-        let seen = self.seen.lock();
+        let (seen, coverage) = (self.seen.lock(), request.purpose == Purpose::Coverage);
         // Waiting for a second time-out is too dear a price for coverage.
-        let is_worth_waiting_for = |id: &TestId| !(request.coverage && seen.hung.contains(id));
+        let is_worth_waiting_for = |id: &TestId| !(coverage && seen.hung.contains(id));
         let is_target = |id: &&TestId| !id.is_scope() && seen.failed.contains(*id) && is_worth_waiting_for(id);
         Order {
             as_module: seen.trials_need_module || seen.own_needs_module,
@@ -112,7 +113,8 @@ impl PythonRunner {
             targets: first.iter().filter(is_target).cloned().collect(),
             skip: skip.into_iter().flatten().cloned().collect(),
             budget: request.budget.map(|budget| budget.as_secs_f64()),
-            coverage: request.coverage,
+            coverage,
+            updates_snapshots: request.purpose == Purpose::Snapshots,
             ..Order::default()
         }
     }
@@ -270,7 +272,7 @@ impl Runner for PythonRunner {
     }
 
     fn warm(&self, tests: Selection) -> Result<Warm> {
-        let request = Request { selection: tests, budget: None, coverage: false };
+        let request = Request { selection: tests, budget: None, purpose: Purpose::Verdicts };
         let order = Order { plugins: vec!["_testmend.warm".to_owned()], ..self.order(&request) };
         let (command, folder) = self.command(&order)?;
         let reach = self.launcher.reach_of_wrong_code().context("there is no sandbox for the search")?;
@@ -294,18 +296,6 @@ impl Runner for PythonRunner {
         let probe = Probe { file: file.clone(), line, expressions: expressions.to_vec() };
         let order = Order { probe: Some(probe), ..self.order(&Request::only(tests.iter().cloned())) };
         let (report, Told { hits, .. }) = self.execute(&order).await?;
-        let Some(last) = hits.last() else {
-            let failed = report.failures().next().map(|(id, failure)| format!(" {id}: {}", failure.message));
-            return Ok(format!(
-                "The target never reached {file}:{line}. Choose a line with a statement that runs.{}",
-                failed.unwrap_or_default()
-            ));
-        };
-        let mut text = format!("{file}:{line} was reached {}. Values just before it ran:", count(last.number, "time"));
-        for hit in &hits {
-            let values: Vec<_> = hit.values.iter().map(|(name, value)| format!("{name} = {value}")).collect();
-            text += &format!("\n#{}: {}", hit.number, values.join("; "));
-        }
-        Ok(self.launcher.shadow.hide(&text))
+        Ok(self.launcher.shadow.hide(&hits::describe(&hits, file, line, &report)))
     }
 }

@@ -6,6 +6,8 @@ const order = require("./order.json");
 const shim = join(__dirname, "bin", "node");
 // Taken before the preload points it at the shim.
 const node = process.execPath;
+// A runner reports the tests that a pattern leaves out as skipped, which lists them.
+const names = order.trial?.lists ? "(?!)" : order.trial?.names;
 
 function emit(event) {
   appendFileSync(join(__dirname, "events"), JSON.stringify(event, shorten) + "\n");
@@ -18,13 +20,13 @@ function shorten(_key, value) {
   return Buffer.from(text).toString();
 }
 
-/** Reports the lines that ran, from a coverage map in Istanbul's format. */
-function emitCoverage(map) {
-  for (const [file, coverage] of Object.entries(map?.data ?? map ?? {})) {
-    const { s: counts, statementMap } = coverage.data ?? coverage;
-    const lines = Object.keys(counts).filter((key) => counts[key] > 0).map((key) => statementMap[key].start.line);
-    emit({ event: "covered", file, lines });
+function vitestTitles(task) {
+  const titles = [];
+  for (let part = task; part && !("filepath" in part); part = part.suite) {
+    // Version 1 puts what lies outside any `describe` into a suite with no name.
+    if (part.name !== "" || part === task) titles.unshift(part.name);
   }
+  return titles;
 }
 
 /** This process is a test runner. From here on, it and its children see nothing of how it was reached. */
@@ -51,4 +53,4 @@ function isWanted(file) {
   return !order.trial || (order.trial.paths.some((path) => isWithin(file, path)) && !order.trial.skip.includes(file));
 }
 
-module.exports = { emit, emitCoverage, enterRunner, isWanted, isWithin, node, order, shim };
+module.exports = { emit, enterRunner, isWanted, isWithin, names, node, order, shim, vitestTitles };

@@ -1,7 +1,8 @@
 // Jest's reporter, and the hook that adds it once Jest has parsed its own flags. Wrappers come this way too.
-const { emit, emitCoverage, enterRunner, order } = require("./events.cjs");
+const { emit, enterRunner, names, order } = require("./events.cjs");
 
 let hasEntered = false;
+let tracing;
 
 module.exports = class JestReporter {
   static hook(jestConfig) {
@@ -17,20 +18,28 @@ module.exports = class JestReporter {
     };
   }
 
-  onRunStart() {}
+  onRunStart() {
+    if (order.trial?.tracing) tracing = require("./tracing.cjs");
+  }
 
   onTestStart({ path }) {
     emit({ event: "started", file: path });
   }
 
+  onTestCaseStart(_file, { ancestorTitles, title }) {
+    tracing?.beforeTest([...ancestorTitles, title]);
+  }
+
   onTestCaseResult({ path }, result) {
+    const { ancestorTitles, title, status } = result;
+    if (["passed", "failed"].includes(status)) tracing?.afterTest(path, [...ancestorTitles, title], status === "failed");
     emitTest(path, result);
   }
 
   onTestResult({ path }, result) {
     for (const test of result.testResults) emitTest(path, test);
     if (order.trial) {
-      emitCoverage(result.coverage);
+      tracing?.outsideTests();
       const printed = (result.console ?? []).map((entry) => entry.message).join("\n");
       if (printed) console.log(printed);
     }
@@ -45,10 +54,12 @@ module.exports = class JestReporter {
   getLastError() {}
 };
 
-function trialFlags({ names, coverage }) {
+function trialFlags({ tracing, updates_snapshots }) {
   return {
-    ...{ passWithNoTests: true, forceExit: true, coverage: Boolean(coverage), collectCoverage: Boolean(coverage) },
-    ...(coverage && { coverageReporters: ["none"], coverageDirectory: coverage }),
+    ...{ passWithNoTests: true, forceExit: true, coverage: false, collectCoverage: false },
+    // Tracing sees only this process.
+    ...(tracing && { runInBand: true }),
+    ...(updates_snapshots && { updateSnapshot: true, ci: false }),
     ...(names && { testNamePattern: names }),
   };
 }

@@ -1,11 +1,12 @@
 // Listens to Mocha's runner, beside the project's own reporter.
 const { join, resolve } = require("node:path");
 const { inspect } = require("node:util");
-const { emit, enterRunner, isWanted, order } = require("./events.cjs");
+const { emit, enterRunner, isWanted, names, order } = require("./events.cjs");
 
 const EXIT_WAIT_MS = 2000;
 
 let first;
+let tracing;
 let hasUnloadedFile = false;
 
 exports.stopWatching = (program) => {
@@ -37,8 +38,11 @@ exports.hook = ({ prototype }) => {
   prototype.run = function (done) {
     if (!isFirst(this)) return run.call(this, done);
     this.options.bail = false;
-    if (order.trial?.names) Object.assign(this.options, { grep: new RegExp(order.trial.names), invert: false });
+    if (names) Object.assign(this.options, { grep: new RegExp(names), invert: false });
     const runner = run.call(this, (failures) => {
+      tracing?.outsideTests();
+      // Mocha alone does not report what a pattern leaves out.
+      if (order.trial?.lists) this.suite.eachTest((test) => report(test, "skipped"));
       emit({ event: "complete" });
       // A handle that a test left open keeps Mocha alive.
       if (order.trial) setTimeout(process.exit, EXIT_WAIT_MS).unref();
@@ -54,6 +58,7 @@ function isFirst(mocha) {
   if (!first) {
     first = mocha;
     enterRunner();
+    if (order.trial?.tracing) tracing = require("./tracing.cjs");
     // What `--file` names sets the other files up.
     const setUp = [mocha.options.file ?? []].flat().map((file) => resolve(file));
     mocha.files = mocha.files.filter((file) => isWanted(resolve(file)) || setUp.includes(resolve(file)) || mayHoldRootHooks(file));
@@ -84,6 +89,10 @@ function failToLoad(file, error) {
   emit({ event: "ended", file, error: describe(error) });
 }
 
+function report(test, verdict, error = "") {
+  if (test.file) emit({ event: "test", file: resolve(test.file), titles: test.titlePath(), verdict, error });
+}
+
 function listen(runner, files) {
   let current;
   const moveTo = (file) => {
@@ -92,18 +101,20 @@ function listen(runner, files) {
     if (file) emit({ event: "started", file: resolve(file) });
     current = file;
   };
-  const report = (test, verdict, error = "") => {
-    if (test.file) emit({ event: "test", file: resolve(test.file), titles: test.titlePath(), verdict, error });
+  const reportFailure = (test, error) => {
+    if (test.file) report(test, "failed", error);
     else for (const file of current ? [current] : files) emit({ event: "ended", file: resolve(file), error });
   };
   for (const event of ["suite", "test"]) runner.on(event, ({ file }) => file && moveTo(file));
   runner.on("end", () => moveTo(undefined));
+  runner.on("test", (test) => tracing?.beforeTest(test.titlePath()));
+  runner.on("test end", (test) => test.file && test.state && tracing?.afterTest(resolve(test.file), test.titlePath(), test.state === "failed"));
   runner.on("pass", (test) => report(test, "passed"));
   runner.on("pending", (test) => report(test, "skipped"));
   runner.on("fail", (failed, error) => {
-    if (failed.type !== "hook") return report(failed, "failed", describe(error));
+    if (failed.type !== "hook") return reportFailure(failed, describe(error));
     const isForOneTest = / each" hook/.test(failed.title) && failed.ctx?.currentTest?.titlePath;
-    report(isForOneTest ? failed.ctx.currentTest : failed.parent, "failed", `In ${failed.title}: ${describe(error)}`);
+    reportFailure(isForOneTest ? failed.ctx.currentTest : failed.parent, `In ${failed.title}: ${describe(error)}`);
   });
 }
 

@@ -25,10 +25,6 @@ export default async function* report(events) {
       emit({ event: "ended", file: resolve(data.file), error: printed.get(resolve(data.file)) || describe(data.details.error) });
     } else if ((type === "test:pass" || type === "test:fail") && !isFile) {
       emitTest(current ?? data.file, open.slice(0, data.nesting + 1), type === "test:fail", data);
-    } else if (type === "test:coverage") {
-      for (const { path, lines = [] } of data.summary.files) {
-        emit({ event: "covered", file: path, lines: lines.filter(({ count }) => count > 0).map(({ line }) => line) });
-      }
     }
   }
   emit({ event: "complete" });

@@ -14,12 +14,13 @@ exports.run = () => {
   // Node has made the first one absolute.
   let paths = process.argv.slice(1).map((word, at) => (at === 0 && path.isAbsolute(word) ? path.relative("", word) || "." : word));
   if (order.trial) {
-    const { coverage, files, names } = order.trial;
+    const { files, names, tracing, updates_snapshots } = order.trial;
     const given = paths;
     const isGiven = (file) => (given.length ? given.some((word) => holds(word, file)) : isWithin(file, process.cwd()));
     if (files) paths = files.filter((file) => isWanted(file) && isGiven(file)).map(asArgument);
     if (files && !paths.length) process.exit(0);
-    if (coverage) flags.push("--experimental-test-coverage");
+    if (tracing) flags.push(`--require=${path.join(__dirname, "node_tracing.cjs")}`);
+    if (updates_snapshots && require("node:test").snapshot) flags.push("--test-update-snapshots");
     if (names) flags.push(`--test-name-pattern=${names}`);
   }
   enterRunner();

@@ -21,6 +21,8 @@ function prepare() {
     enterRunner();
     return void process.argv.push(...vitestFlags(order.trial));
   }
+  // Its counters would hide which line a statement comes from, and slow a trial down.
+  if (runner === "nyc" && order.trial) process.argv.splice(2, 0, "--instrument=false");
   if (runner === "mocha") require("./mocha.cjs").stopWatching(program);
   // A wrapper may start the runner without asking PATH. npm does ask, and finds its settings by this path.
   if (!/\/np[mx]-cli\.js$/.test(program)) process.execPath = shim;
@@ -45,12 +47,5 @@ function vitestFlags(trial) {
   const flags = [`--reporter=${join(__dirname, "vitest.mjs")}`];
   if (!process.argv.includes("--run")) flags.push("--run");
   if (!trial && !has("--reporter")) flags.push("--reporter=default");
-  if (!trial || has("--coverage") || has("--no-coverage")) return flags;
-  if (!trial.coverage || !canResolve("@vitest/coverage-v8")) return [...flags, "--coverage.enabled=false"];
-  const coverage = ["enabled=true", "provider=v8", "reportOnFailure", "reporter=none", `reportsDirectory=${trial.coverage}`];
-  return [...flags, ...coverage.map((setting) => `--coverage.${setting}`)];
-}
-
-function canResolve(name) {
-  return Module._nodeModulePaths(process.cwd()).some((folder) => existsSync(join(folder, name)));
+  return !trial || has("--coverage") || has("--no-coverage") ? flags : [...flags, "--coverage.enabled=false"];
 }

@@ -1,14 +1,19 @@
-import { emit, emitCoverage, isWanted, order } from "./events.cjs";
+import { fileURLToPath } from "node:url";
+import { emit, isWanted, names, order, vitestTitles } from "./events.cjs";
+
+const TRACING = fileURLToPath(new URL("vitest_tracing.mjs", import.meta.url));
 
 // Versions before 3 have only onCollected, onTaskUpdate and onFinished. Later ones have the rest.
 export default class VitestReporter {
   #ended = new Set();
 
   onInit(vitest) {
-    const pattern = order.trial?.names ? { testNamePattern: new RegExp(order.trial.names) } : {};
+    const pattern = names ? { testNamePattern: new RegExp(names) } : {};
     for (const { config } of [vitest, ...vitest.projects]) {
       Object.assign(config, { bail: 0, ...pattern, ...(order.trial && { passWithNoTests: true }) });
       if (config.snapshotOptions?.updateSnapshot === "all") config.snapshotOptions.updateSnapshot = "new";
+      if (config.snapshotOptions && order.trial?.updates_snapshots) config.snapshotOptions.updateSnapshot = "all";
+      if (order.trial?.tracing && runsInNode(config)) config.setupFiles = [...new Set([TRACING, ...config.setupFiles])];
     }
     for (const project of order.trial ? vitest.projects : []) narrow(project);
   }
@@ -37,10 +42,6 @@ export default class VitestReporter {
     if (order.trial) console.log(content.trimEnd());
   }
 
-  onCoverage(map) {
-    if (order.trial) emitCoverage(map);
-  }
-
   onTestRunEnd(modules, errors) {
     this.onFinished(modules.map((module) => module.task), errors);
   }
@@ -63,6 +64,10 @@ export default class VitestReporter {
   }
 }
 
+function runsInNode({ browser, pool = "threads" }) {
+  return !browser?.enabled && /^(threads|forks|vmThreads|vmForks)$/.test(pool);
+}
+
 /** Of the files that the project's own flags and settings choose, leaves those that the trial is for. */
 function narrow(project) {
   const find = project.globTestFiles.bind(project);
@@ -79,16 +84,11 @@ function unfinished(files) {
 
 function emitTask(file, task) {
   for (const child of task.tasks ?? []) emitTask(file, child);
-  const titles = [];
-  for (let part = task; part && !("filepath" in part); part = part.suite) {
-    // Version 1 puts what lies outside any `describe` into a suite with no name.
-    if (part.name !== "" || part === task) titles.unshift(part.name);
-  }
   const error = describe(task.result?.errors);
   const state = task.result?.state ?? task.mode;
   if (task.tasks ? !error : ["run", "queued"].includes(state)) return;
   const verdict = state === "fail" ? "failed" : state === "pass" && !task.fails ? "passed" : "skipped";
-  emit({ event: "test", file, titles, verdict, error });
+  emit({ event: "test", file, titles: vitestTitles(task), verdict, error });
 }
 
 function describe(errors = []) {

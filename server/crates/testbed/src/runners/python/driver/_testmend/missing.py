@@ -7,6 +7,7 @@ import functools
 import os
 import pkgutil
 import re
+import subprocess
 import sys
 
 from .paths import LIBRARY_FOLDERS, Tree
@@ -33,6 +34,8 @@ def remedy(module: str, tree: Tree, original: str) -> str | None:
     if any(os.path.isfile(os.path.join(above, *parts)) for parts in [[f"{top}.py"], [top, "__init__.py"]]):
         return f"the module `{top}` lies above the folder that was taken for the project. Run testmend in {above}"
     if not _is_declared(top, tree):
+        if _was_own(top, tree):
+            return None
         known = own | set(sys.builtin_module_names) | {found.name for found in pkgutil.iter_modules()}
         if any(_is_slip(top, name) for name in difflib.get_close_matches(top, known, cutoff=0.7)):
             return None
@@ -40,6 +43,16 @@ def remedy(module: str, tree: Tree, original: str) -> str | None:
         f"the module `{top}` is not installed. Install the package that provides it, or set `python` to an "
         "interpreter that has it. If it is a module of yours that is still to be written, create it empty"
     )
+
+
+def _was_own(top: str, tree: Tree) -> bool:
+    """Whether the project had a module of that name, which has since been moved."""
+    places = [f":(glob)**/{top}.py", f":(glob)**/{top}/__init__.py"]
+    command = ["git", "rev-list", "--max-count=1", "HEAD", "--", *places]
+    try:
+        return bool(subprocess.run(command, cwd=tree.root, capture_output=True, timeout=3).stdout)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
 
 
 def _is_slip(typed: str, name: str) -> bool:

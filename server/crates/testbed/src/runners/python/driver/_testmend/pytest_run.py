@@ -22,6 +22,11 @@ from .xdist_reports import XdistReports
 
 Wrapper = Generator[None, Any, None]
 
+# What syrupy, pytest-snapshot, pytest-regressions and inline-snapshot take for the wish to rewrite snapshots.
+UPDATING: dict[str, object] = {
+    **dict.fromkeys(["update_snapshots", "snapshot_update", "force_regen", "regen_all"], True),
+    "inline_snapshot": "fix",
+}
 # Options are reset after parsing, because disabling a plugin makes its flags in `addopts` a usage error.
 # These watch, wait for a person, stop early, choose tests by earlier runs, or rewrite snapshots.
 NEVER: dict[str, object] = {
@@ -114,6 +119,7 @@ def _is_in(suite: list[str], path: str, config: Any) -> bool:
 
 def _reset(options: object, session: Session) -> None:
     values = NEVER if session.request.own else {**NEVER, **NOT_IN_A_TRIAL}
+    values = {**values, **UPDATING} if session.request.updates_snapshots else values
     vars(options).update({name: value for name, value in values.items() if hasattr(options, name)})
 
 

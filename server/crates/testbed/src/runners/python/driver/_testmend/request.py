@@ -27,6 +27,7 @@ class Request:
     timeout: float  # seconds for each test
     budget: float | None  # seconds after which no further test starts
     coverage: bool
+    updates_snapshots: bool
     probe: dict[str, Any] | None  # `file`, `line` and `expressions`
 
     @classmethod
