@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cases
 import overhead
-from real_bugs import cold_start
+from all_bugs import cold_start
 from support import call, finish, reply
 from support.mock_models import MockModel
 

@@ -98,7 +98,7 @@ class Case:
 
     @property
     def env(self) -> dict[str, str]:
-        """A whole environment for `command`. `HOME` may be replaced."""
+        """The environment for `command`, which finds its toolchain with any `HOME`."""
         toolchains = {"CARGO_HOME": ".cargo", "RUSTUP_HOME": ".rustup", "PYENV_ROOT": ".pyenv"}
         env = {name: str(Path.home() / folder) for name, folder in toolchains.items()} | clean_environment()
         return env | {
@@ -234,7 +234,7 @@ def run_tests(case: Case, project: Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         shlex.split(case.command),
         cwd=project,
-        env=case.env,
+        env=case.env | {"HOME": str(project.parent)},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

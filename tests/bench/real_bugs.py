@@ -12,28 +12,16 @@ import re
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-import cases
 import overhead
-from support import BINARY, Json, Project, finish, reply
+from all_bugs import Bug, cold_start, events, groups
+from support import BINARY, finish, reply
 from support.mock_models import MockModel
 
 LISTED_LINE = re.compile(r" *(\d+)[>|](.*)")
 MARGIN = 2
-
-
-@contextmanager
-def cold_start(case: cases.Case) -> Iterator[Project]:
-    """The case as a new project: no shadow, no history and no kept coverage."""
-    with tempfile.TemporaryDirectory() as scratch:
-        project = Project(Path(scratch))
-        case.copy(project.root)
-        yield project
 
 
 def listed_lines(request: str, file: str) -> dict[int, str]:
@@ -46,7 +34,7 @@ def listed_lines(request: str, file: str) -> dict[int, str]:
     return lines
 
 
-def shows_fault(request: str, case: cases.Case) -> bool:
+def shows_fault(request: str, case: Bug) -> bool:
     """Whether one whole fix site, with two lines on each side, is in the request exactly as it is in the file."""
     source = case.buggy_source().decode().splitlines()
     shown = listed_lines(request, case.file)
@@ -57,40 +45,38 @@ def shows_fault(request: str, case: cases.Case) -> bool:
     return False
 
 
-def first_request(case: cases.Case) -> tuple[str, int, float]:
-    """Its text, the bytes of its whole HTTP body, and the seconds until it came."""
-    arrived = []
-
-    def give_up(_: Json) -> Json:
-        arrived.append(time.monotonic())
-        return reply(finish())
-
-    with cold_start(case) as project, MockModel("messages", [give_up]) as model:
-        started = time.monotonic()
+def first_request(case: Bug) -> tuple[str, int, float, float]:
+    """Its text, the bytes of its whole HTTP body, the seconds of the target's own run, and the wait after that."""
+    with cold_start(case) as project, MockModel("messages", [reply(finish())]) as model:
         result = overhead.fix(project, case.target, env=model.env)
-        if not arrived:
+        if not model.requests:
             sys.exit(f"{case.id} ended before any request: {result['summary']}")
+        at = {(event["event"], event.get("name")): event["at"] / 1e6 for event in reversed(events(project))}
     content = model.requests[0]["messages"][0]["content"]
     text = content if isinstance(content, str) else "".join(block["text"] for block in content)
-    return text, overhead.bytes_sent(model), arrived[0] - started
+    started, failed, asked = at["phase_start", "reproduce"], at["phase_end", "reproduce"], at["think_start", None]
+    return text, overhead.bytes_sent(model), failed - started, asked - failed
 
 
-def score_requests(chosen: list[cases.Case], keep: Path | None) -> None:
-    print("| Bug | Fault shown | Request, bytes | Seconds to it |\n|---|---|--:|--:|")
-    rows = []
-    for case in chosen:
-        text, size, seconds = first_request(case)
-        if keep:
-            keep.mkdir(parents=True, exist_ok=True)
-            (keep / f"{case.id}.txt").write_text(text, encoding="utf-8")
-        rows.append((shows_fault(text, case), size, seconds))
-        print(f"| `{case.id}` | {'yes' if rows[-1][0] else 'no'} | {size:,} | {seconds:.1f} |", flush=True)
-    shown, sizes, times = zip(*rows, strict=True)
-    middle = statistics.median(times)
-    print(f"| **All** | **{sum(shown)} of {len(rows)}** | at most {max(sizes):,} | median {middle:.1f} |")
+def score_requests(chosen: dict[str, list[Bug]], keep: Path | None) -> None:
+    """Prints a row for each group, and one for each bug on standard error."""
+    print("| Bugs | Fault shown | Median request, bytes | Largest | Target's run, s | Wait after it, s | Wait ÷ run |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    for group, members in chosen.items():
+        rows = []
+        for case in members:
+            text, size, run, wait = first_request(case)
+            if keep:
+                keep.mkdir(parents=True, exist_ok=True)
+                (keep / f"{case.id.replace('/', '+')}.txt").write_text(text, encoding="utf-8")
+            rows.append((shows_fault(text, case), size, run, wait, wait / run))
+            print(f"{case.id}: shown={rows[-1][0]} bytes={size} run={run:.1f} wait={wait:.1f}", file=sys.stderr)
+        shown, sizes, *times = zip(*rows, strict=True)
+        cells = [group, f"{sum(shown)} of {len(rows)}", f"{statistics.median(sizes):,.0f}", f"{max(sizes):,}"]
+        print(f"| {' | '.join(cells + [f'{statistics.median(column):.1f}' for column in times])} |", flush=True)
 
 
-def score_model(chosen: list[cases.Case], model: str) -> None:
+def score_model(chosen: list[Bug], model: str) -> None:
     """Runs with the user's own keys and settings, but with none of their stored data."""
     print("| Bug | Ending | Turns | Tokens | Dollars | Seconds |\n|---|---|--:|--:|--:|--:|")
     if model.startswith("replay/"):
@@ -104,7 +90,7 @@ def score_model(chosen: list[cases.Case], model: str) -> None:
         with cold_start(case) as project:
             if settings.exists():
                 (project.home / "config.toml").write_bytes(settings.read_bytes())
-            env = os.environ | {"TESTMEND_HOME": str(project.home)}
+            env = project.env | os.environ | {name: project.env[name] for name in ("TESTMEND_HOME", "PATH")}
             command = [str(BINARY), "fix", "--json", "--model", model, case.target]
             started = time.monotonic()
             run = subprocess.run(command, cwd=project.root, env=env, stdin=subprocess.DEVNULL, capture_output=True)
@@ -125,25 +111,27 @@ def figures(turns: int, tokens: int, cost: float | None, seconds: float) -> str:
 
 
 def main() -> None:
+    known = groups()
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="only the bugs whose id holds one of these")
     parser.add_argument("--model", help="also report fixed, turns, tokens, cost and time with this model")
-    parser.add_argument("--bugs", type=Path, default=cases.BUGS, help="another list, such as more_bugs.json")
+    parser.add_argument("--group", choices=list(known), action="append", help="only these groups of bugs")
     parser.add_argument("--only", choices=["requests", "model", "overhead", "scale"], help="print one table")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="save each first request there")
     args = parser.parse_args()
-    if not args.bugs.is_file():
-        parser.error(f"there is no file {args.bugs}")
     if args.only == "model" and not args.model:
         parser.error("--only model needs --model")
-    known = cases.load(args.bugs)
-    chosen = [case for case in known.values() if any(name in case.id for name in args.names or [""])]
+    named = {
+        group: [case for case in known[group] if any(name in case.id for name in args.names or [""])]
+        for group in args.group or known
+    }
+    chosen = {group: members for group, members in named.items() if members}
     if not chosen:
-        parser.error(f"no bug has such an id; they are: {', '.join(known)}")
+        parser.error(f"no bug has such an id; they are: {', '.join(it.id for each in known.values() for it in each)}")
     tables = {"requests": lambda: score_requests(chosen, args.keep)}
     if args.model:
-        tables["model"] = lambda: score_model(chosen, args.model)
-    if args.only or not (args.model or args.names or args.bugs != cases.BUGS):
+        tables["model"] = lambda: score_model([case for members in chosen.values() for case in members], args.model)
+    if args.only or not (args.model or args.names or args.group):
         tables |= {"overhead": overhead.print_overhead, "scale": overhead.print_scale}
     for name, table in tables.items():
         if args.only in (None, name):

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from runners.toolchains import CARGO, JEST, MOCHA, NODE_TEST, VITEST, change, equip, install, open_sample
+from runners.toolchains import CARGO, GO_TEST, JEST, MOCHA, NODE_TEST, VITEST, change, equip, install, open_sample
 from support import call, finish, reply
-from support.mock_models import MockModel
+from support.mock_models import MockModel, opening
 
 pytestmark = pytest.mark.no_repeats
 
@@ -133,3 +133,15 @@ def test_the_suite_runs_whole_only_once_and_a_lost_test_is_still_seen(new_projec
 
     loses_a_row = reply(sample.edit(), sample.edit("n === 1 ? 1 : n * 2", "n * 2"))
     assert "row 1" in project.fix(sample.target, replies=[loses_a_row, reply(finish())]).results[1]
+
+
+def test_a_harness_is_not_shown_before_the_code_that_it_checks(new_project):
+    project = open_sample(new_project, GO_TEST)
+    module = project.read("go.mod").split()[1]
+    harness = 'package verify\n\nimport "testing"\n\nfunc SumIs(t *testing.T, sum, want int) {\n'
+    harness += '\tif sum != want {\n\t\tt.Errorf("the sum is %d", sum)\n\t}\n}\n'
+    test = f'package calc\n\nimport (\n\t"testing"\n\n\t"{module}/verify"\n)\n\n'
+    test += "func TestSum(t *testing.T) {\n\tverify.SumIs(t, Add(2, 3), 5)\n}\n"
+    project.write({"verify/verify.go": harness, "sum_test.go": test})
+    request = opening(project, "TestSum")
+    assert request.split("# Suspect code")[1].split("\n## ")[1].startswith(GO_TEST.source)

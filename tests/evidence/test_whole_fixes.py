@@ -41,8 +41,10 @@ def test_siblings_copies_constants_and_versions_are_shown_and_passing_rows_are_n
     fee = "def NAME(total):\n    if total > FREE_FROM and total < 9000:\n        return 0\n    return 5\n"
     padding = "".join(f"UNUSED_{n} = {n}\n" for n in range(80))
     rows = "".join(f"        ('row{n}', {n}, 5),\n" for n in range(40)) + "        ('edge', 50, 0),\n"
-    tests = f"import pytest\nfrom fees import post\n\n\n@pytest.mark.parametrize(\n    'name, total, fee',\n    [\n{rows}    ],\n)\n"
-    tests += "def test_post(name, total, fee):\n    assert post(total) == fee\n\n\ndef test_half():\n    assert not post(25 * 2)\n"
+    tests = "import pytest\nfrom fees import post\n\n\n@pytest.mark.parametrize(\n"
+    tests += f"    'name, total, fee',\n    [\n{rows}    ],\n)\n"
+    tests += "def test_post(name, total, fee):\n    assert post(total) == fee\n\n\n"
+    tests += "def test_half():\n    assert not post(25 * 2)\n"
     files = {
         "fees.py": f"FREE_FROM = 50\n{padding}{fee.replace('NAME', 'post')}",
         "courier.py": fee.replace("NAME", "courier"),

@@ -168,7 +168,7 @@ def test_a_model_without_tool_calling_gets_constrained_output(calc, provider, ro
         assert_same_calls(calc.fix())
     last = model.requests[-1]
     assert "tools" not in last and last["response_format"]["type"] == kind
-    assert "edit(path, old, new)" in last["messages"][0]["content"]
+    assert "edit(path, old, new" in last["messages"][0]["content"]
     assert [message["role"] for message in last["messages"]] == ["system", "user", "assistant", "user"]
 
 

@@ -100,14 +100,15 @@ impl Results {
     pub fn close(self, task: &Task, events: &EventLog) -> Outcome {
         let has_model = self.chosen_model.is_some() || reads_hints(&task.config.settings);
         let is_doubted = self.offer_update || (self.snapshot_differs && !self.stops.is_empty());
-        let offer_update = is_doubted && task.goal == Goal::FixCode && (has_model || self.snapshot_differs);
+        let offer_update = is_doubted && task.goal == Goal::FixCode;
+        let can_update = has_model || self.snapshot_differs;
         let (ending, patch, mut stop) = match self.conclusion() {
             Conclusion::Fixed(verified) => (Ending::Fixed, verified.patch().clone(), None),
             Conclusion::Stopped(stop) => (stop.ending, self.patch(), Some(stop)),
         };
         if let Some(Stop { why, next, .. }) = &mut stop {
             *why = events.secrets.mask(why);
-            next.splice(..0, offer_update.then_some(NextStep::UpdateTest));
+            next.splice(..0, (offer_update && can_update).then_some(NextStep::UpdateTest));
             next.retain(|step| *step != NextStep::Hint || has_model);
         }
         let fixed = self.fixed();

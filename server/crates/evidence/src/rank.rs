@@ -6,11 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use base::RelPath;
+use languages::idioms::imports_a_framework;
 
 use crate::changes::{Changes, Since};
 use crate::excerpt::Piece;
 use crate::outline::{Item, Kind};
-use crate::sources::Sources;
+use crate::sources::{Sources, stem};
 use crate::spectrum::{Ran, Spectrum};
 use crate::subject::Subject;
 use crate::words::words;
@@ -27,7 +28,9 @@ const LAST_COMMITTED: f32 = 0.6;
 /// The share of a suspect's score that goes to what it calls or is called by, and to the data that it reads.
 const NEIGHBOUR: f32 = 0.2;
 const DATA_READ: f32 = 0.4;
+/// What is left of the score of a type, and of code that imports the test framework.
 const TYPE: f32 = 0.25;
+const HARNESS: f32 = 0.4;
 
 /// Bounds, so that ranking takes no longer in a large project.
 const MOST_FILES: usize = 40;
@@ -52,6 +55,7 @@ pub(super) fn suspects(signs: &Signs, sources: &mut Sources) -> Vec<Piece> {
         found.add_called(sources);
     }
     found.weigh_words();
+    found.discount_harnesses(sources);
     found.weigh_neighbours();
     // Where the code loads, a type is seldom at fault, and its name fits the test as well as any.
     if !signs.subject.does_not_load {
@@ -117,8 +121,9 @@ impl Found<'_> {
         }
     }
 
-    /// The innermost frame counts most.
+    /// The innermost frame counts most. Without coverage, the frames are all that is known to have run.
     fn add_framed(&mut self, sources: &mut Sources) {
+        let weight = if self.signs.ran.is_empty() { IN_TRACEBACK + RAREST_LINE } else { IN_TRACEBACK };
         let mut counted = BTreeSet::new();
         for frames in self.signs.subject.frames() {
             for (depth, frame) in frames.iter().rev().take(30).enumerate() {
@@ -127,7 +132,7 @@ impl Found<'_> {
                 };
                 let is_new = counted.insert((&frame.file, *item.lines.start()));
                 if let Some(piece) = self.entry(&frame.file, item, sources) {
-                    piece.score += if is_new { IN_TRACEBACK / (1.0 + depth as f32 / 2.0) } else { 0.0 };
+                    piece.score += if is_new { weight / (1.0 + depth as f32 / 2.0) } else { 0.0 };
                     stress(piece, frame.line, 2.0);
                 }
             }
@@ -222,6 +227,14 @@ impl Found<'_> {
         }
     }
 
+    /// A harness speaks the test's words and ends its traceback. It stays a suspect, as a project may be one.
+    fn discount_harnesses(&mut self, sources: &Sources) {
+        let files: BTreeSet<RelPath> = self.pieces.keys().map(|(file, _)| file.clone()).collect();
+        for file in files.iter().filter(|file| sources.text(file).is_some_and(|text| imports_a_framework(&text))) {
+            self.pieces.values_mut().filter(|piece| piece.file == *file).for_each(|piece| piece.score *= HARNESS);
+        }
+    }
+
     /// A fault often lies one call away from the code that shows it, or in the constructor that set its values.
     fn weigh_neighbours(&mut self) {
         let leaders = self.best(LEADERS);
@@ -250,7 +263,14 @@ impl Found<'_> {
         let typical = leaders.get(leaders.len() / 2).map_or(1.0, |piece| piece.score);
         let tests = self.signs.subject.tests.iter().map(|test| Piece { score: typical, ..test.clone() });
         for reader in leaders.into_iter().chain(tests) {
-            for (file, item) in named_by(&reader, sources).into_iter().filter(|(_, item)| item.kind == Kind::Data) {
+            let imported: BTreeSet<&str> = reader.outline.identifiers(reader.outline.imports.iter().copied()).collect();
+            // Otherwise it only shares its name with a local variable.
+            let is_in_reach = |file: &RelPath, item: &Item| {
+                let mut names = file.as_str().split('/').map(stem).chain([item.name.as_str()]);
+                file.parent() == reader.file.parent() || names.any(|name| imported.contains(name))
+            };
+            let is_read = |(file, item): &(RelPath, Item)| item.kind == Kind::Data && is_in_reach(file, item);
+            for (file, item) in named_by(&reader, sources).into_iter().filter(is_read) {
                 let Some(piece) = self.entry(&file, item, sources) else { continue };
                 piece.score = piece.score.max(DATA_READ * reader.score);
                 // Of a long table, only the first rows and those that the test talks about are worth much.

@@ -109,7 +109,8 @@ impl<'a> Sources<'a> {
         let mut ranked: Vec<_> = self.code().filter(|file| *file != from).map(|f| (closeness(f), f)).collect();
         ranked.sort_by_key(|(closeness, _)| std::cmp::Reverse(*closeness));
         let nearest = ranked.into_iter().map(|(_, file)| file).take(20 * MOST_READ);
-        nearest.filter(|file| !self.is_test_code(file)).take(MOST_READ).cloned().collect()
+        let only_declares = |file: &RelPath| file.name().rsplit('.').nth(1) == Some("d");
+        nearest.filter(|file| !self.is_test_code(file) && !only_declares(file)).take(MOST_READ).cloned().collect()
     }
 }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::context::{Context, Place};
 
 pub const DESCRIPTION: &str = "Search for small edits (operator, off by one, name, guard) that make the failing tests \
-    pass. Lists them best first and applies none. Takes up to a minute.";
+    pass, for up to a minute. Applies none.";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {

@@ -9,8 +9,7 @@ use testbed::{resolve, run_all};
 
 use super::context::Context;
 
-pub const DESCRIPTION: &str =
-    "Run a test, file or folder; by default the failing tests. They also run by themselves after each change.";
+pub const DESCRIPTION: &str = "Run a test, file or folder; by default the failing tests.";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
