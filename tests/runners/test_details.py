@@ -1,11 +1,13 @@
 """What only one runner has: subtests, doctests, snapshots, loaders, reports."""
 
 import json
+import re
 
 import pytest
 
 from runners.toolchains import CARGO, COMMAND, GO_TEST, JEST, NODE_TEST, VITEST, change, equip, install, open_sample
 from support import call, finish, reply
+from support.mock_models import opening
 
 pytestmark = pytest.mark.no_repeats
 
@@ -229,3 +231,17 @@ def test_a_report_is_found_where_the_command_writes_it_and_an_old_one_is_not_bel
     )
     assert "permission requested: edit_tests" in result.stderr and "did not run" in result.results[1]
     assert (result.json["tests"]["fixed"], result.warnings) == ([COMMAND.target], [])
+
+
+def test_a_program_that_starts_nodes_runner_is_the_whole_proof(new_project):
+    project = open_sample(new_project, NODE_TEST)
+    starter = f"""
+        import {{ run }} from "node:test";
+        const stream = run({{ files: ["{NODE_TEST.tests}"] }});
+        stream.on("test:fail", () => (process.exitCode = 1)).resume();
+    """
+    manifest = json.loads(project.read("package.json")) | {"scripts": {"test": "node starter.mjs"}}
+    project.write({"starter.mjs": starter, "package.json": json.dumps(manifest)})
+    assert re.search(r"\d>.*a - b", opening(project, NODE_TEST.target))
+    result = project.fix(NODE_TEST.target, replies=[reply(NODE_TEST.edit())]).json
+    assert (result["ending"], result["command"], result["tests"]["checked"]) == ("fixed", "npm test", 1)

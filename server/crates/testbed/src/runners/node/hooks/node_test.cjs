@@ -1,10 +1,11 @@
-// Starts `node --test` again with our reporter. By now node itself has told its flags from the paths.
+// Node's own runner, as `node --test` or as a program starts it.
 const { spawnSync } = require("node:child_process");
 const { existsSync } = require("node:fs");
 const path = require("node:path");
 const { pathToFileURL } = require("node:url");
-const { enterRunner, isWanted, isWithin, node, order } = require("./events.cjs");
+const { emit, enterRunner, isWanted, isWithin, node, order } = require("./events.cjs");
 
+/** Starts `node --test` again with our reporter. By now node itself has told its flags from the paths. */
 exports.run = () => {
   const isReporting = (word) => /^--test-reporter(-destination)?$/.test(word);
   const flags = process.execArgv.filter(
@@ -14,19 +15,45 @@ exports.run = () => {
   // Node has made the first one absolute.
   let paths = process.argv.slice(1).map((word, at) => (at === 0 && path.isAbsolute(word) ? path.relative("", word) || "." : word));
   if (order.trial) {
-    const { files, names, tracing, updates_snapshots } = order.trial;
+    const { files, names } = order.trial;
     const given = paths;
     const isGiven = (file) => (given.length ? given.some((word) => holds(word, file)) : isWithin(file, process.cwd()));
     if (files) paths = files.filter((file) => isWanted(file) && isGiven(file)).map(asArgument);
     if (files && !paths.length) process.exit(0);
-    if (tracing) flags.push(`--require=${path.join(__dirname, "node_tracing.cjs")}`);
-    if (updates_snapshots && require("node:test").snapshot) flags.push("--test-update-snapshots");
+    flags.push(...trialFlags(order.trial));
     if (names) flags.push(`--test-name-pattern=${names}`);
   }
   enterRunner();
   const { status } = spawnSync(node, [...flags, ...order.arguments, ...paths], { stdio: "inherit" });
   process.exit(status ?? 1);
 };
+
+/** For a program that calls `run()` of `node:test`. */
+exports.hook = () => {
+  const library = require("node:test");
+  const { run } = library;
+  library.run = (options = {}) => {
+    const ours = { ...options, watch: false };
+    if (order.trial) {
+      // A trial must not run a file that the program's own patterns leave out.
+      const given = options.files ?? (options.globPatterns ? undefined : order.trial.files);
+      ours.files = given?.filter((file) => isWanted(path.resolve(options.cwd ?? "", file)));
+      if (order.trial.names) ours.testNamePatterns = [order.trial.names];
+      process.execArgv.push(...trialFlags(order.trial));
+    }
+    enterRunner();
+    const [stream, read] = [run(ours), require("./node_events.cjs").reader()];
+    for (const kind of ["dequeue", "complete", "stdout", "stderr", "start", "pass", "fail"]) {
+      stream.on(`test:${kind}`, (data) => read(`test:${kind}`, data));
+    }
+    return stream.once("end", () => emit({ event: "complete" }));
+  };
+};
+
+function trialFlags({ tracing, updates_snapshots }) {
+  const flags = tracing ? [`--require=${path.join(__dirname, "node_tracing.cjs")}`] : [];
+  return updates_snapshots && require("node:test").snapshot ? [...flags, "--test-update-snapshots"] : flags;
+}
 
 function holds(word, file) {
   return existsSync(word) ? isWithin(file, path.resolve(word)) : (path.matchesGlob?.(path.relative("", file), path.normalize(word)) ?? true);

@@ -25,7 +25,9 @@ function prepare() {
   if (runner === "nyc" && order.trial) process.argv.splice(2, 0, "--instrument=false");
   if (runner === "mocha") require("./mocha.cjs").stopWatching(program);
   // A wrapper may start the runner without asking PATH. npm does ask, and finds its settings by this path.
-  if (!/\/np[mx]-cli\.js$/.test(program)) process.execPath = shim;
+  if (/\/np[mx]-cli\.js$/.test(program)) return;
+  process.execPath = shim;
+  if (Module.isBuiltin?.("node:test")) require("./node_test.cjs").hook();
 
   const load = Module.prototype.load;
   Module.prototype.load = function (file) {
