@@ -157,8 +157,8 @@ def load() -> dict[str, Case]:
 
 
 def _spec(language: str, package: str, version: str) -> Spec:
-    unused = {"awkward": "", "command": "", "runner": "", "sources": ""}
-    return Spec(package, package, REGISTRY[language], version, needs=NEEDS.get(package, []), **unused)
+    needs = NEEDS.get(package, [])
+    return Spec(package, package, REGISTRY[language], version, needs=needs, awkward="", command="", runner="", sources="")
 
 
 def _folder(kind: str, language: str, package: str, version: str) -> Path:

@@ -23,10 +23,13 @@ pub struct Steps<'a> {
     meter: Meter,
 }
 
+/// Takes a call's result, and whether that is an error.
+type EndCall<'a> = Box<dyn FnOnce(&str, bool) + Send + 'a>;
+
 struct Running<'a> {
     /// The latest value of each field. Agents announce a call before they know its input.
     fields: Value,
-    end: Option<Box<dyn FnOnce(&str, bool) + Send + 'a>>,
+    end: Option<EndCall<'a>>,
 }
 
 impl<'a> Steps<'a> {

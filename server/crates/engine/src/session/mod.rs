@@ -73,7 +73,8 @@ fn configure(Task { job, config, .. }: &mut Task) -> Result<Option<Run>> {
         (job.folder, job.targets) = (record.folder.clone(), record.targets.clone());
     }
     // A model that was chosen since takes over from the search.
-    if !config.origins.contains_key("model") && !(config.is_model_remembered && record.model == "builtin") {
+    let has_chosen_since = config.is_model_remembered && record.model == "builtin";
+    if !config.origins.contains_key("model") && !has_chosen_since {
         config.settings.model.clone_from(&record.model);
     }
     if record.update_test {
