@@ -1,6 +1,7 @@
 """The lines that ran, and the values at one, under each runner and compiler, with no package installed for it."""
 
 import json
+import shutil
 
 import pytest
 
@@ -145,3 +146,24 @@ def test_a_harness_is_not_shown_before_the_code_that_it_checks(new_project):
     project.write({"verify/verify.go": harness, "sum_test.go": test})
     request = opening(project, "TestSum")
     assert request.split("# Suspect code")[1].split("\n## ")[1].startswith(GO_TEST.source)
+
+
+def test_the_function_of_a_failing_example_is_a_suspect_and_a_unit_test_is_none(new_project):
+    manifest = '[package]\nname = "till"\nversion = "0.1.0"\nedition = "2021"\n'
+    source = """
+        pub mod tax;
+
+        /// ```
+        /// assert_eq!(till::total(100), 120);
+        /// ```
+        pub fn total(net: u32) -> u32 {
+            net - tax::of(net)
+        }
+    """
+    tax = "pub fn of(net: u32) -> u32 {\n    net / 5\n}\n\n#[test]\nfn total_tax() {\n    assert_eq!(of(100), 20);\n}\n"
+    project = open_sample(new_project, CARGO)
+    shutil.rmtree(project.root / "tests", ignore_errors=True)
+    (project.root / "Cargo.lock").unlink(missing_ok=True)
+    project.write({"Cargo.toml": manifest, "src/lib.rs": source, "src/tax.rs": tax})
+    request = opening(project, "src/lib.rs::total (doctest)")
+    assert "likeliest first: total:6" in request and "total_tax:" not in request

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use base::RelPath;
-use languages::idioms::imports_a_framework;
+use languages::idioms::{imports_a_framework, is_named_as_a_helper};
 
 use crate::changes::{Changes, Since};
 use crate::excerpt::Piece;
@@ -28,7 +28,7 @@ const LAST_COMMITTED: f32 = 0.6;
 /// The share of a suspect's score that goes to what it calls or is called by, and to the data that it reads.
 const NEIGHBOUR: f32 = 0.2;
 const DATA_READ: f32 = 0.4;
-/// What is left of the score of a type, and of code that imports the test framework.
+/// What is left of the score of a type, and of a test harness.
 const TYPE: f32 = 0.25;
 const HARNESS: f32 = 0.4;
 
@@ -76,7 +76,7 @@ struct Found<'a> {
 
 impl Found<'_> {
     fn entry(&mut self, file: &RelPath, item: Item, sources: &mut Sources) -> Option<&mut Piece> {
-        let outline = sources.outline(file).filter(|_| !self.signs.subject.is_test_code(file, &item.lines, sources))?;
+        let outline = sources.outline(file).filter(|_| !sources.is_of_a_test(file, &item))?;
         Some(
             self.pieces
                 .entry((file.clone(), *item.lines.start()))
@@ -101,7 +101,7 @@ impl Found<'_> {
             for item in outline.items.iter().filter(|item| item.kind == Kind::Function) {
                 let mut piece = Piece::whole(file, &outline, item.clone());
                 piece.weights = piece.ran(ran).collect();
-                if !piece.weights.is_empty() && !subject.is_test_code(file, &item.lines, sources) {
+                if !piece.weights.is_empty() && !sources.is_of_a_test(file, item) {
                     executed.push((rarest(&piece.weights), spectrum.range(file, &item.lines), piece));
                 }
             }
@@ -230,7 +230,10 @@ impl Found<'_> {
     /// A harness speaks the test's words and ends its traceback. It stays a suspect, as a project may be one.
     fn discount_harnesses(&mut self, sources: &Sources) {
         let files: BTreeSet<RelPath> = self.pieces.keys().map(|(file, _)| file.clone()).collect();
-        for file in files.iter().filter(|file| sources.text(file).is_some_and(|text| imports_a_framework(&text))) {
+        let is_harness = |file: &&RelPath| {
+            is_named_as_a_helper(file) || sources.text(file).is_some_and(|text| imports_a_framework(&text))
+        };
+        for file in files.iter().filter(is_harness) {
             self.pieces.values_mut().filter(|piece| piece.file == *file).for_each(|piece| piece.score *= HARNESS);
         }
     }

@@ -1,6 +1,7 @@
 //! The project's code as evidence may see it. Every file is read through here, and `read` leaves out those that are withheld.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use base::RelPath;
@@ -8,7 +9,7 @@ use languages::Language;
 use languages::names::identifiers;
 use testbed::{Role, Suite};
 
-use crate::outline::Outline;
+use crate::outline::{Item, Outline};
 
 /// A larger file is generated or data, and its tree would take more memory than all the rest.
 const LARGEST_FILE: usize = 600_000;
@@ -25,11 +26,13 @@ pub(super) struct Sources<'a> {
     outlines: BTreeMap<RelPath, Option<Arc<Outline>>>,
     neighbours: BTreeMap<RelPath, Vec<RelPath>>,
     defined: BTreeMap<RelPath, HashSet<String>>,
+    inline_tests: BTreeMap<RelPath, Vec<RangeInclusive<u32>>>,
 }
 
 impl<'a> Sources<'a> {
     pub fn new(suite: Suite, files: &'a [RelPath], read: Box<Reader<'a>>) -> Self {
-        Self { suite, files, read, outlines: BTreeMap::new(), neighbours: BTreeMap::new(), defined: BTreeMap::new() }
+        let (outlines, neighbours, defined, inline_tests) = Default::default();
+        Self { suite, files, read, outlines, neighbours, defined, inline_tests }
     }
 
     /// The files in a language that we parse.
@@ -51,6 +54,18 @@ impl<'a> Sources<'a> {
 
     pub fn is_test_code(&self, file: &RelPath) -> bool {
         Suite::roles(file, "").any(|role| matches!(role, Role::Test | Role::Settings))
+    }
+
+    /// Also true of a test that lies in a source file, but not of a function with an example in its documentation.
+    pub fn is_of_a_test(&mut self, file: &RelPath, item: &Item) -> bool {
+        if self.is_test_code(file) {
+            return true;
+        }
+        if !self.inline_tests.contains_key(file) {
+            let tests = self.suite.discover(file, &self.text(file).unwrap_or_default());
+            self.inline_tests.insert(file.clone(), tests.into_iter().map(|test| test.lines).collect());
+        }
+        self.inline_tests[file].iter().any(|test| test.contains(item.head.start()))
     }
 
     /// The files, other than tests, from which `from` may take one of `names`.

@@ -1,7 +1,6 @@
 //! The failing tests themselves: their source, the fixtures and helpers that they use, and what they talk about.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 
 use base::{Failure, Frame, RelPath, RunReport, TestId};
 use languages::names::identifiers;
@@ -98,11 +97,6 @@ impl Subject {
 
     pub fn frames(&self) -> impl Iterator<Item = &[Frame]> {
         self.failures.iter().take(MOST_TESTS).map(|(_, failure)| failure.frames.as_slice())
-    }
-
-    pub fn is_test_code(&self, file: &RelPath, lines: &RangeInclusive<u32>, sources: &Sources) -> bool {
-        let overlaps = |test: &Discovered| test.lines.start() <= lines.end() && lines.start() <= test.lines.end();
-        self.discovered.get(file).is_some_and(|tests| tests.iter().any(overlaps)) || sources.is_test_code(file)
     }
 
     /// Words that the faulty code is likely to hold too, each with its weight.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use base::RelPath;
 use base::display::pattern;
 use regex::{Regex, regex};
 use tree_sitter::Node;
@@ -10,6 +11,7 @@ use tree_sitter::Node;
 use crate::description::Description;
 use crate::kind::Kind;
 use crate::language::{Language, is};
+use crate::names::pieces;
 use crate::syntax::{self, ancestors, children, descendants, field_text, is_function, text};
 
 /// `whole`, with `{}` standing for what any language gives as its `part`.
@@ -56,6 +58,13 @@ pub fn only_reports(node: Node<'_>, source: &str) -> bool {
 
 fn called<'a>(node: Node<'_>, source: &'a str) -> Option<&'a str> {
     field_text(node, "function", source).or_else(|| field_text(node, "macro", source))
+}
+
+pub fn is_named_as_a_helper(path: &RelPath) -> bool {
+    let helper = regex!(
+        r"^(test(s|ing|utils?|helpers?|support|lib|kit)?|fixtures?|mocks?|fakes?|stubs?|harness|specs?|support)$"
+    );
+    pieces(path.as_str()).iter().any(|word| helper.is_match(word))
 }
 
 /// At the top of the file, as a harness does. Code may import one inside a function for other reasons.

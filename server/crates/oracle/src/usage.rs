@@ -79,11 +79,11 @@ impl Usage {
         let has_inline_tests = || Suite::roles(path, text).any(|role| matches!(role, Role::Mixed { .. }));
         if idioms::imports_a_framework(text) && !has_inline_tests() && !self.is_a_plugin(path) {
             // The product may use it too, as Django does its own test client.
-            let is_tested = !is_named_as_a_helper(path) && self.has_tests_of_its_own(path);
+            let is_tested = !idioms::is_named_as_a_helper(path) && self.has_tests_of_its_own(path);
             return if is_tested || self.importers(path, is_test)[1] > 0 { Use::Product } else { Use::Tests };
         }
         let is_apart =
-            is_named_as_a_helper(path) || (self.lies_outside_the_package(path) && !text.contains("__main__"));
+            idioms::is_named_as_a_helper(path) || (self.lies_outside_the_package(path) && !text.contains("__main__"));
         if !is_apart && idioms::checking_functions(path.as_str(), text).is_empty() {
             return Use::Product;
         }
@@ -103,7 +103,7 @@ impl Usage {
         let others =
             self.files(is_test).iter().filter(|file| file.path != *path && Language::of(file.path.as_str()).is_some());
         // Helpers import each other.
-        let is_helper = |file: &File| file.path.parent() == path.parent() && is_named_as_a_helper(&file.path);
+        let is_helper = |file: &File| file.path.parent() == path.parent() && idioms::is_named_as_a_helper(&file.path);
         others.fold([0, 0], |[tests, rest], file| {
             let uses = |text: &str| imports(text) || (is_neighbour(file) && !text.is_empty());
             [tests + usize::from(uses(&file.parts[0])), rest + usize::from(!is_helper(file) && uses(&file.parts[1]))]
@@ -192,11 +192,4 @@ fn module_name(path: &RelPath) -> &str {
     let stem = path.name().split('.').next().unwrap_or_default();
     let is_folder = ["__init__", "index", "mod"].contains(&stem) || path.extension() == "go";
     path.as_str().rsplit('/').nth(1).filter(|_| is_folder).unwrap_or(stem)
-}
-
-fn is_named_as_a_helper(path: &RelPath) -> bool {
-    let helper = regex!(
-        r"^(test(s|ing|utils?|helpers?|support|lib|kit)?|fixtures?|mocks?|fakes?|stubs?|harness|specs?|support)$"
-    );
-    pieces(path.as_str()).iter().any(|word| helper.is_match(word))
 }
