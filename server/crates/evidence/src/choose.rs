@@ -15,6 +15,8 @@ const LEADING_SCORE: f32 = 0.8;
 /// A long function among the first few that is not worth showing whole still gets its most suspect lines shown.
 const RUNNERS_UP: usize = 7;
 const SLICE_BYTES: usize = 1600;
+/// Where the fault is more likely than this to be in none of those, the most suspect lines of all fill the request.
+const MOST_CHANCE_UNSHOWN: f32 = 0.53;
 /// A table or type that is longer is cut down to the entries that matter.
 const LONGEST_DATA: usize = 1200;
 /// For the constants and tables that the shown code reads, and again for the top of the likeliest file.
@@ -47,6 +49,9 @@ pub(super) fn suspects(pieces: &[Piece], top: Option<&Piece>, room: usize) -> Sh
         if !sheet.shows(piece) {
             sheet.fill(std::slice::from_ref(piece), for_code.min(sheet.bytes + SLICE_BYTES), Margins::With);
         }
+    }
+    if pieces.iter().filter(|piece| !sheet.shows(piece)).map(odds).sum::<f32>() / total > MOST_CHANCE_UNSHOWN {
+        sheet.fill(pieces, for_code, Margins::With);
     }
     if let Some(top) = top.filter(|top| !sheet.add_whole(top, room.min(sheet.bytes + 3 * EXTRA_BYTES))) {
         sheet.fill(std::slice::from_ref(top), room.min(sheet.bytes + EXTRA_BYTES), Margins::Without);
