@@ -107,6 +107,12 @@ def test_an_agent_that_fails_midway_gives_the_remedy_and_no_fix(calc, step, word
     assert not is_running(script.logged("pid")[0])
 
 
+def test_a_refused_key_is_known_in_an_ordinary_answer(calc):
+    about_the_code = [{"say": "It fails with AssertionError: 401 is not 200."}]
+    use_agent(calc, about_the_code, [{"say": "Retrying...Error: Authentication failed (HTTP 401)."}])
+    assert "its key is refused (Authentication failed (HTTP 401))" in calc.fix().json["summary"]
+
+
 @pytest.mark.parametrize(
     ("name", "words"),
     [

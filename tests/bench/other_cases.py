@@ -158,7 +158,9 @@ def load() -> dict[str, Case]:
 
 def _spec(language: str, package: str, version: str) -> Spec:
     needs = NEEDS.get(package, [])
-    return Spec(package, package, REGISTRY[language], version, needs=needs, awkward="", command="", runner="", sources="")
+    return Spec(
+        package, package, REGISTRY[language], version, needs=needs, awkward="", command="", runner="", sources=""
+    )
 
 
 def _folder(kind: str, language: str, package: str, version: str) -> Path:

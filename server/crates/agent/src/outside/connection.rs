@@ -125,6 +125,12 @@ impl<'a> Connection<'a> {
         }
     }
 
+    /// Some agents tell of a refused key in an ordinary answer.
+    pub fn check_sign_in(&self, answer: &str) -> Result<()> {
+        let error = regex!(r"(?m)(?:^|\.)Error: (.+)").captures(answer).map(|found| one_line(&found[1], 400));
+        error.filter(|cause| tells_of_sign_in(cause)).map_or(Ok(()), |cause| Err(self.signed_out(&cause)))
+    }
+
     fn refused(&self, error: &Value) -> Error {
         let data = &error["data"];
         let texts = [&error["message"], data, &data["message"], &data["details"]].map(Value::as_str);

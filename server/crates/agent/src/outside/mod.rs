@@ -50,6 +50,9 @@ impl OutsideAgent {
 
             let (turn, words) = session.last_words();
             let finish = finish_in(&words);
+            if context.patch() == before && finish.is_none() {
+                session.check_sign_in()?;
+            }
             let mut verdict = String::new();
             if context.patch() != before || (limit.is_none() && finish.is_none()) {
                 let patch = context.patch();

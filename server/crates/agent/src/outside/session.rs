@@ -92,6 +92,10 @@ impl<'a> Session<'a> {
         (self.steps.turn, self.steps.last_words.clone())
     }
 
+    pub fn check_sign_in(&self) -> Result<()> {
+        self.connection.check_sign_in(&self.steps.last_words)
+    }
+
     /// Nothing that it has left running can then change the files that are being judged.
     pub fn pause(&self) {
         self.connection.child.pause();
