@@ -119,10 +119,9 @@ export class Previews implements vscode.Disposable {
     const cursor = editor.selection.active.line;
     const isTyping = editor === vscode.window.activeTextEditor && Date.now() - this.typedAt < TYPING_MS;
     if (top !== first && (!isTyping || (top <= cursor && cursor <= top + room))) {
-      editor.revealRange(
-        new vscode.Range(top + LINES_ABOVE, 0, top + LINES_ABOVE, 0),
-        vscode.TextEditorRevealType.AtTop,
-      );
+      // The margin above a later line would be measured from below the card, and so hide its buttons.
+      const line = Math.min(top + LINES_ABOVE, card.line);
+      editor.revealRange(new vscode.Range(line, 0, line, 0), vscode.TextEditorRevealType.AtTop);
     }
   }
 
