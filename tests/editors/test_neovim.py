@@ -91,6 +91,18 @@ def test_a_fix_in_a_closed_file_is_shown_at_the_test_and_saved(editor, shop):
     editor.see("[Turn 1]")
 
 
+def test_the_colour_of_a_removed_line_follows_the_background(latest):
+    latest.open(TESTS)
+    colours = """
+        local group = vim.api.nvim_get_hl(0, { name = "TestmendRemoved", link = false })
+        return { group.bg, vim.api.nvim_get_color_by_name(...) }
+    """
+    for background, red in ("dark", "NvimDarkRed"), ("light", "NvimLightRed"):
+        latest.command(f"set background={background}")
+        shown, wanted = latest.lua(colours, red)
+        assert shown == wanted
+
+
 def test_a_patch_is_shown_as_still_checking_until_its_proof_ends(latest, shop):
     gate = story.hold_the_proof(shop)
     latest.configure(model=shop.cassette(fixes()))

@@ -24,12 +24,14 @@ local function define_highlights()
     vim.api.nvim_set_hl(0, name, { link = link, default = true })
   end
   -- Some colour schemes, the default one too, give DiffDelete no background: they use it only for filler lines.
-  local removed = { link = "DiffDelete", default = true }
+  local removed = { link = "DiffDelete" }
   if not vim.api.nvim_get_hl(0, { name = "DiffDelete", link = false }).bg then
     local red = vim.o.background == "dark" and "NvimDarkRed" or "NvimLightRed"
-    removed = { bg = red, ctermbg = "Red", ctermfg = "Black", default = true }
+    removed = { bg = red, ctermbg = "Red", ctermfg = "Black" }
   end
-  vim.api.nvim_set_hl(0, "TestmendRemoved", removed)
+  -- A default is set only once, so it links to a group that can follow the background.
+  vim.api.nvim_set_hl(0, "TestmendRemovedDefault", removed)
+  vim.api.nvim_set_hl(0, "TestmendRemoved", { link = "TestmendRemovedDefault", default = true })
 end
 
 local function mark(buffer, row, options)
@@ -299,6 +301,7 @@ end
 
 local group = vim.api.nvim_create_augroup("testmend.view", {})
 vim.api.nvim_create_autocmd("ColorScheme", { group = group, callback = define_highlights })
+vim.api.nvim_create_autocmd("OptionSet", { group = group, pattern = "background", callback = define_highlights })
 vim.api.nvim_create_autocmd({ "BufWinEnter", "WinClosed", "WinResized", "TabEnter" }, {
   group = group,
   callback = function()
