@@ -17,10 +17,11 @@ SHIPPING_FIX = "subtotal >= FREE"
 SHIPPING_CAUSE = "The limit itself ships free."
 
 # A run stands still while a question waits, so tests can type and cancel in the middle of one without a race.
-DENIED = "python -c 'print(111 * 111)'"
-DENIED_OUTPUT = "12321"
-ALLOWED = "python -c 'print(222 * 222)'"
-ALLOWED_OUTPUT = "49284"
+# The outputs are looked for in a run's history, so they are nothing that a time or an id there could hold by chance.
+DENIED = "python -c 'print(111 / 512)'"
+DENIED_OUTPUT = "0.216796875"
+ALLOWED = "python -c 'print(333 / 512)'"
+ALLOWED_OUTPUT = "0.650390625"
 
 
 def asks(command: str) -> Json:
