@@ -1,4 +1,5 @@
 local client = require("testmend.client")
+local program = require("testmend.program")
 
 -- Code actions and lenses take the same way to the server as :Testmend does.
 local function execute(command, context)
@@ -12,13 +13,20 @@ end
 
 ---@type vim.lsp.Config
 return {
-  cmd = { "testmend", "lsp" },
+  cmd = { program.choose(), "lsp" },
   filetypes = { "python", "go", "rust", "javascript", "javascriptreact", "typescript", "typescriptreact" },
   root_dir = function(buffer, start)
     local path = vim.api.nvim_buf_get_name(buffer)
-    if path ~= "" and not path:find("^%a[%w+.-]*://") then
-      start(client.root_of(path))
+    if path == "" or path:find("^%a[%w+.-]+://") then
+      return
     end
+    local root = client.root_of(path)
+    if not program.belongs_to_project(root) then
+      return start(root)
+    end
+    vim.schedule(function()
+      require("testmend.log").notify("The server lies in this project, so it was not started.", vim.log.levels.WARN)
+    end)
   end,
   capabilities = {
     workspace = { workspaceEdit = { documentChanges = true } },

@@ -1,20 +1,21 @@
 // Finds and starts the server, passes the user's settings on, and says what to do when it is missing or dies.
 
 import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
 import { homedir } from "node:os";
-import { isAbsolute, join } from "node:path";
+import { isAbsolute } from "node:path";
 import { promisify } from "node:util";
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
 import type { Argument } from "./generated";
 import { storedKeys } from "./models";
+import { findInstalled } from "./program";
 import * as protocol from "./protocol";
 import { showReport } from "./report";
 import type { Saving } from "./saving";
 import { lines, messageOf, withoutLinks } from "./text";
 
 const CLIENT_KEYS = ["server", "view", "trace"];
+const INSTALL = "Install it as docs/install.md in testmend's repository says, or set testmend.server.path.";
 
 /** What the user set for themselves. A repository's settings are left out, whatever key they name. */
 function userSettings(): Record<string, unknown> {
@@ -28,17 +29,20 @@ async function findProgram(context: vscode.ExtensionContext): Promise<string> {
   if (chosen && !isAbsolute(chosen)) {
     throw new Error(`testmend.server.path must be an absolute path, not ${chosen}.`);
   }
-  const bundled = join(context.extensionPath, "server", "testmend");
-  const program = chosen || (existsSync(bundled) ? bundled : "testmend");
+  if (/\.(cmd|bat|ps1)$/i.test(chosen)) {
+    throw new Error("testmend.server.path must name testmend.exe, not a script. Leave it empty to have npm's found.");
+  }
+  const open = vscode.workspace.workspaceFolders?.map(({ uri }) => uri.fsPath) ?? [];
+  const program = chosen || findInstalled(context.extensionPath, open);
+  if (!program) {
+    throw new Error(`The testmend server was not found on PATH, nor where pipx, uv, cargo or npm put it. ${INSTALL}`);
+  }
   try {
     await promisify(execFile)(program, ["--version"], { cwd: homedir(), timeout: 60_000 });
   } catch (error) {
     const missing = (error as NodeJS.ErrnoException).code === "ENOENT";
-    const place = isAbsolute(program) ? `at ${program}` : "on PATH";
-    throw new Error(
-      `The testmend server ${missing ? `was not found ${place}` : `${place} does not run: ${messageOf(error)}`}. ` +
-        "Run `cargo install --locked --path server` in testmend's repository, or set testmend.server.path.",
-    );
+    const problem = missing ? `was not found at ${program}` : `at ${program} does not run: ${messageOf(error)}`;
+    throw new Error(`The testmend server ${problem}. ${INSTALL}`);
   }
   return program;
 }

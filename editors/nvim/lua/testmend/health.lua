@@ -1,10 +1,13 @@
 -- :checkhealth testmend
 local client = require("testmend.client")
+local program = require("testmend.program")
 local text = require("testmend.text")
 
 local M = {}
 
 local TIMEOUT_MS = 30000
+local SEARCHED = "It is looked for on PATH and in the folders of pipx, uv, cargo and npm, but never inside the project. "
+  .. "Restart Neovim after you install it."
 
 ---The editor's settings, as the variables through which `doctor` can see them.
 local function environment(config)
@@ -40,16 +43,19 @@ function M.check()
 
   local config = vim.lsp.config.testmend
   if client.missing_program() then
-    return vim.health.error(("`%s` was not found"):format(config.cmd[1]), client.INSTALL)
+    return vim.health.error(("`%s` was not found"):format(config.cmd[1]), { client.INSTALL, SEARCHED })
   elseif type(config.cmd) ~= "table" then
     return vim.health.info("`cmd` is a function, so the server cannot be checked from here")
+  elseif program.belongs_to_project() then
+    return vim.health.error(("`%s` lies in the project, so it is not run"):format(config.cmd[1]), client.INSTALL)
   end
   local path = vim.fn.exepath(config.cmd[1])
   local version = vim.system({ path, "--version" }):wait(TIMEOUT_MS)
   if version.code ~= 0 then
     return vim.health.error(("`%s --version` failed: %s"):format(path, version.stderr), client.INSTALL)
   end
-  vim.health.ok(("%s (%s)"):format(vim.trim(version.stdout), path))
+  local source = (program.in_use() or { source = "your `cmd`" }).source
+  vim.health.ok(("%s (%s, from %s)"):format(vim.trim(version.stdout), path, source))
 
   local running = vim.lsp.get_clients({ name = "testmend" })
   for _, each in ipairs(running) do
