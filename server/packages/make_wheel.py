@@ -8,10 +8,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 import zipfile
 from pathlib import Path
 
+import tomllib
 from packaging.version import Version
 
 SERVER = Path(__file__).resolve().parents[1]

@@ -4,7 +4,7 @@
 
 const { spawn } = require("node:child_process");
 const { accessSync, constants, readFileSync } = require("node:fs");
-const { join } = require("node:path");
+const path = require("node:path");
 
 const FROM_SOURCE = "Build it with `cargo install --locked --path server` in testmend's repository.";
 const isWindows = process.platform === "win32";
@@ -23,7 +23,7 @@ function findBinary() {
   const platform = `${process.platform}-${process.arch}`;
   const name = `@testmend/${platform}`;
   /** @type {unknown} */
-  const manifest = JSON.parse(readFileSync(join(__dirname, "package.json"), "utf8"));
+  const manifest = JSON.parse(readFileSync(path.join(__dirname, "package.json"), "utf8"));
   if (!(name in /** @type {{ optionalDependencies: object }} */ (manifest).optionalDependencies)) {
     fail(`there is no binary for ${platform}. ${FROM_SOURCE}`);
   }
