@@ -176,7 +176,7 @@ class Editor:
         return self.folders[0] + (self.project.root / name).as_uri().removeprefix(self.project.root.as_uri())
 
     def name(self, uri: str) -> str:
-        return str(Path(unquote(urlsplit(uri).path)).resolve().relative_to(self.project.root.resolve()))
+        return path_of(uri).resolve().relative_to(self.project.root.resolve()).as_posix()
 
     def text(self, name: str) -> str:
         """A buffer's text. Editors drop the BOM when they load a file."""
@@ -305,6 +305,10 @@ class Editor:
     def accept(self) -> list[Json]:
         self.choose("Apply")
         return self.apply_edit()
+
+
+def path_of(uri: str) -> Path:
+    return Path(re.sub(r"^/(?=[A-Za-z]:)", "", unquote(urlsplit(uri).path)))
 
 
 def frame(body: bytes) -> bytes:

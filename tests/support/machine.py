@@ -11,12 +11,15 @@ from typing import TypeVar
 
 import pytest
 
+IS_WINDOWS = sys.platform == "win32"
+EXE = ".exe" if IS_WINDOWS else ""
 REPO = Path(__file__).resolve().parents[2]
 FIXTURES = REPO / "fixtures"
 TOOLS = (REPO / ".tools").resolve()
 BUILT = REPO / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
-BINARY = Path(os.environ.get("TESTMEND_BIN", BUILT / "testmend")).resolve()
-PYTHON = TOOLS / "pytest/bin/python"
+BINARY = Path(os.environ.get("TESTMEND_BIN", BUILT / f"testmend{EXE}")).resolve()
+# Only tests/platforms runs on the other systems, with nothing installed into .tools.
+PYTHON = TOOLS / "pytest/bin/python" if sys.platform == "linux" else Path(sys.executable)
 
 # Only a hang should ever reach this.
 DEADLINE = 180.0
@@ -27,7 +30,8 @@ T = TypeVar("T")
 def clean_environment() -> dict[str, str]:
     """Enough to find the toolchains, and none of the developer's keys, endpoints or settings."""
     kept = ("HOME", "USER", "TMPDIR", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_ROOT")
-    return {name: os.environ[name] for name in kept if name in os.environ} | {
+    windows = ("USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "TMP", "SYSTEMROOT", "COMSPEC", "PATHEXT")
+    return {name: os.environ[name] for name in kept + windows if name in os.environ} | {
         "PATH": f"{PYTHON.parent}{os.pathsep}{os.environ['PATH']}",
         "LANG": "C.UTF-8",
         "GIT_CONFIG_GLOBAL": os.devnull,
@@ -61,5 +65,11 @@ def wait_until(probe: Callable[[], T | None], what: str = "the condition", deadl
 
 def is_running(pid: int) -> bool:
     """A zombie has ended, although its id is still listed."""
+    if sys.platform == "win32":
+        synchronize, still_waiting, kernel = 0x100000, 0x102, ctypes.windll.kernel32
+        process = kernel.OpenProcess(synchronize, False, pid)
+        is_alive = bool(process) and kernel.WaitForSingleObject(process, 0) == still_waiting
+        kernel.CloseHandle(process)
+        return bool(is_alive)
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
     return bool(state) and not state.startswith("Z")

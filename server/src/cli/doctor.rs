@@ -12,7 +12,7 @@ use engine::display::{count, list, number, one_line};
 use engine::trace::Tone;
 use engine::{
     Job, LocalServer, Program, RelPath, Task, describe_runners, first_step, follow_links, local_servers, open_model,
-    sandbox_available,
+    System, sandbox_available,
 };
 use serde_json::Value;
 
@@ -109,10 +109,14 @@ fn check_sandbox(settings: &Settings) {
             line(Tone::Good, "tests and commands can write only to the shadow, temporary folders and caches")
         }
         (false, true) => line(Tone::Warning, &format!("switched off, {exposed}; remove `sandbox = false` to use it")),
-        (_, false) => line(
-            Tone::Warning,
-            &format!("none here, {exposed}; use Linux 5.19 or later with Landlock, or run testmend in a container"),
-        ),
+        (_, false) => {
+            let remedy = match System::OWN {
+                System::Linux => "use Linux 5.19 or later with Landlock, or run testmend in a container",
+                System::MacOs => "run testmend outside any other sandbox, or in a container",
+                System::Windows => "for one, run testmend in WSL 2 or in a container",
+            };
+            line(Tone::Warning, &format!("none here, {exposed}; {remedy}"));
+        }
     }
 }
 

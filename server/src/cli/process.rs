@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use engine::{Ending, end_all, find_root};
-use tokio::signal::unix::{SignalKind, signal};
+use engine::{Ending, StopSignals, end_all, find_root};
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -27,14 +26,12 @@ pub fn project_root() -> Result<PathBuf> {
 
 /// Cancelled by the first signal to stop. The second ends the process, whatever it is still waiting for.
 pub fn interruption() -> Result<CancellationToken> {
-    let hangup = (!ignores_hangup()).then(SignalKind::hangup);
-    let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
-    let mut signals = kinds.map(signal).collect::<Result<Vec<_>, _>>()?;
+    let mut signals = StopSignals::catch()?;
     let cancel = CancellationToken::new();
     let interrupted = cancel.clone();
     tokio::spawn(async move {
         loop {
-            futures_util::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+            signals.next().await;
             if interrupted.is_cancelled() {
                 end_all();
                 std::process::exit(Ending::Cancelled.exit_status().into());
@@ -43,16 +40,6 @@ pub fn interruption() -> Result<CancellationToken> {
         }
     });
     Ok(cancel)
-}
-
-/// `nohup` asks that a closed terminal be ignored.
-pub fn ignores_hangup() -> bool {
-    // SAFETY: all zeroes are a valid `sigaction`, and with no new action the call only fills it in.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action);
-        action.sa_sigaction == libc::SIG_IGN
-    }
 }
 
 /// With TESTMEND_LOG set to a level, such as `info`, writes a log to standard error.

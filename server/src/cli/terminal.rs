@@ -8,7 +8,7 @@ use console::{Style, style};
 use engine::display::one_line;
 use engine::permission::{Answer, Request};
 use engine::trace::{self, Line, Tone, Trace};
-use engine::{Chooser, Event, Frontend, Offer};
+use engine::{Chooser, Event, Frontend, Offer, discard_typed_keys};
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
@@ -138,8 +138,7 @@ impl<'a> OpenQuestion<'a> {
         screen.spin(None);
         screen.held = Some(Vec::new());
         // Keys typed before a question was shown must not answer it.
-        // SAFETY: the call takes no pointers, and only fails if standard input is not a terminal.
-        unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
+        discard_typed_keys();
         print_error(&format!("{}\n{choices} ", style(question).for_stderr().bold()));
         Self { terminal, is_answered: false }
     }

@@ -8,8 +8,8 @@ use std::path::Path;
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder_of(path)?)?;
     file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
+    // On Windows, only the standard library's way can replace a file that is being read.
+    file.persist(path).map(drop).or_else(|failed| fs::rename(failed.file.path(), path))
 }
 
 /// Keeps other runs from changing the file between a read and a `replace`, until the result is dropped.

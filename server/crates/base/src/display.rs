@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use regex::{Regex, regex};
 
+use crate::system::Shell;
+
 /// Compiles a pattern that is written in our source.
 pub fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("patterns in the source are valid")
@@ -79,9 +81,9 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-/// One word for a POSIX shell.
+/// One word for this system's shell.
 pub fn quote(word: &str) -> String {
-    shlex::try_quote(&word.replace('\0', "")).map(String::from).unwrap_or_default()
+    Shell::OWN.quote(word)
 }
 
 #[cfg(test)]

@@ -1,9 +1,12 @@
 //! Paths from the project root, and the one place that decides whether a path stays inside it.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, MAIN_SEPARATOR_STR, Path, PathBuf};
 
 use derive_more::{Display, Into};
 use serde::{Deserialize, Serialize};
+
+use crate::system::System;
+use crate::windows_path;
 
 /// A path from the project root, with `/` between its parts and no `.` or `..`. The empty path is the root.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, Into)]
@@ -14,10 +17,11 @@ pub struct RelPath(String);
 impl RelPath {
     /// None for a path that is absolute or climbs out of the root. Links are not looked at.
     pub fn new(path: impl AsRef<Path>) -> Option<Self> {
+        let is_name = |it: &&str| if System::OWN == System::Windows { windows_path::is_name(it) } else { !it.contains('\0') };
         let mut parts = Vec::new();
         for component in path.as_ref().components() {
             match component {
-                Component::Normal(part) => parts.push(part.to_str().filter(|part| !part.contains('\0'))?),
+                Component::Normal(part) => parts.push(part.to_str().filter(is_name)?),
                 Component::ParentDir => _ = parts.pop()?,
                 Component::CurDir => {}
                 Component::RootDir | Component::Prefix(_) => return None,
@@ -39,8 +43,13 @@ impl RelPath {
         self.0.is_empty()
     }
 
+    /// With this system's separator.
+    pub fn to_path(&self) -> PathBuf {
+        self.0.replace('/', MAIN_SEPARATOR_STR).into()
+    }
+
     pub fn under(&self, root: &Path) -> PathBuf {
-        if self.is_root() { root.to_owned() } else { root.join(&self.0) }
+        if self.is_root() { root.to_owned() } else { root.join(self.to_path()) }
     }
 
     pub fn extension(&self) -> &str {
@@ -83,7 +92,8 @@ impl TryFrom<String> for RelPath {
     }
 }
 
-/// Follows links, dangling ones too, as far as an absolute path exists, and `..` beyond that.
+/// Follows links, dangling ones too, as far as an absolute path exists, and `..` beyond that. What exists
+/// is spelled as the disk spells it, so that one file has one path.
 pub fn follow_links(path: &Path) -> PathBuf {
     fn follow(mut resolved: PathBuf, path: &Path, hops: &mut u32) -> PathBuf {
         for component in path.components() {
@@ -100,7 +110,24 @@ pub fn follow_links(path: &Path) -> PathBuf {
         }
         resolved
     }
-    follow(PathBuf::new(), path, &mut 40)
+    let resolved = follow(PathBuf::new(), path, &mut 40);
+    if !System::OWN.ignores_case() || !resolved.has_root() {
+        return resolved;
+    }
+    let on_disk = |start: &Path| Some(start.canonicalize().ok()?.join(resolved.strip_prefix(start).ok()?));
+    let spelled: PathBuf = resolved.ancestors().find_map(on_disk).as_ref().unwrap_or(&resolved).components().collect();
+    match spelled.to_str() {
+        Some(text) if System::OWN == System::Windows => windows_path::usual(text).into(),
+        _ => spelled,
+    }
+}
+
+/// The whole of an absolute path, beneath `folder`. To join the two would give `path` itself.
+pub fn nested_in(folder: &Path, path: &Path) -> PathBuf {
+    match System::OWN {
+        System::Windows => folder.join(windows_path::without_drive(&path.to_string_lossy())),
+        _ => folder.iter().chain(path.iter().skip(1)).collect(),
+    }
 }
 
 /// No shell has seen a path that comes from a file, an editor or a model, so `~` is still in it.

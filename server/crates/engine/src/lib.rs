@@ -25,12 +25,12 @@ mod update_snapshots;
 pub use agent::{Program, first_step};
 pub use base::{
     Buffers, CallRecord, Change, Chooser, Conflict, Content, Ending, Event, Failure, FixReport, Frontend, Goal, Job,
-    NextStep, Notes, Offer, Patch, Phase, RelPath, Report, Stop, Target, Task, TestId, Tests, Totals, Turn, Usage,
+    NextStep, Notes, Offer, Patch, Phase, RelPath, Report, Stop, System, Target, Task, TestId, Tests, Totals, Turn, Usage,
     Verdict, blocking, changed_ranges, config, display, editor_models, find_root, follow_links, new_run_id, permission,
 };
 pub use languages::Language;
 pub use models::{LocalServer, local_servers, open_model};
-pub use system::{end_all, files::Stamp, sandbox_available};
+pub use system::{StopSignals, discard_typed_keys, end_all, files::Stamp, sandbox_available};
 pub use testbed::{
     Discovered, Finding, Freshness, ProjectState, Role, Suite, UserReports, git, read_current, read_disk, read_printed,
     without_runner_marks,

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use std::path::Path;
+
 use base::RelPath;
 use base::display::quote;
 
@@ -75,7 +77,8 @@ impl Surroundings<'_> {
 
     /// `command`, started in the file's folder, with `{}` standing for the file.
     pub fn in_its_folder(&self, command: &str) -> Option<String> {
-        let [folder, name] = [self.file.parent()?.as_str(), self.file.name()].map(|it| quote(&format!("./{it}")));
+        let from_here = |path: &Path| quote(&Path::new(".").join(path).to_string_lossy());
+        let (folder, name) = (from_here(&self.file.parent()?.to_path()), from_here(self.file.name().as_ref()));
         Some(format!("cd {folder} && {}", command.replace("{}", &name)))
     }
 }

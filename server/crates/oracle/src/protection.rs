@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use base::{Change, Goal, RelPath};
+use base::{Change, Goal, RelPath, System};
 use globset::{Glob, GlobSet};
 use languages::idioms;
 use testbed::{Role, Suite, Testbed};
@@ -64,6 +64,16 @@ impl Protection {
     }
 
     pub fn access(&self, path: &RelPath, change: &Change) -> Access {
+        // Where case does not count, a runner that looks for `conftest.py` finds a new `CONFTEST.py`.
+        let lower = RelPath::new(path.as_str().to_lowercase());
+        let other = lower.filter(|it| it != path && change.before.is_none() && System::OWN.ignores_case());
+        match self.access_by_name(path, change) {
+            Access::Free => other.map_or(Access::Free, |other| self.access_by_name(&other, change)),
+            access => access,
+        }
+    }
+
+    fn access_by_name(&self, path: &RelPath, change: &Change) -> Access {
         let touched = self.touched(path, change);
         if self.goal == Goal::UpdateTest {
             if touched.source {

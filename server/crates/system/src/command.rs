@@ -8,14 +8,15 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use base::System;
 use smart_default::SmartDefault;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use crate::capture::{Capture, Lines};
 use crate::child::Child;
 use crate::exit::{Exit, Finished};
-use crate::sandbox::{Layer, Sandbox};
-use crate::unix;
+use crate::os;
+use crate::policy::{Layer, Sandbox};
 
 /// A process outside the tree, such as a build daemon, can have been handed our pipes and never close them.
 const LEAKED_PIPE_WAIT: Duration = Duration::from_secs(2);
@@ -24,6 +25,8 @@ const LEAKED_PIPE_WAIT: Duration = Duration::from_secs(2);
 #[must_use]
 pub struct Command {
     program: OsString,
+    /// For the shell, in place of a program.
+    script: Option<String>,
     args: Vec<OsString>,
     dir: Option<PathBuf>,
     env: BTreeMap<OsString, Option<OsString>>,
@@ -41,10 +44,9 @@ impl Command {
         Self { program: program.as_ref().into(), ..Self::default() }
     }
 
-    /// A command line for `bash`, or for `sh` where there is none. Further arguments become `$1`, `$2`, ….
-    pub fn shell(text: impl AsRef<OsStr>) -> Self {
-        let shell = find_program("bash").unwrap_or_else(|| unix::SHELL.into());
-        Self::new(shell).arg("-c").arg(text).arg("sh")
+    /// A command line for `base::Shell::OWN`. `Shell::all_arguments` says how it gets further arguments.
+    pub fn shell(script: impl Into<String>) -> Self {
+        Self { script: Some(script.into()), ..Self::new("the shell") }
     }
 
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
@@ -62,18 +64,18 @@ impl Command {
     }
 
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.env.insert(name.as_ref().into(), Some(value.as_ref().into()));
+        self.env.insert(variable_name(name), Some(value.as_ref().into()));
         self
     }
 
     pub fn without_env(mut self, name: impl AsRef<OsStr>) -> Self {
-        self.env.insert(name.as_ref().into(), None);
+        self.env.insert(variable_name(name), None);
         self
     }
 
     /// The value that the process would see.
     pub fn var(&self, name: &str) -> Option<OsString> {
-        self.env.get(OsStr::new(name)).cloned().unwrap_or_else(|| std::env::var_os(name))
+        self.env.get(&variable_name(name)).cloned().unwrap_or_else(|| std::env::var_os(name))
     }
 
     /// Puts a folder first on `PATH`. One whose name holds the separator cannot be there, and is left out.
@@ -185,6 +187,9 @@ impl Command {
                 }
             }
         }?;
+        let lacks_program = |script| os::lacks_program(script, |name| self.find(name.as_ref()).is_some());
+        let is_not_found = matches!(exit, Exit::Code(1..)) && self.script.as_deref().is_some_and(lacks_program);
+        let exit = if is_not_found { Exit::NOT_FOUND } else { exit };
         Ok(Finished { exit, stdout: stdout.take(), stderr: stderr.take() })
     }
 
@@ -199,8 +204,24 @@ impl Command {
     }
 
     fn start(&self, stdin: Stdio) -> Result<Child> {
-        let mut command = tokio::process::Command::new(&self.program);
-        command.args(&self.args).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let started = self.describe().map_err(Into::into);
+        let started = started.and_then(|it| os::spawn(it, stdin, self.merged_output, self.sandbox.as_ref()));
+        let (process, tree) = started.with_context(|| format!("could not start {}", self.program.display()))?;
+        Ok(Child::new(process, tree, self.memory_limit))
+    }
+
+    /// Where a shell in the process's folder would find a program.
+    fn find(&self, name: &OsStr) -> Option<PathBuf> {
+        let here = self.dir.clone().unwrap_or_default();
+        find_on(name, &self.var("PATH")?).or_else(|| which::which(here.join(name)).ok())
+    }
+
+    fn describe(&self) -> std::io::Result<std::process::Command> {
+        let mut command = match &self.script {
+            Some(script) => os::shell(script, &self.args, |name| find_program(name))?,
+            None => os::program(&self.program, |name| find_on(name, &self.var("PATH")?)),
+        };
+        command.args(self.args.iter().filter(|_| self.script.is_none()));
         if let Some(dir) = &self.dir {
             command.current_dir(dir).env("PWD", dir);
         }
@@ -210,11 +231,7 @@ impl Command {
                 None => command.env_remove(name),
             };
         }
-        let sandbox = self.sandbox.as_ref().map(|sandbox| sandbox.prepare(self.dir.as_deref())).transpose()?;
-        let (supervisor, stop_socket) =
-            unix::spawn_supervised(command, sandbox.unwrap_or_default(), self.merged_output)
-                .with_context(|| format!("could not start {}", self.program.display()))?;
-        Ok(Child::new(supervisor, stop_socket, self.memory_limit))
+        Ok(command)
     }
 }
 
@@ -228,7 +245,15 @@ async fn drain(pipe: Option<impl AsyncRead + Unpin>, mut sink: impl FnMut(&[u8])
 
 /// The first program of this name on `PATH`. Relative entries are passed over: they would lead into the project.
 pub fn find_program(name: impl AsRef<OsStr>) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    let folders = std::env::join_paths(std::env::split_paths(&path).filter(|folder| folder.is_absolute())).ok()?;
+    find_on(name.as_ref(), &std::env::var_os("PATH")?)
+}
+
+fn find_on(name: &OsStr, path: &OsStr) -> Option<PathBuf> {
+    let folders = std::env::join_paths(std::env::split_paths(path).filter(|folder| folder.is_absolute())).ok()?;
     which::which_in_global(name, Some(folders)).ok()?.next()
+}
+
+/// One spelling for each variable. On Windows, `Path` is `PATH`.
+pub fn variable_name(name: impl AsRef<OsStr>) -> OsString {
+    if System::OWN == System::Windows { name.as_ref().to_ascii_uppercase() } else { name.as_ref().into() }
 }

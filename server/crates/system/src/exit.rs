@@ -9,6 +9,9 @@ pub enum Exit {
     Code(i32),
     #[display("was ended by signal {_0}")]
     Signal(i32),
+    /// Windows tells of a crash by a code of its own.
+    #[display("crashed with code {_0:#X}")]
+    Crashed(u32),
     #[display("timed out")]
     TimedOut,
     #[display("was stopped for using too much memory")]
@@ -16,11 +19,14 @@ pub enum Exit {
 }
 
 impl Exit {
+    /// What a shell answers for a program that it cannot find.
+    pub(crate) const NOT_FOUND: Self = Self::Code(127);
+
     pub fn success(self) -> bool {
         self == Exit::Code(0)
     }
 
-    /// What a shell answers for a program that it cannot find or execute.
+    /// Whether a shell could not find or execute the program.
     pub fn is_not_started(self) -> bool {
         matches!(self, Exit::Code(126 | 127))
     }

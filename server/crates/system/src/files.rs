@@ -1,15 +1,20 @@
-//! What the workspace needs from the file system. All that is specific to Unix is here.
+//! What the workspace needs from the file system.
 
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Changes whenever a file does. It holds the status change time, which no program can set back.
+use crate::os::files as os;
+pub use crate::os::files::{
+    changed_at, create_private, has_other_names, is_executable, is_in_use, link, make_private, may_write, replace,
+    set_mode_and_owner, set_modified,
+};
+
+/// Changes whenever a file does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp(u64);
 
@@ -20,10 +25,7 @@ impl Stamp {
     pub const FOLDER: Self = Self(1);
 
     pub fn of(metadata: &Metadata) -> Self {
-        let times =
-            [metadata.ctime(), metadata.ctime_nsec(), metadata.mtime(), metadata.mtime_nsec()].map(i64::cast_unsigned);
-        let facts = [times, [metadata.size(), metadata.ino(), metadata.mode().into(), 0]];
-        Self(xxh3_64(facts.map(|row| row.map(u64::to_le_bytes)).as_flattened().as_flattened()))
+        Self(xxh3_64(os::facts(metadata).map(|row| row.map(u64::to_le_bytes)).as_flattened().as_flattened()))
     }
 
     /// Follows links. None for what is not a plain file.
@@ -34,10 +36,6 @@ impl Stamp {
     pub fn at(path: &Path) -> Self {
         path.symlink_metadata().map_or(Self::UNKNOWN, |metadata| Self::of(&metadata))
     }
-}
-
-pub fn changed_at(metadata: &Metadata) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().max(0).cast_unsigned(), metadata.ctime_nsec() as u32)
 }
 
 /// A file that was changed just now could change again within the same tick of a coarse clock, and keep its stamp.
@@ -58,28 +56,29 @@ pub fn tick(marker: &Path) -> io::Result<()> {
     Ok(())
 }
 
-pub fn is_executable(metadata: &Metadata) -> bool {
-    metadata.mode() & 0o100 != 0
+/// Makes a link at `path`, or where the system has none to give, a copy of what it would lead to.
+pub fn link_or_copy(target: &Path, path: &Path) -> io::Result<()> {
+    link(target, path).or_else(|error| match path.parent().map(|folder| folder.join(target)) {
+        Some(source) if error.kind() != io::ErrorKind::AlreadyExists => copy_all(&source, path),
+        _ => Err(error),
+    })
 }
 
-/// Gives a new file the owner and mode of the one that it replaces.
-pub fn set_mode_and_owner(file: &File, like: Option<&Metadata>, executable: bool) -> io::Result<()> {
-    let mode = like.map_or(0o644, |like| like.mode() & 0o7777);
-    let mode = match (executable, mode & 0o100 != 0) {
-        (true, false) => mode | (mode & 0o444) >> 2,
-        (false, true) => mode & !0o111,
-        _ => mode,
-    };
-    if let Some(like) = like {
-        // Only root may give a file away; anyone else already owns it, or cannot help it.
-        _ = std::os::unix::fs::fchown(file, Some(like.uid()), Some(like.gid()));
+/// Copies a file, or a folder with all that it holds.
+pub fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
+    if !from.is_dir() {
+        return fs::copy(from, to).map(drop);
     }
-    file.set_permissions(Permissions::from_mode(mode))
-}
-
-/// Makes a symbolic link at `path`.
-pub fn link(target: &Path, path: &Path) -> io::Result<()> {
-    std::os::unix::fs::symlink(target, path)
+    fs::create_dir(to)?;
+    // Links are not followed, since they may lead in a circle.
+    walk(from, |path, metadata| {
+        match metadata.is_dir() {
+            true => fs::create_dir(to.join(path))?,
+            false if from.join(path).is_file() => _ = fs::copy(from.join(path), to.join(path))?,
+            false => _ = link(&from.join(path), &to.join(path)),
+        }
+        Ok(true)
+    })
 }
 
 /// Replaces whatever is at `path`, without writing through a link.
@@ -95,18 +94,13 @@ pub fn remove(path: &Path) -> io::Result<()> {
     let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
     if !metadata.is_dir() {
         forget_bytecode(path);
-        return fs::remove_file(path)
-            .or_else(|error| unlock(path.parent().ok_or(error)?).and_then(|()| fs::remove_file(path)));
+        return os::remove_file_or_link(path, &metadata);
     }
     fs::remove_dir_all(path).or_else(|_| {
-        unlock(path)?;
+        os::unlock(path)?;
         fs::read_dir(path)?.try_for_each(|entry| remove(&entry?.path()))?;
         fs::remove_dir(path)
     })
-}
-
-fn unlock(folder: &Path) -> io::Result<()> {
-    fs::set_permissions(folder, Permissions::from_mode(0o755))
 }
 
 /// Python trusts its cached bytecode while a file's size and the second of its last change stay the same.
@@ -139,29 +133,9 @@ pub fn walk<E>(folder: &Path, mut visit: impl FnMut(&Path, &Metadata) -> Result<
 }
 
 pub fn is_disk_full(folder: &Path) -> bool {
-    const LEAST_BYTES: u64 = 1 << 20;
-    rustix::fs::statvfs(folder).is_ok_and(|disk| {
-        let free = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
-        (disk.f_blocks > 0 && free.saturating_mul(disk.f_frsize) < LEAST_BYTES)
-            || (disk.f_files > 0 && disk.f_ffree == 0)
-    })
-}
-
-pub fn has_other_names(file: &Path) -> bool {
-    file.metadata().is_ok_and(|metadata| metadata.nlink() > 1)
-}
-
-/// Access lists are among them. Those that only root may set are passed over.
-pub fn copy_attributes(from: &Path, to: &Path) {
-    for name in xattr::list(from).into_iter().flatten() {
-        _ = xattr::get(from, &name).and_then(|value| xattr::set(to, &name, &value.unwrap_or_default()));
-    }
-}
-
-pub fn make_private(folder: &Path) -> io::Result<()> {
-    fs::set_permissions(folder, Permissions::from_mode(0o700))
+    os::is_disk_full(folder, 1 << 20)
 }
 
 pub fn touch(file: &Path) -> io::Result<()> {
-    File::open(file)?.set_modified(SystemTime::now())
+    set_modified(file, SystemTime::now())
 }

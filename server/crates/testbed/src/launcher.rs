@@ -8,10 +8,10 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use base::config::{Agent, Dirs, Settings, key_variables};
 use base::permission::{Secrets, is_local_file, is_secret_file};
-use base::{Buffers, RelPath, expand_home, follow_links};
+use base::{Buffers, RelPath, System, expand_home, follow_links};
 use etcetera::BaseStrategy;
 use parking_lot::Mutex;
-use system::{Command, Layer, Sandbox, can_filter, sandbox_available};
+use system::{Command, Layer, Sandbox, can_filter, sandbox_available, temporary_folders, variable_name};
 use tempfile::TempDir;
 
 use crate::workspace::Shadow;
@@ -71,7 +71,7 @@ impl Launcher {
         let protected = own.chain([shadow.root()]).map(follow_links).collect();
         let asked = settings.writable.iter().map(|path| shadow.root().join(expand_home(path))).collect::<Vec<_>>();
         let launcher = Self::at(Place::Shadow, Arc::new(shadow), settings, protected);
-        ["/tmp".into(), "/var/tmp".into(), std::env::temp_dir()].iter().for_each(|folder| launcher.allow(folder));
+        temporary_folders().iter().for_each(|folder| launcher.allow(folder));
         let platform = etcetera::choose_base_strategy().ok();
         let cache = platform.iter().filter(|it| it.home_dir().exists()).map(BaseStrategy::cache_dir);
         for path in cache.chain(asked).chain(platform.iter().filter_map(BaseStrategy::runtime_dir)) {
@@ -279,9 +279,10 @@ impl Launcher {
         let mut keys = key_variables(&self.settings.models);
         keys.extend(self.agent.iter().flat_map(|agent| agent.key_envs.clone()));
         for (name, value) in std::env::vars_os().filter(|(name, _)| name != "PWD") {
+            let name = variable_name(name);
             let text = name.to_string_lossy();
-            let is_ours = keys.iter().any(|key| *key == text) || text.starts_with("TESTMEND_");
-            let is_passed = self.settings.pass_env.iter().any(|passed| *passed == text);
+            let is_ours = keys.iter().any(|key| variable_name(key) == name) || text.starts_with("TESTMEND_");
+            let is_passed = self.settings.pass_env.iter().any(|passed| variable_name(passed) == name);
             if (is_ours && !is_passed) || REPOSITORY_VARIABLES.contains(&&*text) {
                 command = command.without_env(&name);
             } else if let Some(moved) = self.repoint(&value) {
@@ -303,13 +304,26 @@ impl Launcher {
     /// out of the shadow, such as a toolchain's, is still only in the project.
     fn repoint(&self, value: &OsStr) -> Option<OsString> {
         let root = self.shadow.root();
-        if self.is_control() || !std::env::split_paths(value).any(|path| path.starts_with(root)) {
+        // Where case does not count, the project has many spellings.
+        let spelled = |path: PathBuf| match System::OWN.ignores_case() && path.is_absolute() {
+            true => respelled(&path, root).unwrap_or(path),
+            false => path,
+        };
+        let paths = || std::env::split_paths(value).map(spelled);
+        if self.is_control() || !paths().any(|path| path.starts_with(root)) {
             return None;
         }
         let moved =
             |path: PathBuf| Some(self.shadow.repoint(&path)).filter(|it| it.exists() || !path.exists()).unwrap_or(path);
-        std::env::join_paths(std::env::split_paths(value).map(moved)).ok()
+        std::env::join_paths(paths().map(moved)).ok()
     }
+}
+
+/// A path that starts with `root` in another case, as `root` spells it.
+fn respelled(path: &Path, root: &Path) -> Option<PathBuf> {
+    let mut parts = path.iter();
+    let is_inside = root.iter().all(|wanted| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(wanted)));
+    is_inside.then(|| root.iter().chain(parts).collect())
 }
 
 /// Its clones count together.

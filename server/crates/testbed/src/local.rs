@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use base::config::Settings;
 use base::display::clip;
 use base::{Content, OldBuild, Patch, RelPath, RunReport, TestId, Verdict, blocking};
-use system::{Finished, may_write};
+use system::Finished;
+use system::files::may_write;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::framework::{Request, Runner};

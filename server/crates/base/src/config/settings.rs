@@ -9,6 +9,7 @@ use smart_default::SmartDefault;
 
 use super::models::ModelSettings;
 use crate::permission::Rule;
+use crate::system::System;
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, SmartDefault)]
 #[serde(default)]
@@ -147,6 +148,8 @@ fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::E
     match ListOrText::deserialize(deserializer)? {
         ListOrText::List(list) => Ok(list),
         ListOrText::Text(text) => {
+            // On Windows a backslash belongs to a path.
+            let text = if System::OWN == System::Windows { text.replace('\\', r"\\") } else { text };
             shlex::split(&text).ok_or_else(|| de::Error::custom("it cannot be split into words; write it as a list"))
         }
     }

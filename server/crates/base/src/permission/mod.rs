@@ -2,11 +2,13 @@
 //!
 //! This module decides and remembers. Putting a question to the user is the front end's job.
 
+mod cmd;
 mod policy;
+mod posix;
 mod request;
 mod rule;
+mod script;
 mod secrets;
-mod shell;
 
 pub use self::policy::{Decision, Policy};
 pub use self::request::{Answer, Request};

@@ -10,11 +10,13 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::request::Request;
+use super::request::{Request, parse};
 use super::rule::{Kind, Rule, escape, matches};
-use super::shell::{Part, Reading, Script};
+use super::script::{Part, Reading};
+use super::{cmd, posix};
 use crate::data_file;
 use crate::path::{expand_home, follow_links};
+use crate::system::{Shell, System};
 
 const STORE_VERSION: u32 = 1;
 
@@ -30,13 +32,14 @@ pub struct Policy {
     allow: Mutex<Vec<Rule>>,
     deny: Vec<Rule>,
     store: PathBuf,
+    system: System,
 }
 
 impl Policy {
     pub fn open(allow: &[Rule], deny: &[Rule], project_data: &Path) -> Result<Self> {
         let store = project_data.join("permissions.json");
         let allow = [allow, &Stored::read(&store)?.allow].concat();
-        Ok(Self { allow: Mutex::new(allow), deny: deny.to_vec(), store })
+        Ok(Self { allow: Mutex::new(allow), deny: deny.to_vec(), store, system: System::OWN })
     }
 
     pub fn decide(&self, request: &Request) -> Decision {
@@ -44,11 +47,11 @@ impl Policy {
         let allow: Vec<&Rule> = allow.iter().filter(|rule| rule.kind == request.kind).collect();
         let deny: Vec<&Rule> = self.deny.iter().filter(|rule| rule.kind == request.kind).collect();
         if request.kind == Kind::Bash {
-            return decide_command(&request.subject, &allow, &deny);
+            return decide_command(self.system.shell(), &request.subject, &allow, &deny);
         }
-        match deny.into_iter().find(|rule| covers_path(rule, &request.subject)) {
+        match deny.into_iter().find(|rule| covers_path(self.system, rule, &request.subject)) {
             Some(rule) => Decision::Deny(rule.clone()),
-            None if allow.iter().any(|rule| covers_path(rule, &request.subject)) => Decision::Allow,
+            None if allow.iter().any(|rule| covers_path(self.system, rule, &request.subject)) => Decision::Allow,
             None => Decision::Ask,
         }
     }
@@ -69,21 +72,29 @@ impl Policy {
     }
 }
 
-fn covers_path(rule: &Rule, path: &str) -> bool {
+fn covers_path(system: System, rule: &Rule, path: &str) -> bool {
     let Some(pattern) = &rule.pattern else { return true };
     // The request's path has its links resolved, so the rule's must be too.
     let resolved = match expand_home(Path::new(pattern)) {
         whole if whole.is_absolute() => follow_links(&whole),
         _ => pattern.trim_start_matches("./").into(),
     };
-    matches(&resolved.to_string_lossy(), path, '/')
+    let spelled = |path: &str| match system {
+        System::Linux => path.to_owned(),
+        System::MacOs => path.to_lowercase(),
+        System::Windows => path.to_lowercase().replace('\\', "/"),
+    };
+    matches(&spelled(&resolved.to_string_lossy()), &spelled(path), '/')
 }
 
-fn decide_command(command: &str, allow: &[&Rule], deny: &[&Rule]) -> Decision {
-    let script = Script::parse(command);
-    let mut spellings: Vec<String> = script.parts.iter().flat_map(Part::spellings).collect();
-    spellings.push(command.trim().to_owned());
-    let denies = |pattern: &String| spellings.iter().any(|spelling| matches(pattern, spelling, ' '));
+fn decide_command(shell: Shell, command: &str, allow: &[&Rule], deny: &[&Rule]) -> Decision {
+    let script = parse(shell, command);
+    let of_part = if shell == Shell::Cmd { cmd::spellings } else { posix::spellings };
+    let spellings: Vec<String> = script.parts.iter().flat_map(of_part).chain([command.trim().to_owned()]).collect();
+    let denies = |pattern: &String| {
+        let lower = (shell == Shell::Cmd).then(|| pattern.to_lowercase());
+        lower.iter().chain([pattern]).any(|pattern| spellings.iter().any(|spelling| matches(pattern, spelling, ' ')))
+    };
     if let Some(rule) = deny.iter().find(|rule| rule.pattern.as_ref().is_none_or(denies)) {
         return Decision::Deny((*rule).clone());
     }
@@ -93,14 +104,14 @@ fn decide_command(command: &str, allow: &[&Rule], deny: &[&Rule]) -> Decision {
     let may_hide_denied = script.reading == Reading::Unknown && !deny.is_empty();
     let allowed = patterns.contains(&escape(command.trim()).as_str())
         || (allows_all && !may_hide_denied)
-        || (script.reading == Reading::Plain && covers_every_part(&patterns, &script.parts));
+        || (script.reading == Reading::Plain && covers_every_part(shell, &patterns, &script.parts));
     if allowed { Decision::Allow } else { Decision::Ask }
 }
 
 /// A pattern is taken apart like a command, so a star never reaches from one part into the next.
-fn covers_every_part(patterns: &[&str], parts: &[Part]) -> bool {
+fn covers_every_part(shell: Shell, patterns: &[&str], parts: &[Part]) -> bool {
     let mut covered = vec![false; parts.len()];
-    for pattern in patterns.iter().map(|pattern| Script::parse(pattern).parts).filter(|parts| !parts.is_empty()) {
+    for pattern in patterns.iter().map(|pattern| parse(shell, pattern).parts).filter(|parts| !parts.is_empty()) {
         for (start, run) in parts.windows(pattern.len()).enumerate() {
             let same = |(wanted, part): (&Part, &Part)| {
                 wanted.redirection == part.redirection && matches(&wanted.text, &part.text, ' ')

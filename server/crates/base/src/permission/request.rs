@@ -2,19 +2,22 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 use globset::Glob;
 
 use super::rule::{Kind, Rule};
 use super::secrets::is_secret_file;
-use super::shell::{Part, Reading, Script};
+use super::script::{Part, Reading, Script};
+use super::{cmd, posix};
 use crate::display::one_line;
 use crate::path::{RelPath, follow_links};
+use crate::system::Shell;
 
 /// Commands that only look, whatever their arguments. "Always allow" covers any other command only as it was written.
-const LOOKING: [&str; 16] = [
+const LOOKING: [&str; 19] = [
     "cat",
+    "dir",
     "echo",
     "git blame",
     "git diff",
@@ -28,7 +31,9 @@ const LOOKING: [&str; 16] = [
     "pip show",
     "pwd",
     "tail",
+    "type",
     "wc",
+    "where",
     "which",
 ];
 
@@ -56,7 +61,7 @@ pub struct Request {
 impl Request {
     /// The command itself, then each secret file and each path outside `root` that it names.
     pub fn bash(command: &str, root: &Path) -> Vec<Self> {
-        let script = Script::parse(command);
+        let script = parse(Shell::OWN, command);
         let mut requests =
             vec![Self { kind: Kind::Bash, subject: command.to_owned(), rules: rules_for(command, &script) }];
         let root = follow_links(root);
@@ -80,7 +85,7 @@ impl Request {
         let subject = path.to_string_lossy().into_owned();
         let folder = if path.is_dir() { Some(path) } else { path.parent() };
         let rule = match folder.filter(|folder| folder.parent().is_some()) {
-            Some(folder) => Rule::starting(Kind::ExternalDirectory, &folder.to_string_lossy(), '/'),
+            Some(folder) => Rule::starting(Kind::ExternalDirectory, &folder.to_string_lossy(), MAIN_SEPARATOR),
             None => Rule::exactly(Kind::ExternalDirectory, &subject),
         };
         Self { kind: Kind::ExternalDirectory, subject, rules: vec![rule] }
@@ -107,7 +112,7 @@ impl Request {
 
     /// The paths in the project that a command names.
     pub fn files_named_in(command: &str, root: &Path) -> Vec<RelPath> {
-        let script = Script::parse(command);
+        let script = parse(Shell::OWN, command);
         let paths = script.parts.iter().flat_map(named_paths).flat_map(|word| expand(&root.join(word)));
         paths.filter(|path| path.is_file()).filter_map(|path| RelPath::of(root, follow_links(&path))).collect()
     }
@@ -170,6 +175,10 @@ impl Request {
         }
         requests
     }
+}
+
+pub(super) fn parse(shell: Shell, command: &str) -> Script {
+    if shell == Shell::Cmd { cmd::parse(command) } else { posix::parse(command) }
 }
 
 /// A line end separates commands, so it must stay visible; and a cut must never pass for the end.

@@ -1,7 +1,8 @@
 //! Stored runs. Each is a folder that is written as the run goes, so a killed run can still be read:
 //!
 //! - `run.json`: the [`Record`], replaced whole whenever it changes;
-//! - `events.jsonl`: one [`Entry`] a line, only ever appended to, and locked while the run lasts;
+//! - `events.jsonl`: one [`Entry`] a line, only ever appended to;
+//! - `lock`: empty, and locked while the run lasts. On Windows, nobody else can read a locked file;
 //! - `fix.json`: all that was verified, if anything was;
 //! - `fix-N.json`: each fix by itself, if there are several;
 //! - `attempt.diff`: the best patch that was not verified, if there is one.
@@ -30,6 +31,7 @@ use crate::outcome::Outcome;
 const FORMAT: u32 = 1;
 const RECORD: &str = "run.json";
 const EVENTS: &str = "events.jsonl";
+const LOCK: &str = "lock";
 const FIX: &str = "fix.json";
 const ATTEMPT: &str = "attempt.diff";
 
@@ -112,13 +114,15 @@ impl History {
         let folder = self.folder.join(&record.run);
         let create = || -> Result<_> {
             ensure!(folder.is_absolute(), "there is no data folder");
-            private_folders().create(&folder)?;
+            // A run holds the user's code.
+            system::files::create_private(&folder)?;
             let events = File::create_new(folder.join(EVENTS))?;
             // Without locks, as on some network disks, a run that lasts only looks interrupted.
-            let _ = events.lock();
+            let lock = File::create(folder.join(LOCK))?;
+            let _ = lock.lock();
             let run = Run { folder: folder.clone(), record };
             run.save()?;
-            Ok(Recorder { run, events })
+            Ok(Recorder { run, events, _lock: lock })
         };
         create().with_context(|| format!("cannot store the run in {}", self.folder.display()))
     }
@@ -271,6 +275,7 @@ impl Run {
 pub struct Recorder {
     run: Run,
     events: File,
+    _lock: File,
 }
 
 impl Recorder {
@@ -311,15 +316,8 @@ fn all_runs(dirs: &Dirs) -> impl Iterator<Item = PathBuf> {
 }
 
 fn is_locked(run: &Path) -> bool {
-    File::open(run.join(EVENTS))
-        .is_ok_and(|events| matches!(events.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
-}
-
-/// A run holds the user's code, so other users of the machine may not look in.
-fn private_folders() -> fs::DirBuilder {
-    let mut builder = fs::DirBuilder::new();
-    std::os::unix::fs::DirBuilderExt::mode(builder.recursive(true), 0o700);
-    builder
+    File::open(run.join(LOCK))
+        .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {

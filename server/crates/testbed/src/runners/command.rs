@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use base::config::Settings;
 use base::display::{clip, one_line, pattern};
-use base::{End, RelPath, RunReport, TestId, Verdict};
+use base::{End, RelPath, RunReport, Shell, TestId, Verdict};
 use languages::Language;
 use regex::{Regex, regex};
 use system::{Command, Exit, Finished, Layer};
@@ -60,7 +60,7 @@ impl Framework for TestCommand {
             pattern(concat!(
                 r"(^|/)(tests?|Tests|spec|[^/]+\.Tests)/",
                 r"|(^|/)(test_[^/]*|(run[-_])?tests?\.[^/.]+)$",
-                r"|([-_.](tests?|spec)|[a-z](Tests?|Spec))\.(sh|bash|c|cc|cpp|cs|java|kt|scala|swift|rb|php|exs|lua|dart|hs|zig)$",
+                r"|([-_.](tests?|spec)|[a-z](Tests?|Spec))\.(sh|bash|bat|cmd|ps1|c|cc|cpp|cs|java|kt|scala|swift|rb|php|exs|lua|dart|hs|zig)$",
                 r"|\.(bats|t)$",
             ))
         });
@@ -82,13 +82,14 @@ impl Framework for TestCommand {
                 "make" => vec!["Makefile", "makefile", "GNUmakefile"],
                 "just" => vec!["justfile", "Justfile"],
                 "rake" => vec!["Rakefile"],
-                "sh" | "bash" | "zsh" | "python" | "python3" | "node" | "ruby" | "perl" | "lua" | "php" => {
-                    words.take(1).collect()
-                }
+                "sh" | "bash" | "zsh" | "python" | "python3" | "py" | "node" | "ruby" | "perl" | "lua" | "php"
+                | "powershell" | "pwsh" | "call" => words.take(1).collect(),
                 program => vec![program],
             }
         });
-        scripts.filter_map(|script| RelPath::new(script.trim_matches(['"', '\'']))).collect()
+        let endings: &[&str] = if Shell::OWN == Shell::Cmd { &["", ".bat", ".cmd"] } else { &[""] };
+        let named = scripts.map(|script| script.trim_matches(['"', '\'']));
+        named.flat_map(|script| endings.iter().filter_map(move |end| RelPath::new(format!("{script}{end}")))).collect()
     }
 
     async fn start(&self, launcher: Arc<Launcher>, home: &RelPath) -> Result<Box<dyn Runner>> {
@@ -130,9 +131,9 @@ impl Runner for Script {
     async fn trial(&self, request: &Request) -> Result<RunReport> {
         let (shadow, settings) = (&self.launcher.shadow, &self.launcher.settings);
         let scratch = tempfile::tempdir_in(shadow.tmp())?;
-        let mut script = self.script.trim().replace(REPORT_PLACEHOLDER, "\"$TESTMEND_JUNIT\"");
+        let mut script = self.script.trim().replace(REPORT_PLACEHOLDER, &Shell::OWN.variable("TESTMEND_JUNIT"));
         if !settings.test_args.is_empty() {
-            script.push_str(" \"$@\"");
+            script.push_str(Shell::OWN.all_arguments());
         }
         let command =
             self.with_environment(self.launcher.shell(&script, &self.home)).args(&settings.test_args).merge_output();
@@ -249,7 +250,7 @@ impl Script {
 
 /// A script under test can fail with the same statuses, and that is a fixable failure. Our own shell is named `sh`.
 fn is_about_the_command(output: &str) -> bool {
-    regex!(r"(?m)^sh: ").is_match(output)
+    Shell::OWN == Shell::Cmd || regex!(r"(?m)^sh: ").is_match(output)
 }
 
 fn xml_files(folders: &[PathBuf; 2]) -> BTreeMap<PathBuf, SystemTime> {

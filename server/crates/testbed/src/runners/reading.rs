@@ -24,7 +24,7 @@ pub fn failure(shadow: &Shadow, folder: &Path, message: &str, detail: &str) -> F
 
 fn frames(shadow: &Shadow, folder: &Path, text: &str) -> Vec<Frame> {
     let mut frames: Vec<Frame> = Vec::new();
-    for line in text.lines().filter(|line| line.len() < 2000 && !line.contains("node_modules/")) {
+    for line in text.lines().filter(|line| line.len() < 2000 && !regex!(r"node_modules[/\\]").is_match(line)) {
         let Some(number) = regex!(r"\.[A-Za-z]+:(\d+)").captures(line).and_then(|found| found.get(1)) else { continue };
         // A path may hold spaces and brackets, so each way that it could start is tried, longest first.
         let before = &line[..number.start() - 1];

@@ -50,7 +50,7 @@ pub fn write_patch(root: &Path, patch: &Patch) -> Result<()> {
                     .with_context(|| format!("cannot put {} back", file.display()))?;
             }
             return Err(error
-                .context(format!("cannot write {}, so nothing was written; check its permissions", file.display())));
+                .context(format!("cannot write {}, so nothing was written; check its permissions, and that no program has locked it", file.display())));
         }
         done.push((file, before));
     }
@@ -60,10 +60,10 @@ pub fn write_patch(root: &Path, patch: &Patch) -> Result<()> {
 fn write_temporary(file: &Path, content: &Option<Content>) -> Result<Option<TempPath>> {
     let Some(content) = content else { return Ok(None) };
     let folder = file.ancestors().skip(1).find(|folder| folder.is_dir()).context("it has no folder")?;
-    let mut new = tempfile::Builder::new().prefix(".testmend-").tempfile_in(folder)?;
-    new.write_all(&content.bytes)?;
-    files::copy_attributes(file, new.path());
+    // Made as an ordinary file, since Windows would keep the mark of a temporary one.
+    let mut new = tempfile::Builder::new().prefix(".testmend-").make_in(folder, |path| fs::File::create_new(path))?;
     files::set_mode_and_owner(new.as_file(), file.metadata().ok().as_ref(), content.executable)?;
+    new.write_all(&content.bytes)?;
     new.as_file().sync_all()?;
     Ok(Some(new.into_temp_path()))
 }
@@ -71,19 +71,25 @@ fn write_temporary(file: &Path, content: &Option<Content>) -> Result<Option<Temp
 fn commit(file: &Path, new: Option<TempPath>) -> Result<()> {
     let Some(new) = new else { return Ok(fs::remove_file(file)?) };
     fs::create_dir_all(file.parent().context("it has no folder")?)?;
-    if files::has_other_names(file) {
-        // A new file in its place would leave the other names with the old text. Removing the copy makes room.
-        let (bytes, permissions) = (fs::read(&new)?, new.metadata()?.permissions());
-        new.close()?;
-        let mut old = fs::File::options().write(true).open(file)?;
-        old.write_all(&bytes)?;
-        old.set_len(bytes.len() as u64)?;
-        if old.metadata()?.permissions() != permissions {
-            old.set_permissions(permissions)?;
-        }
-    } else {
-        new.persist(file)?;
+    // A new file in its place would leave the other names with the old text.
+    match (!files::has_other_names(file)).then(|| files::replace(&new, file)) {
+        Some(Ok(())) => {}
+        Some(Err(error)) if !files::is_in_use(&error) => return Err(error.into()),
+        _ => overwrite(file, new)?,
     }
     files::forget_bytecode(file);
+    Ok(())
+}
+
+fn overwrite(file: &Path, new: TempPath) -> Result<()> {
+    let (bytes, permissions) = (fs::read(&new)?, new.metadata()?.permissions());
+    // Removing the copy makes room.
+    new.close()?;
+    let mut old = fs::File::options().write(true).open(file)?;
+    old.write_all(&bytes)?;
+    old.set_len(bytes.len() as u64)?;
+    if old.metadata()?.permissions() != permissions {
+        old.set_permissions(permissions)?;
+    }
     Ok(())
 }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use base::display::number;
-use base::{FILE_LIMIT, RelPath, follow_links};
+use base::{FILE_LIMIT, RelPath, System, follow_links};
 use languages::{BYTECODE, Language, is_cache_folder};
 use serde::{Deserialize, Serialize};
 use system::files::{self, Stamp};
@@ -28,9 +28,10 @@ use super::ignored::Ignored;
 use super::large::Large;
 
 const MOST_FILES: usize = 500_000;
+const UNREADABLE: [io::ErrorKind; 2] = [io::ErrorKind::NotFound, io::ErrorKind::PermissionDenied];
 /// Marks a folder that a runner asked to keep.
 const KEPT: &str = ".kept";
-const HISTORIES: [&str; 4] = [".git", ".hg", ".svn", ".jj"];
+pub const HISTORIES: [&str; 4] = [".git", ".hg", ".svn", ".jj"];
 /// What marks a folder as an environment or a cache, which a runner rebuilds in its own way.
 const CACHE_TAG: &str = "CACHEDIR.TAG";
 
@@ -95,7 +96,7 @@ impl Handling {
 impl Mirror {
     /// Brings `tree` up to date with `root`. The manifest and the store are kept in `folder`.
     pub fn sync(root: &Path, tree: &Path, folder: &Path, ignored: Arc<Ignored>, limits: &Limits<'_>) -> Result<Self> {
-        let (manifest, store) = (folder.join("entries"), folder.join("snapshot"));
+        let (manifest, store) = (folder.join("manifest"), folder.join("snapshot"));
         let (entries, mut left_out): (_, BTreeSet<PathBuf>) =
             fs::read(&manifest).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok()).unwrap_or_default();
         // A build folder that only the copy has is worth keeping too.
@@ -216,7 +217,7 @@ impl Mirror {
         differing
     }
 
-    /// Where the snapshot's version of a file or link lies.
+    /// Where the snapshot's version of a file lies, or the target of a link.
     pub fn stored(&self, path: &Path) -> PathBuf {
         self.store.join(format!("{:032x}", xxh3_128(path.as_os_str().as_encoded_bytes())))
     }
@@ -229,17 +230,18 @@ impl Mirror {
             let source = if files::is_settled(&metadata) { Stamp::of(&metadata) } else { Stamp::UNKNOWN };
             if metadata.is_symlink() || is_linked {
                 let target = from.read_link().map_or_else(|_| from.clone(), |target| self.repoint_link(&from, target));
-                return files::link(&target, &stored).map(|()| Entry::Link { source, copy: Stamp::UNKNOWN });
+                let text = postcard::to_stdvec(target.as_os_str()).map_err(io::Error::other)?;
+                return fs::write(&stored, text).map(|()| Entry::Link { source, copy: Stamp::UNKNOWN });
             } else if metadata.is_dir() {
                 return Ok(Entry::Folder);
             }
             fs::copy(&from, &stored)?;
-            File::open(&stored)?.set_modified(metadata.modified()?)?;
+            files::set_modified(&stored, metadata.modified()?)?;
             Ok(Entry::File { source, copy: Stamp::UNKNOWN })
         });
         match taken {
             Ok(entry) => _ = self.entries.insert(path.into(), entry),
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+            Err(error) if UNREADABLE.contains(&error.kind()) || files::is_in_use(&error) => {
                 self.entries.remove(path.as_os_str());
             }
             Err(error) => return Err(error),
@@ -281,10 +283,10 @@ impl Mirror {
                 Ok(entry)
             }
             Entry::Link { source, .. } => {
-                let target = from.read_link()?;
+                let target = PathBuf::from(postcard::from_bytes::<OsString>(&fs::read(from)?).map_err(io::Error::other)?);
                 if to.read_link().ok().as_ref() != Some(&target) {
                     files::remove(to)?;
-                    files::link(&target, to)?;
+                    files::link(&target, to).or_else(|_| files::copy_all(&self.root.join(path), to))?;
                 }
                 Ok(Entry::Link { source, copy: Stamp::at(to) })
             }
@@ -294,12 +296,13 @@ impl Mirror {
                 if !(present.is_some_and(is_alike) && stored.len() <= FILE_LIMIT && read_disk(from) == read_disk(to)) {
                     files::remove(to)?;
                     fs::copy(from, to)?;
-                    if cfg!(not(target_os = "linux")) {
+                    if System::OWN != System::Linux {
+                        // The others copy the time too.
                         files::touch(to)?;
                     }
                 }
                 if RelPath::new(path).is_some_and(|file| self.ignored.matches(&file)) {
-                    File::open(to)?.set_modified(stored.modified()?)?;
+                    files::set_modified(to, stored.modified()?)?;
                 }
                 Ok(Entry::File { source, copy: Stamp::at(to) })
             }
@@ -314,29 +317,6 @@ impl Mirror {
             Ok(inside) if target.is_absolute() && !is_left_out(inside) => self.tree.join(inside),
             Ok(_) => target,
             Err(_) => end,
-        }
-    }
-}
-
-/// Links what lies beside each folder above the project into the same place above the copy, so that path
-/// dependencies and the settings of parent folders are found there too.
-pub fn link_surroundings(root: &Path, tree: &Path) {
-    const MOST: usize = 1000;
-    for (inner, inner_copy) in root.ancestors().zip(tree.ancestors()) {
-        let (Some(folder), Some(copy)) = (inner.parent(), inner_copy.parent()) else { break };
-        let names = |folder: &Path, most| -> HashSet<OsString> {
-            let names = fs::read_dir(folder).into_iter().flatten().flatten().take(most).map(|entry| entry.file_name());
-            names.filter(|name| Some(name.as_os_str()) != inner.file_name()).collect()
-        };
-        let (mut wanted, present) = (names(folder, MOST), names(copy, usize::MAX));
-        wanted.retain(|name| !HISTORIES.iter().any(|history| name == history));
-        for name in &present {
-            if !wanted.contains(name) || !copy.join(name).is_symlink() {
-                _ = files::remove(&copy.join(name));
-            }
-        }
-        for name in wanted.iter().filter(|name| !copy.join(name).is_symlink()) {
-            _ = files::link(&folder.join(name), &copy.join(name));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod disk;
 mod git;
+mod hide;
 mod ignored;
 mod large;
 mod mirror;
@@ -9,6 +10,7 @@ mod repository;
 mod shadow;
 mod slot;
 mod state;
+mod surroundings;
 
 pub use self::disk::{read_current, read_disk, write_patch};
 pub use self::git::git;

@@ -16,10 +16,12 @@ use system::files::{self, Stamp};
 use system::sandbox_available;
 
 use super::disk::{read_current, read_disk};
+use super::hide::hide;
 use super::ignored::Ignored;
-use super::mirror::{Entry, Limits, Mirror, link_surroundings};
+use super::mirror::{Entry, Limits, Mirror};
 use super::repository::Repositories;
 use super::slot::{self, Slot};
+use super::surroundings::link_surroundings;
 
 pub struct Shadow {
     root: PathBuf,
@@ -48,7 +50,7 @@ impl Shadow {
     pub fn open(root: &Path, buffers: &Buffers, dirs: &Dirs, settings: &Settings) -> Result<Self> {
         let limit = settings.shadow_limit_mb.saturating_mul(1 << 20);
         let slot = Slot::claim(&dirs.shadows, root)?;
-        let tree = slot.folder.join("tree").join(root.components().skip(1).collect::<PathBuf>());
+        let tree = slot.place_for(root)?;
         let own = [&dirs.shadows, &dirs.data].map(|folder| follow_links(folder));
         let limits = Limits { own: &own, bytes: limit, links_are_safe: settings.sandbox && sandbox_available() };
         let ignored = Arc::new(Ignored::new(root));
@@ -62,7 +64,7 @@ impl Shadow {
         let mut pinned = BTreeMap::new();
         for path in buffers
             .keys()
-            .filter(|path| !mirror.left_out.iter().any(|folder| Path::new(path.as_str()).starts_with(folder)))
+            .filter(|path| !mirror.left_out.iter().any(|folder| path.to_path().starts_with(folder)))
         {
             if let Some(real) =
                 RelPath::of(root, follow_links(&path.under(root))).filter(|real| !real.under(root).is_dir())
@@ -123,7 +125,7 @@ impl Shadow {
 
     /// Makes a folder of the copy last like `build`, for a tool that expects its cache in the project.
     pub fn keep(&self, folder: &RelPath) -> Result<()> {
-        self.state.lock().mirror.keep(Path::new(folder.as_str()))
+        self.state.lock().mirror.keep(&folder.to_path())
     }
 
     /// The folders whose repository was made anew since the last call.
@@ -149,9 +151,9 @@ impl Shadow {
     pub fn files_where(&self, wanted: impl Fn(&str) -> bool) -> Vec<RelPath> {
         let state = self.state.lock();
         let copied = state.mirror.entries.iter().filter(|(_, entry)| matches!(entry, Entry::File { .. }));
-        let unsaved = state.pinned.iter().filter(|(_, content)| content.is_some()).map(|(path, _)| path.as_str());
-        let paths = copied.filter_map(|(path, _)| path.to_str()).chain(unsaved);
-        let mut files: Vec<RelPath> = paths.filter(|path| wanted(path)).filter_map(RelPath::new).collect();
+        let unsaved = state.pinned.iter().filter(|(_, content)| content.is_some()).map(|(path, _)| path.clone());
+        let paths = copied.filter_map(|(path, _)| RelPath::new(path)).chain(unsaved);
+        let mut files: Vec<RelPath> = paths.filter(|path| wanted(path.as_str())).collect();
         files.sort();
         files.dedup();
         files
@@ -194,7 +196,7 @@ impl Shadow {
     /// Whether git ignores a file that is no part of an installed package or a cache.
     pub fn is_untracked(&self, file: &RelPath) -> bool {
         let is_left_out =
-            || self.state.lock().mirror.left_out.iter().any(|it| Path::new(file.as_str()).starts_with(it));
+            || self.state.lock().mirror.left_out.iter().any(|it| file.to_path().starts_with(it));
         self.ignored.is_untracked(file) && !is_left_out()
     }
 
@@ -233,9 +235,7 @@ impl Shadow {
 
     /// Text without the shadow's own path.
     pub fn hide(&self, text: &str) -> String {
-        let (tree, slot) = (self.tree.to_string_lossy(), self.slot.folder.to_string_lossy());
-        let text = text.replace(&format!("{tree}/"), "").replace(&*tree, ".");
-        text.replace(&format!("{slot}/tree"), "").replace(&*slot, "<shadow>")
+        hide(text, &self.root, &self.tree, &self.slot.folder)
     }
 
     /// Makes every file newer than a build cache that was just seeded.
@@ -284,7 +284,7 @@ impl Shadow {
 
     /// Whether nothing has rewritten a file since it was copied.
     pub fn is_as_copied(&self, file: &RelPath) -> bool {
-        let entry = self.state.lock().mirror.entries.get(Path::new(file.as_str()).as_os_str()).copied();
+        let entry = self.state.lock().mirror.entries.get(file.to_path().as_os_str()).copied();
         matches!(entry, Some(Entry::File { copy, .. }) if copy == Stamp::at(&file.under(&self.tree)))
     }
 
@@ -380,8 +380,8 @@ impl Shadow {
         if let Some(content) = state.pinned.get(path) {
             return content.clone();
         }
-        match state.mirror.entries.get(Path::new(path.as_str()).as_os_str())? {
-            Entry::File { .. } => read_disk(&state.mirror.stored(Path::new(path.as_str()))),
+        match state.mirror.entries.get(path.to_path().as_os_str())? {
+            Entry::File { .. } => read_disk(&state.mirror.stored(&path.to_path())),
             _ => read_disk(&path.under(&self.root)),
         }
     }

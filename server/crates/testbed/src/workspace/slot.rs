@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
+use base::{follow_links, nested_in};
 use system::files;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -27,7 +28,13 @@ impl Slot {
             )
         };
         fs::create_dir_all(shadows).with_context(advice)?;
-        let shadows = shadows.canonicalize()?;
+        let shadows = follow_links(shadows);
+        ensure!(
+            !root.starts_with(&shadows),
+            "{} lies in {}, where testmend keeps and deletes its copies; move the project, or set TESTMEND_HOME elsewhere",
+            root.display(),
+            shadows.display()
+        );
         // A shadow holds the project's secrets, whatever guards them in the project.
         files::make_private(&shadows).with_context(advice)?;
         let project = xxh3_64(root.as_os_str().as_encoded_bytes()) >> 16;
@@ -38,6 +45,19 @@ impl Slot {
             }
         }
         bail!("{RUNS_AT_ONCE} runs are already working on this project; wait for one to end")
+    }
+
+    /// Where the project's copy lies. All there is overwritten, so it must be in the slot, whatever links have been made.
+    pub fn place_for(&self, root: &Path) -> Result<PathBuf> {
+        let tree = nested_in(&self.folder.join("tree"), root);
+        let real = follow_links(&tree);
+        ensure!(
+            real.starts_with(&self.folder) && !root.starts_with(&real),
+            "the shadow of this project would be {}, which is not testmend's; delete {} and try again",
+            real.display(),
+            self.folder.display()
+        );
+        Ok(real)
     }
 
     /// `needed` is a folder in the slot.
@@ -98,7 +118,10 @@ pub fn evict(own: &Path, own_size: u64, limit: u64) {
         } else if let Ok(Some(slot)) = Slot::lock(folder) {
             // Removing can be slow, and this process may end first; a later run then finishes the job.
             let gone = slot.folder.with_extension(format!("{}.gone", fastrand::u32(..)));
-            _ = fs::rename(&slot.folder, &gone).and_then(|()| files::remove(&gone));
+            let (folder, moved) = (slot.folder.clone(), fs::rename(&slot.folder, &gone));
+            // Windows moves no folder with an open file in it, which guards it as the lock would.
+            drop(slot);
+            _ = moved.or_else(|_| fs::rename(folder, &gone)).and_then(|()| files::remove(&gone));
         }
     }
 }
@@ -117,4 +140,27 @@ fn size(folder: &Path, used: SystemTime) -> u64 {
     });
     _ = fs::write(note, size.to_string());
     size
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shadow_is_never_the_project() {
+        let folder = tempfile::tempdir().unwrap();
+        let (shadows, root) = (follow_links(folder.path()).join("shadows"), follow_links(folder.path()).join("work"));
+        fs::create_dir(&root).unwrap();
+        let slot = Slot::claim(&shadows, &root).unwrap();
+        let tree = slot.place_for(&root).unwrap();
+        assert!(tree.starts_with(&shadows) && tree.ends_with("work"));
+
+        for inside in [shadows.clone(), tree.clone()] {
+            assert!(Slot::claim(&shadows, &inside).is_err_and(|error| error.to_string().contains("move the project")));
+        }
+        fs::create_dir_all(tree.parent().unwrap()).unwrap();
+        if files::link(&root, &tree).is_ok() {
+            assert!(slot.place_for(&root).is_err_and(|error| error.to_string().contains("not testmend's")));
+        }
+    }
 }

@@ -114,6 +114,7 @@ fn references(repository: &Path) -> u64 {
 /// Which packages an environment holds. Its caches do not count.
 fn packages(environment: &Path) -> u64 {
     let libraries = names(&environment.join("lib")).into_iter().map(|python| environment.join("lib").join(python));
+    let libraries = libraries.chain([environment.join("Lib")]);
     let mut python: Vec<_> = libraries.flat_map(|library| names(&library.join("site-packages"))).collect();
     python.retain(|name| name != BYTECODE);
     let node = INSTALLED.map(|name| Stamp::at(&environment.join(name)));

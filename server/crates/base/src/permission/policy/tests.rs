@@ -8,7 +8,11 @@ fn rules(texts: &[&str]) -> Vec<Rule> {
 }
 
 fn policy(allow: &[&str], deny: &[&str]) -> Policy {
-    Policy::open(&rules(allow), &rules(deny), Path::new("/nonexistent")).unwrap()
+    on(System::Linux, allow, deny)
+}
+
+fn on(system: System, allow: &[&str], deny: &[&str]) -> Policy {
+    Policy { system, ..Policy::open(&rules(allow), &rules(deny), Path::new("/nonexistent")).unwrap() }
 }
 
 fn bash(command: &str) -> Request {
@@ -73,6 +77,43 @@ fn deny_wins_however_the_command_is_spelt() {
 }
 
 #[test]
+fn what_cmd_would_read_in_another_way_is_asked() {
+    let policy = on(System::Windows, &["bash:git log *", "bash:type *", "bash:findstr *"], &[]);
+    for command in [r"type src\a.py", r#"git log --grep "a & b" 2>&1 | findstr fix"#, "git log 2>NUL && type a"] {
+        assert_eq!(policy.decide(&bash(command)), Decision::Allow, "{command}");
+    }
+    let asked = [
+        "git log 'a & del b'",
+        "git log # & del b",
+        r"git log \& del b",
+        r#"git log "a\" & del b""#,
+        r#"git log ^" & del b ^""#,
+        r#"git log "a & del b"#,
+        "type %SECRET%",
+        "type a > b",
+        "type a >nul.txt",
+        "(type a)",
+        "type a\ndel b",
+    ];
+    for command in asked {
+        assert_eq!(policy.decide(&bash(command)), Decision::Ask, "{command}");
+    }
+}
+
+#[test]
+fn deny_wins_in_every_spelling_that_windows_has() {
+    let policy = on(System::Windows, &["bash", "secrets"], &["bash:Del *", "bash:git push *", "secrets:keys/*"]);
+    for command in ["DEL x", "dir & del x", r#""C:\Git\git.EXE" push"#, "cmd /c del x", "if exist x (del x)"] {
+        assert!(matches!(policy.decide(&bash(command)), Decision::Deny(_)), "{command}");
+    }
+    for command in ["d^el x", "del,x", "del/q x", "@del x", "%TOOL% x", r#"powershell "ri x""#] {
+        assert_eq!(policy.decide(&bash(command)), Decision::Ask, "{command}");
+    }
+    assert_eq!(policy.decide(&bash("echo del x")), Decision::Allow);
+    assert!(matches!(policy.decide(&Request::secrets(r"Keys\a.pem")), Decision::Deny(_)));
+}
+
+#[test]
 fn always_is_kept_for_the_next_run_and_covers_only_the_rule_shown() {
     let data = tempfile::tempdir().unwrap();
     let first = Policy::open(&[], &[], data.path()).unwrap();
@@ -132,6 +173,7 @@ proptest! {
     #![proptest_config(ProptestConfig::with_cases(2000))]
 
     /// The judge is the real shell, in an empty folder and with no programs on its path.
+    #[cfg(unix)]
     #[test]
     fn what_a_wildcard_allows_runs_nothing_else_and_writes_nothing(script in scripts()) {
         if policy(&["bash:echo *"], &[]).decide(&bash(&script)) == Decision::Allow {
@@ -148,6 +190,6 @@ proptest! {
         let request = bash(&script);
         let stored: Vec<String> = request.rules.iter().map(Rule::to_string).collect();
         let stored: Vec<&str> = stored.iter().map(String::as_str).collect();
-        prop_assert_eq!(policy(&stored, &[]).decide(&request), Decision::Allow);
+        prop_assert_eq!(on(System::OWN, &stored, &[]).decide(&request), Decision::Allow);
     }
 }

@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 
 use regex::regex;
 
+use crate::path::follow_links;
+
 /// Below the home folder. Each is hidden from tests if it exists.
-const STORES: [&str; 28] = [
+const STORES: [&str; 33] = [
     ".aws/credentials",
     ".aws/sso",
     ".aws/cli",
@@ -34,6 +36,11 @@ const STORES: [&str; 28] = [
     ".ssh",
     ".terraform.d/credentials.tfrc.json",
     ".vault-token",
+    "AppData/Roaming/GitHub CLI/hosts.yml",
+    "AppData/Roaming/gcloud",
+    "AppData/Roaming/postgresql/pgpass.conf",
+    "AppData/Roaming/rclone/rclone.conf",
+    "_netrc",
 ];
 /// Tools need these for their settings too, so they are hidden only if they hold a credential.
 const SETTINGS_OF_TOOLS: [&str; 8] = [
@@ -103,7 +110,7 @@ pub fn credential_stores(home: &Path) -> Vec<PathBuf> {
     let credential = regex!(r#"(?i)(auth|token|password|secret\w*)"?\s*[=:]\s*"?[^\s"$]|^hf_"#);
     let holds_one = |file: &PathBuf| std::fs::read_to_string(file).is_ok_and(|text| credential.is_match(&text));
     let settings = SETTINGS_OF_TOOLS.iter().map(|name| home.join(name)).filter(holds_one);
-    STORES.iter().map(|name| home.join(name)).chain(settings).filter_map(|path| path.canonicalize().ok()).collect()
+    STORES.iter().map(|name| home.join(name)).chain(settings).filter(|path| path.exists()).map(|it| follow_links(&it)).collect()
 }
 
 /// The values in a file of settings or data. Logs and reports repeat what tests print, and so give none.

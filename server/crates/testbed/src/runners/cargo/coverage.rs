@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use base::{Coverage, Lines, RunReport, TestId, blocking};
+use base::{Shell, Coverage, Lines, RunReport, TestId, blocking};
 use llvm_profparser::{CoverageMapping, merge_profiles};
 use system::Command;
 use system::files::write_new;
@@ -81,8 +81,12 @@ async fn build(
 ) -> Result<Output> {
     let launcher = &cargo.launcher;
     // Cargo keeps builds apart by this path.
-    let wrapper = launcher.shadow.build().join("rustc-with-coverage");
-    write_new(&wrapper, b"#!/bin/sh\nexec \"$@\" -Cinstrument-coverage\n", true)?;
+    let (name, script) = match Shell::OWN {
+        Shell::Posix => ("rustc-with-coverage", "#!/bin/sh\nexec \"$@\" -Cinstrument-coverage\n"),
+        Shell::Cmd => ("rustc-with-coverage.cmd", "@%* -Cinstrument-coverage\r\n"),
+    };
+    let wrapper = launcher.shadow.build().join(name);
+    write_new(&wrapper, script.as_bytes(), true)?;
     let is_built_with_all = unit.is_default || arguments.selects_packages();
     let command = if is_built_with_all {
         arguments.with_all_members(cargo.test())

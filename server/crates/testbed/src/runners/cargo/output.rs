@@ -39,7 +39,7 @@ impl Output {
     }
 
     pub fn read(&mut self, line: &str, clock: &Clock) {
-        let started = regex!(r"^ +(?:Running .*/([^/]+)\)|Doc-tests (\S+))$");
+        let started = regex!(r"^ +(?:Running .*[/\\]([^/\\]+)\)|Doc-tests (\S+))$");
         if line.starts_with(r#"{"reason":"#) && self.sections.is_empty() {
             let Ok(Artifact { manifest_path, target, executable }) = serde_json::from_str(line) else { return };
             if target.flag() == "--lib" && manifest_path.starts_with(&self.tree) {

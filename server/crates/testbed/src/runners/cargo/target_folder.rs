@@ -1,6 +1,6 @@
 //! The shadow's private target folder. A shared one would make the user's own `cargo test` run the shadow's code.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -69,11 +69,11 @@ fn seed(launcher: &Launcher, users: &Path, private: &Path) -> Result<()> {
 /// Linked test binaries and their objects, which are most of a target folder's size.
 fn is_rebuilt_anyway(file: &Path) -> bool {
     let in_deps = file.parent().is_some_and(|folder| folder.ends_with("debug/deps"));
-    in_deps && file.extension().is_none_or(|extension| extension == "o" || extension == "dwo")
+    in_deps && file.extension().is_none_or(|extension| ["o", "dwo", "exe", "pdb"].iter().any(|it| extension == *it))
 }
 
 fn copy_with_time(from: &Path, facts: &fs::Metadata, to: &Path) -> io::Result<()> {
     to.parent().map_or(Ok(()), fs::create_dir_all)?;
     fs::copy(from, to)?;
-    File::open(to)?.set_modified(facts.modified()?)
+    system::files::set_modified(to, facts.modified()?)
 }

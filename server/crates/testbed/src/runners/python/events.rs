@@ -122,7 +122,7 @@ impl<'a> Events<'a> {
             format!("did not run to its end: the test process {how}")
         };
         let (frames, output) = (self.fault_frames(output), self.hide(output));
-        let detail = output.lines().filter(|line| !line.contains("-packages/") && !line.contains("/_testmend/"));
+        let detail = output.lines().filter(|line| !regex::regex!(r"(-packages|_testmend)[/\\]").is_match(line));
         let detail = clip(&detail.collect::<Vec<_>>().join("\n"), 2000).into_owned();
         self.settle(test, Verdict::Failed(Failure { message, detail, frames, setup: None }));
     }

@@ -1,12 +1,13 @@
 //! Finds the interpreter that the user runs the tests with, without running anything.
 
+use std::env::consts::EXE_EXTENSION;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
 use base::config::Settings;
-use base::{RelPath, expand_home};
+use base::{RelPath, System, expand_home};
 use ring::digest::{SHA256, digest};
 use system::find_program;
 
@@ -27,9 +28,9 @@ pub fn candidates(root: &Path, home: &RelPath, settings: &Settings) -> Result<Ve
             folders().find_map(|folder| Some(folder.join(uv_environment.as_ref()?)).filter(|v| is_environment(v)))
         })
         .or_else(|| folders().find_map(|folder| poetry(&folder).or_else(|| pipenv(&folder))))
-        .or_else(|| conda().filter(|prefix| prefix.join("bin/python").exists()));
+        .or_else(|| conda().filter(|prefix| python_in(prefix).exists()));
     if let Some(environment) = chosen {
-        let python = environment.join("bin/python");
+        let python = python_in(&environment);
         ensure!(
             python.exists(),
             "the environment {} has no working interpreter; create it again, or set `python` to another",
@@ -37,17 +38,31 @@ pub fn candidates(root: &Path, home: &RelPath, settings: &Settings) -> Result<Ve
         );
         return Ok(vec![python]);
     }
-    let on_path = find_program("python3").or_else(|| find_program("python"));
-    let mut found: Vec<_> = on_path.into_iter().chain(find_program("pytest").and_then(|it| shebang(&it))).collect();
+    // Until Python is installed from it, Windows has stand-ins of these names that only open its store.
+    let names = if System::OWN == System::Windows { ["python", "py"] } else { ["python3", "python"] };
+    let mut on_path = Vec::from_iter(names.into_iter().filter_map(find_program));
+    on_path.sort_by_key(|program| program.parent().is_some_and(|folder| folder.ends_with("WindowsApps")));
+    let mut found: Vec<_> = on_path.into_iter().take(1).chain(find_program("pytest").and_then(|it| shebang(&it))).collect();
     found.dedup_by(|left, right| left.parent() == right.parent());
     ensure!(!found.is_empty(), "Python was not found on PATH; install Python 3.8 or later, or set `python` to it");
     Ok(found)
 }
 
+/// The interpreter of an environment. Conda's lies at its top on Windows.
+pub fn python_in(environment: &Path) -> PathBuf {
+    let at_top = environment.join("python.exe");
+    if System::OWN == System::Windows && at_top.is_file() { at_top } else { script_in(environment, "python") }
+}
+
+fn script_in(environment: &Path, name: &str) -> PathBuf {
+    let folder = if System::OWN == System::Windows { "Scripts" } else { "bin" };
+    environment.join(folder).join(name).with_added_extension(EXE_EXTENSION)
+}
+
 fn from_setting(root: &Path, setting: &Path) -> Result<PathBuf> {
     let path = root.join(expand_home(setting));
     let by_name = || find_program(setting).filter(|_| setting.components().count() == 1);
-    let found = [path.join("bin/python"), path].into_iter().find(|path| path.is_file()).or_else(by_name);
+    let found = [python_in(&path), path.clone(), path.with_added_extension(EXE_EXTENSION)].into_iter().find(|path| path.is_file()).or_else(by_name);
     found.ok_or_else(|| {
         anyhow::anyhow!("the `python` setting names {}, which is not an interpreter; correct it", setting.display())
     })
@@ -60,7 +75,7 @@ pub fn has_usual_venv(folder: &Path) -> bool {
 fn venv_in(folder: &Path) -> Option<PathBuf> {
     let usual = USUAL_VENVS.iter().map(|name| folder.join(name)).find(|path| is_environment(path));
     // One with another name may be there for the docs or a tool, so it has to show that it runs tests.
-    usual.or_else(|| entries(folder).filter(|path| is_environment(path) && path.join("bin/pytest").exists()).min())
+    usual.or_else(|| entries(folder).filter(|path| is_environment(path) && script_in(path, "pytest").exists()).min())
 }
 
 fn is_environment(folder: &Path) -> bool {
@@ -73,13 +88,13 @@ fn poetry(project: &Path) -> Option<PathBuf> {
         return None;
     }
     let home = env::home_dir()?;
-    let (config, cache) = if cfg!(target_os = "macos") {
-        (home.join("Library/Application Support"), home.join("Library/Caches"))
-    } else {
-        (
-            variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")),
-            variable("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache")),
-        )
+    let folder = |name, usual| variable(name).unwrap_or_else(|| home.join(usual));
+    let (config, cache) = match System::OWN {
+        System::Linux => (folder("XDG_CONFIG_HOME", ".config"), folder("XDG_CACHE_HOME", ".cache").join("pypoetry")),
+        System::MacOs => (home.join("Library/Application Support"), home.join("Library/Caches/pypoetry")),
+        System::Windows => {
+            (folder("APPDATA", "AppData/Roaming"), folder("LOCALAPPDATA", "AppData/Local").join("pypoetry/Cache"))
+        }
     };
     let config = variable("POETRY_CONFIG_DIR").unwrap_or_else(|| config.join("pypoetry"));
     let files = [project.join("poetry.toml"), config.join("config.toml")].map(|path| read_toml(&path));
@@ -88,12 +103,13 @@ fn poetry(project: &Path) -> Option<PathBuf> {
         let path = Path::new(value.as_str()?);
         Some(path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home.join(rest)))
     };
-    let cache = variable("POETRY_CACHE_DIR").or_else(|| setting(&["cache-dir"])).unwrap_or(cache.join("pypoetry"));
+    let cache = variable("POETRY_CACHE_DIR").or_else(|| setting(&["cache-dir"])).unwrap_or(cache);
     let store = variable("POETRY_VIRTUALENVS_PATH").or_else(|| setting(&["virtualenvs", "path"]));
     let store = store.unwrap_or_else(|| "{cache-dir}/virtualenvs".into());
     let store = store.strip_prefix("{cache-dir}").map_or_else(|_| project.join(&store), |rest| cache.join(rest));
 
-    let mark = format!("-{}-py", short_hash(project));
+    let lower_case = (System::OWN == System::Windows).then(|| PathBuf::from(project.to_string_lossy().to_lowercase()));
+    let mark = format!("-{}-py", short_hash(lower_case.as_deref().unwrap_or(project)));
     let in_use = read_toml(&store.join("envs.toml"));
     let ranked = entries(&store).filter_map(|path| {
         let name = path.file_name()?.to_str()?;
@@ -106,9 +122,12 @@ fn poetry(project: &Path) -> Option<PathBuf> {
 
 fn pipenv(project: &Path) -> Option<PathBuf> {
     let manifest = Some(project.join("Pipfile")).filter(|path| path.is_file())?;
-    let data = variable("XDG_DATA_HOME").or_else(|| Some(env::home_dir()?.join(".local/share")))?;
+    let usual = match System::OWN {
+        System::Windows => env::home_dir()?.join(".virtualenvs"),
+        _ => variable("XDG_DATA_HOME").or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("virtualenvs"),
+    };
     let mark = format!("-{}", short_hash(&manifest));
-    entries(&variable("WORKON_HOME").unwrap_or_else(|| data.join("virtualenvs")))
+    entries(&variable("WORKON_HOME").unwrap_or(usual))
         .find(|path| path.file_name().is_some_and(|name| name.to_string_lossy().contains(&mark)))
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use base::display::{clip, list, one_line};
-use base::{End, Failure, RelPath, RunReport, TestId, Verdict};
+use base::{End, Failure, RelPath, RunReport, System, TestId, Verdict};
 use parking_lot::Mutex;
 use system::{Command, Finished};
 use tempfile::TempDir;
@@ -268,7 +268,7 @@ impl Runner for PythonRunner {
     }
 
     fn can_fork(&self) -> bool {
-        self.framework == Python::Pytest && cfg!(unix)
+        self.framework == Python::Pytest && System::OWN != System::Windows
     }
 
     fn warm(&self, tests: Selection) -> Result<Warm> {

@@ -10,10 +10,11 @@ use anyhow::{Context, Result, bail};
 use base::RelPath;
 use base::display::one_line;
 use serde::{Deserialize, Serialize};
-use system::files::link;
+use system::files::{link_or_copy, remove};
 use system::{Command, sandbox_available};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::interpreter::python_in;
 use crate::launcher::Launcher;
 
 const BUILD_TIMEOUT: Duration = Duration::from_secs(120);
@@ -27,6 +28,10 @@ pub struct ShadowVenv {
 pub struct Facts {
     /// The user's interpreter. It is not the program that we started if that was a version manager's shim.
     pub executable: PathBuf,
+    /// Its environment.
+    prefix: PathBuf,
+    /// What activating that environment would put on `PATH`, and the venv does not hold.
+    programs: Vec<PathBuf>,
     pub version: String,
     pub has_pytest: bool,
     pub has_pytest_django: bool,
@@ -64,42 +69,37 @@ impl ShadowVenv {
 
     /// The control runs in the user's own environment.
     pub fn python(&self, launcher: &Launcher) -> PathBuf {
-        if launcher.is_control() { self.facts.executable.clone() } else { self.folder.join("bin/python") }
+        if launcher.is_control() { self.facts.executable.clone() } else { python_in(&self.folder) }
     }
 
     pub fn activate(&self, launcher: &Launcher, mut command: Command) -> Command {
-        // A Conda environment keeps programs beside its interpreter.
-        let programs = self.facts.executable.parent().filter(|bin| bin.with_file_name("conda-meta").is_dir());
-        if let Some(programs) = programs {
-            command = command.prepend_path(programs);
-        }
+        command = self.facts.programs.iter().fold(command, Command::prepend_path);
         if !(launcher.settings.sandbox && sandbox_available()) || launcher.is_read_only() {
             // The borrowed libraries are the user's. The driver keeps its own bytecode elsewhere.
             command = command.env("PYTHONDONTWRITEBYTECODE", "1");
         }
         let python = self.python(launcher);
-        let (bin, prefix) = (python.parent().unwrap_or(&python), python.ancestors().nth(2).unwrap_or(&python));
         for name in ["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"] {
             // uv would otherwise make or change an environment of its own choice.
             if !launcher.is_control() && (command.var(name).is_some() || command.var("UV_NO_SYNC").is_some()) {
-                command = command.env(name, prefix);
+                command = command.env(name, &self.folder);
             }
         }
         // The user's environment may lie in a folder that tests can write to, as Poetry's does.
-        let users = self.facts.executable.ancestors().nth(2).filter(|it| it.join("pyvenv.cfg").exists());
+        let users = Some(&self.facts.prefix).filter(|it| it.join("pyvenv.cfg").exists());
         command = users.filter(|_| !launcher.is_control()).into_iter().fold(command, Command::never_writable);
-        command.prepend_path(bin).without_env("PYTHONPYCACHEPREFIX").without_env("PYTHONINSPECT")
+        command.prepend_path(python.parent().unwrap_or(&python)).without_env("PYTHONPYCACHEPREFIX").without_env("PYTHONINSPECT")
     }
 
     /// So that `.venv/bin/ruff` works in a `check`, a test or a shell command.
     fn stand_in_for_project_venv(&self, launcher: &Launcher) -> Result<()> {
         let shadow = &launcher.shadow;
-        let prefix = self.facts.executable.ancestors().nth(2).and_then(|prefix| RelPath::of(shadow.root(), prefix));
+        let prefix = RelPath::of(shadow.root(), &self.facts.prefix);
         let Some(place) = prefix.filter(|prefix| shadow.left_out().contains(prefix)) else { return Ok(()) };
         let place = place.under(shadow.tree());
         if place.read_link().ok().as_ref() != Some(&self.folder) {
-            fs::remove_file(&place).or_else(|_| fs::remove_dir_all(&place)).ok();
-            link(&self.folder, &place).with_context(|| format!("could not create {}", place.display()))?;
+            let made = remove(&place).and_then(|()| link_or_copy(&self.folder, &place));
+            made.with_context(|| format!("could not create {}", place.display()))?;
         }
         Ok(())
     }
@@ -107,7 +107,7 @@ impl ShadowVenv {
 
 async fn build(launcher: &Launcher, home: &RelPath, python: &Path, driver: &Path, folder: &Path) -> Result<Facts> {
     let shadow = &launcher.shadow;
-    fs::remove_dir_all(folder).ok();
+    remove(folder).ok();
     let finished = launcher
         .command(python, home)
         // A version manager chooses by the folder, and may read files above the project.

@@ -10,32 +10,43 @@ from __future__ import annotations
 import ast
 import importlib.util
 import json
+import locale
 import os
 import re
-import shlex
 import site
 import sys
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
-QUOTED_PATH = re.compile(r"""(['"])/(?:(?!\1)[^\\\n]|\\.)*\1""")
-SHEBANG = re.compile(rb"""#!/bin/sh\n'''exec' (["']?)(.+?)\1 "\$0".*\n' '''.*\n|#! ?(/.*?python[\w.]*)( -\w+)?\r?\n""")
+if sys.platform == "win32":
+    from windows_layout import Layout
+else:
+    from unix_layout import Layout
+
+QUOTED_PATH = re.compile(r"""(['"])(?:/|[A-Za-z]:|\\\\)(?:(?!\1)[^\\\n]|\\.)*\1""")
 DECLARED_NAME = re.compile(r"""^\s*(?:setup\(\s*)?name\s*=\s*["']?([\w.-]+)["']?\s*(?:[,)#].*)?$""", re.MULTILINE)
 MAX_DATA_FILES = 2000
 
-# Serves the modules that a build added to an installed copy, such as `_version.py` or a compiled extension.
-BUILT_MODULES_FINDER = """import sys
+# Serves modules from where they lie, in its place among the other finders.
+FINDER = """import os, sys
+from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 
 class Finder:
-    files = {files!r}
+    files = {files!a}
 
     @classmethod
     def find_spec(cls, name, path=None, target=None):
-        return spec_from_file_location(name, cls.files[name]) if name in cls.files else None
+        file = cls.files.get(name)
+        if file is None or not os.path.isdir(file):
+            return file and spec_from_file_location(name, file)
+        package = ModuleSpec(name, None, is_package=True)
+        package.submodule_search_locations.append(file)
+        return package
 
-sys.meta_path.append(Finder)
+sys.meta_path.insert({place}, Finder)
 """
 
 
@@ -47,47 +58,32 @@ class ShadowVenv:
         self.home = shadow / home
         self.prefix = Path(sys.prefix).resolve()
         self.is_venv = (self.prefix / "pyvenv.cfg").is_file()
-        self.python = folder / "bin" / "python"
-        self.version = "{}.{}".format(*sys.version_info)
-        self.site = folder / "lib" / Path(os.__file__).parent.name / "site-packages"
+        self.layout = Layout(folder, self.prefix, self.is_venv)
+        self.site = self.layout.site
         # A change to any of these makes the venv stale.
         self.watched = [Path(sys.executable), self.prefix / "pyvenv.cfg", Path(site.getusersitepackages())]
+        # What a build added to an installed copy, such as `_version.py` or a compiled extension.
         self._built_modules: dict[str, str] = {}
+        # The shadow's sources to which no link could be made.
+        self._unlinked_modules: dict[str, str] = {}
         self._path_files = 0
 
     def build(self) -> None:
-        self.site.mkdir(parents=True)
-        self.python.parent.mkdir()
-        (self.folder / "lib64").symlink_to("lib")
-        self._add_interpreter()
+        self.layout.create(_read(self.prefix / "pyvenv.cfg"))
         sites = {*site.getsitepackages(), site.getusersitepackages()}
         for folder in dict.fromkeys(Path(entry) for entry in sys.path if entry in sites):
             self._borrow(folder)
-        if self._built_modules:
-            (self.site / "_testmend_built.py").write_text(
-                BUILT_MODULES_FINDER.format(files=self._built_modules), "utf-8"
-            )
-            self._add_path_file("built.pth", ["import _testmend_built"])
-        self._add_scripts(Path(sys.executable).parent)
-        if not self.is_venv:
-            for folder in (Path(site.getuserbase()), self.prefix / "local"):
-                self._add_scripts(folder / "bin")
+        self._add_finder("_testmend_built", self._built_modules, "len(sys.meta_path)")
+        self._add_finder("_testmend_sources", self._unlinked_modules, "0")
+        for folder in self.layout.script_folders():
+            self._add_scripts(folder)
         for name in ("share", "etc") if self.is_venv else ():
             self._mirror(self.prefix / name, self.folder / name, MAX_DATA_FILES)
 
-    def _add_interpreter(self) -> None:
-        real = Path(sys.executable).resolve()
-        settings = {"home": str(real.parent), "version": "{}.{}.{}".format(*sys.version_info)}
-        for line in _read(self.prefix / "pyvenv.cfg").splitlines():
-            key, equals, value = line.partition("=")
-            if equals:
-                settings[key.strip()] = value.strip()
-        settings["include-system-site-packages"] = "false"
-        _write(self.folder / "pyvenv.cfg", "".join(f"{key} = {value}\n" for key, value in settings.items()))
-        for name in ("python", "python3", f"python{self.version}"):
-            self.python.with_name(name).symlink_to(real)
-        folder = shlex.quote(str(self.folder))
-        _write(self.python.with_name("activate"), f'export VIRTUAL_ENV={folder} PATH={folder}/bin:"$PATH"\n')
+    def _add_finder(self, name: str, files: dict[str, str], place: str) -> None:
+        if files:
+            _write(self.site / f"{name}.py", FINDER.format(files=files, place=place))
+            self._add_path_file("finder.pth", [f"import {name}"])
 
     def _borrow(self, folder: Path) -> None:
         self.watched.append(folder)
@@ -96,7 +92,7 @@ class ShadowVenv:
         for entry in sorted(folder.iterdir()):
             if entry.suffix == ".pth" and not entry.name.startswith("."):
                 self.watched.append(entry)
-                self._add_path_file(entry.name, [self._path_line(line, folder) for line in _read(entry).splitlines()])
+                self._add_path_file(entry.name, [self._path_line(line, folder) for line in _path_file_lines(entry)])
             elif entry.suffix == ".py" and entry.name.startswith("_") and not (self.site / entry.name).exists():
                 # Each build backend has its own name for the import hook of an editable install.
                 hook = _read(entry) if "editable" in entry.name or entry.stat().st_size < 4096 else ""
@@ -108,11 +104,14 @@ class ShadowVenv:
     def _add_path_file(self, name: str, lines: list[str]) -> None:
         """Numbered, since Python reads them in the order of their names."""
         self._path_files += 1
+        # Python may read them in the user's locale, in which only ASCII is sure to be itself.
+        as_code = "import os, sys; os.path.exists({0!a}) and sys.path.append({0!a})"
+        lines = [line if line.isascii() or line.startswith("import") else as_code.format(line) for line in lines]
         _write(self.site / f"{self._path_files:04}-{name}", "".join(f"{line}\n" for line in lines))
 
     def _path_line(self, line: str, folder: Path) -> str:
         if line.startswith(("import ", "import\t")):
-            return self._repoint_code(line.replace("sys._getframe(1).f_locals['sitedir']", repr(str(folder))))
+            return self._repoint_code(line.replace("sys._getframe(1).f_locals['sitedir']", ascii(str(folder))))
         if line.startswith("#") or not line.strip():
             return ""
         path = folder / line.rstrip()
@@ -150,7 +149,7 @@ class ShadowVenv:
             link = copy / file.relative_to(source)
             link.parent.mkdir(parents=True, exist_ok=True)
             if not os.path.lexists(link):
-                link.symlink_to(self._repoint(file))
+                self.layout.link_or_copy(self._repoint(file), link)
 
     def _project_names(self) -> dict[str, Path]:
         names = {}
@@ -172,7 +171,7 @@ class ShadowVenv:
             origin = {}
         url = origin.get("url", "")
         if url.startswith("file://") and "dir_info" in origin:
-            moved = self._repoint(Path(unquote(url[len("file://") :])))
+            moved = self._repoint(Path(re.sub(r"^/(?=[A-Za-z]:)", "", unquote(url[len("file://") :]))))
             if _is_within(moved, self.shadow):
                 # An editable install holds no copy, unless it is of another checkout.
                 project = None if origin["dir_info"].get("editable") else moved
@@ -186,35 +185,24 @@ class ShadowVenv:
             link = self.site / (top + source.suffix if source and source.is_file() and "." not in top else top)
             if source is None or os.path.lexists(link):
                 continue
-            link.symlink_to(source)
+            if not self.layout.link(source, link):
+                start = source / "__init__.py"
+                self._unlinked_modules[Path(top).stem] = str(start if start.exists() else source)
             for file in files:
-                if file.startswith(f"{top}/") and file.endswith((".py", ".so")) and not (self.site / file).exists():
+                is_module = file.startswith(f"{top}/") and file.endswith((".py", ".so", ".pyd"))
+                if is_module and not (source / file.partition("/")[2]).exists():
                     module = file.partition(".")[0].replace("/__init__", "").replace("/", ".")
                     self._built_modules[module] = str(metadata.parent / file)
 
     def _add_scripts(self, folder: Path) -> None:
         self.watched.append(folder)
         for script in folder.iterdir() if folder.is_dir() else ():
-            copy = self.python.with_name(script.name)
+            copy = self.layout.python.with_name(script.name)
             if os.path.lexists(copy) or script.name.lower().startswith("activate"):
                 continue
-            try:
-                with script.open("rb") as file:
-                    shebang = SHEBANG.match(file.read(1024))
-            except OSError:
-                continue
-            named = Path(os.fsdecode(shebang.group(2) or shebang.group(3))) if shebang else None
-            if shebang and named and (self.is_venv or named.resolve() == Path(sys.executable).resolve()):
-                copy.write_bytes(self._shebang() + script.read_bytes()[shebang.end() :])
-                copy.chmod(0o755)
-            elif self.is_venv:
-                copy.symlink_to(self._repoint(script))
-
-    def _shebang(self) -> bytes:
-        path = str(self.python)
-        if len(os.fsencode(path)) < 126 and not re.search(r"\s", path):
-            return os.fsencode(f"#!{path}\n")
-        return os.fsencode(f"""#!/bin/sh\n'''exec' {shlex.quote(path)} "$0" "$@"\n' '''\n""")
+            with suppress(OSError):
+                if not self.layout.copy_script(script, copy) and self.is_venv:
+                    self.layout.link_or_copy(self._repoint(script), copy)
 
 
 def _find_source(project: Path, top: str, installed: list[str]) -> Path | None:
@@ -246,6 +234,16 @@ def _read(path: Path) -> str:
         return ""
 
 
+def _path_file_lines(path: Path) -> list[str]:
+    """Installers write UTF-8 or the user's locale, and Python takes either."""
+    try:
+        return path.read_text("utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        return path.read_text(locale.getpreferredencoding(False), "surrogateescape").splitlines()
+    except OSError:
+        return []
+
+
 def _write(path: Path, text: str) -> None:
     path.write_text(text, "utf-8", "surrogateescape")
 
@@ -257,7 +255,9 @@ if __name__ == "__main__":
     venv.build()
     facts = {
         "executable": sys.executable,
-        "version": venv.version,
+        "prefix": sys.prefix,
+        "programs": [str(path) for path in venv.layout.other_programs()],
+        "version": "{}.{}".format(*sys.version_info),
         "has_pytest": importlib.util.find_spec("_pytest") is not None,
         "has_pytest_django": importlib.util.find_spec("pytest_django") is not None,
         "watched": [str(path) for path in venv.watched],

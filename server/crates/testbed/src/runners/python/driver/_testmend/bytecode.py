@@ -13,7 +13,7 @@ from .request import Request
 def keep_private(request: Request) -> None:
     # PYTHONPYCACHEPREFIX would do, but it also hides the bytecode that is already there: seconds on a first run.
     get_data, set_data = SourceFileLoader.get_data, SourceFileLoader.set_data
-    shadow = (request.root + os.sep, sys.prefix + os.sep)
+    shadow = () if request.is_control else (request.root + os.sep, sys.prefix + os.sep)
     exists = os.access  # Tests replace os.path.exists, and then import something.
 
     def private(path: str) -> str:
@@ -29,4 +29,5 @@ def keep_private(request: Request) -> None:
 
     SourceFileLoader.get_data = read  # type: ignore[method-assign,assignment]
     SourceFileLoader.set_data = write  # type: ignore[method-assign,assignment]
-    sys.dont_write_bytecode = False
+    # pytest writes its own bytecode beside the tests.
+    sys.dont_write_bytecode = request.is_control

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import _thread
 import os
 import signal
+import sys
+from math import inf
+from time import monotonic, sleep
 from types import FrameType
 from typing import Callable
 
@@ -15,31 +19,61 @@ class TimedOut(BaseException):
     """Not an `Exception`, which the code under test might catch."""
 
 
-class Alarm:
-    """A signal, because a watching thread would change what `fork` and `threading.enumerate` do.
+if sys.platform == "win32":
+    SIGNAL = signal.SIGBREAK
 
-    Where there is no such signal, or the project takes it over, testmend ends the silent process from outside.
-    """
+    class Timer:
+        """There is no timer signal, so a thread raises another. `threading` does not know of this one."""
+
+        def __init__(self) -> None:
+            self._deadline = inf
+            self._now, self._sleep, self._raise = monotonic, sleep, signal.raise_signal
+            _thread.start_new_thread(self._watch, ())
+
+        def set(self, seconds: float) -> None:
+            self._deadline = self._now() + (seconds or inf)
+
+        def _watch(self) -> None:
+            while True:
+                self._sleep(REPEAT_SECONDS)
+                if self._now() > self._deadline:
+                    self._raise(SIGNAL)
+
+else:
+    SIGNAL = signal.SIGALRM
+
+    class Timer:
+        """A signal, because a watching thread would change what `fork` does."""
+
+        def __init__(self) -> None:
+            self._set = signal.setitimer
+
+        def set(self, seconds: float) -> None:
+            self._set(signal.ITIMER_REAL, seconds, REPEAT_SECONDS if seconds else 0)
+
+
+class Alarm:
+    """Where the project takes the signal over, or the test does not heed it, testmend ends the silent process."""
 
     def __init__(self, on_expiry: Callable[[FrameType | None], None]) -> None:
         self._on_expiry = on_expiry
         self._interruptions = 0
         self._armed = False
         # Taken now, before a test can replace them.
-        self._set_timer = getattr(signal, "setitimer", None)
+        self._timer = Timer()
         self._get_handler, self._set_handler = signal.getsignal, signal.signal
 
     def start(self, seconds: float) -> None:
-        if self._set_timer and self._get_handler(signal.SIGALRM) in (signal.SIG_DFL, self._ring):
+        if self._get_handler(SIGNAL) in (signal.SIG_DFL, self._ring):
             self._interruptions = 0
             self._armed = True
-            self._set_handler(signal.SIGALRM, self._ring)
-            self._set_timer(signal.ITIMER_REAL, min(max(seconds, 0.001), 1e8), REPEAT_SECONDS)
+            self._set_handler(SIGNAL, self._ring)
+            self._timer.set(min(max(seconds, 0.001), 1e8))
 
     def stop(self) -> None:
-        if self._armed and self._set_timer:
+        if self._armed:
             self._armed = False
-            self._set_timer(signal.ITIMER_REAL, 0)
+            self._timer.set(0)
 
     def _ring(self, _: int, frame: FrameType | None) -> None:
         if not self._armed:

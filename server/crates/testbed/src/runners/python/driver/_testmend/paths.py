@@ -9,6 +9,7 @@ from stat import S_ISLNK
 
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 LIBRARY_FOLDERS = {"site-packages", "dist-packages", "node_modules"}
+ODD_SPELLINGS = [os.sep + ".", os.sep * 2, *filter(None, [os.altsep])]
 
 
 class Tree:
@@ -30,7 +31,7 @@ class Tree:
     def _resolve(self, filename: str) -> str | None:
         """This runs inside tests, which may have mocked `os.path`, so the usual cases do without it."""
         # The venv's own `site-packages` holds links to the project.
-        is_library = "-packages/" in filename and not filename.startswith(sys.prefix + os.sep)
+        is_library = f"-packages{os.sep}" in filename and not filename.startswith(sys.prefix + os.sep)
         if is_library or filename.startswith(("<", STANDARD_LIBRARY)):
             return None
         real = filename if self._is_plain(filename) else os.path.realpath(os.path.join(self._start, filename))
@@ -41,7 +42,8 @@ class Tree:
 
     def _is_plain(self, path: str) -> bool:
         """Whether the path lies in the project, and leads through no link."""
-        if not path.startswith(self._prefix) or "/." in path[len(self._prefix) - 1 :] or "//" in path:
+        inside = path[len(self._prefix) - 1 :]
+        if not path.startswith(self._prefix) or any(odd in inside for odd in ODD_SPELLINGS):
             return False
         while len(path) > len(self._prefix):
             if access(path, os.F_OK) and S_ISLNK(lstat(path).st_mode):
@@ -51,7 +53,10 @@ class Tree:
 
     def relative(self, path: str) -> str | None:
         """The path from the root of a test file or folder, as it is spelled: links are not followed."""
-        parts = os.path.relpath(path, self.root).split(os.sep)
+        try:
+            parts = os.path.relpath(path, self.root).split(os.sep)
+        except ValueError:  # It is on another drive.
+            return None
         return None if parts[0] == ".." else "/".join(part for part in parts if part != ".")
 
     def absolute(self, path: str) -> str:

@@ -69,6 +69,11 @@ def run_tests(session: Session) -> int:
     paths = [] if request.suite else _paths(session, session.needed())
     as_module = os.path.join(os.path.dirname(pytest.__file__), "__main__.py")
     script = as_module if request.as_module else os.path.join(os.path.dirname(sys.executable), "pytest")
+    caches = []
+    if request.is_control:
+        scratch = os.path.dirname(request.events)
+        caches = ["-o", f"cache_dir={os.path.join(scratch, 'cache')}"]
+        os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", os.path.join(scratch, "hypothesis"))
     sys.argv = [script, *request.arguments, *paths]
     # Only now, so that no file of the project can stand in for pytest.
     sys.path.insert(0, os.getcwd() if request.as_module else os.path.dirname(script))
@@ -79,7 +84,7 @@ def run_tests(session: Session) -> int:
         rewriter._rewrite_test = coverage.untraced(rewriter._rewrite_test)
     session.start_loading(session.home)
     try:
-        return int(pytest.main(sys.argv[1:], plugins=plugins))
+        return int(pytest.main(caches + sys.argv[1:], plugins=plugins))
     except BaseException as error:
         # A plugin could not be imported, and it may be the project's own.
         session.could_not_start(error.__cause__ or error)

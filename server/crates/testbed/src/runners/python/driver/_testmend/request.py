@@ -30,6 +30,11 @@ class Request:
     updates_snapshots: bool
     probe: dict[str, Any] | None  # `file`, `line` and `expressions`
 
+    @property
+    def is_control(self) -> bool:
+        """Whether this runs in the user's own folder, which not every system can keep it from writing to."""
+        return self.root == self.original
+
     @classmethod
     def load(cls, path: str) -> Request:
         request = cls()

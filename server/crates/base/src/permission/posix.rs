@@ -1,4 +1,4 @@
-//! Takes a shell script apart into the commands and redirections that rules are matched against.
+//! Takes a script for a POSIX shell apart.
 //!
 //! Only constructs on which the grammar and every shell agree count as understood. Anything else makes the script
 //! less than [`Reading::Plain`], and then no wildcard allows it.
@@ -6,6 +6,8 @@
 use std::path::Path;
 
 use tree_sitter::{Node, Parser};
+
+use super::script::{Part, Reading, Script};
 
 /// Programs that run their arguments as a command, or as a script.
 const WRAPPERS: [&str; 21] = [
@@ -16,41 +18,13 @@ const WRAPPERS: [&str; 21] = [
 /// Longer scripts are not parsed, which bounds the time that a reply can make us spend.
 const SIZE_LIMIT: usize = 100_000;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Reading {
-    /// The parts are all that the script does.
-    #[default]
-    Plain,
-    /// Every command was found, but loops, here-documents or expansions add to what they do.
-    Intricate,
-    /// It may run commands that are not among the parts.
-    Unknown,
-}
-
-/// One simple command, or one redirection to or from a file.
-#[derive(Debug)]
-pub(super) struct Part {
-    pub redirection: bool,
-    /// As written, with single spaces between words.
-    pub text: String,
-    /// The program and its arguments, or the file, without quotes and variable assignments.
-    pub words: Vec<String>,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Script {
-    pub parts: Vec<Part>,
-    pub reading: Reading,
-}
-
-impl Script {
-    pub fn parse(source: &str) -> Self {
+    pub(super) fn parse(source: &str) -> Script {
         let mut parser = Parser::new();
         let ready = source.len() <= SIZE_LIMIT && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
         let Some(tree) = ready.then(|| parser.parse(source, None)).flatten() else {
-            return Self { parts: Vec::new(), reading: Reading::Unknown };
+            return Script { parts: Vec::new(), reading: Reading::Unknown };
         };
-        let mut script = Self::default();
+        let mut script = Script::default();
         // The grammar takes these for white space, where a shell takes them for letters.
         let odd_space = source.contains(|c: char| (c.is_control() || c.is_whitespace()) && !" \t\n".contains(c));
         if tree.root_node().has_error() || odd_space {
@@ -65,30 +39,27 @@ impl Script {
         }
         script
     }
-}
 
-impl Part {
     /// The ways to spell what this part runs, for deny rules: `A=1 env /bin/"rm" x` is also `rm x`.
-    pub fn spellings(&self) -> Vec<String> {
-        let mut spellings = vec![self.text.clone()];
-        self.add_spellings(&mut spellings, 3);
+    pub(super) fn spellings(part: &Part) -> Vec<String> {
+        let mut spellings = vec![part.text.clone()];
+        add_spellings(part, &mut spellings, 3);
         spellings
     }
 
-    fn add_spellings(&self, spellings: &mut Vec<String>, depth: u8) {
-        let wraps = self.words.first().is_some_and(|program| WRAPPERS.contains(&file_name(program)));
-        let starts = if wraps { self.words.len().min(32) } else { 1 };
+    fn add_spellings(part: &Part, spellings: &mut Vec<String>, depth: u8) {
+        let wraps = part.words.first().is_some_and(|program| WRAPPERS.contains(&file_name(program)));
+        let starts = if wraps { part.words.len().min(32) } else { 1 };
         for start in 0..starts {
-            let Some([program, arguments @ ..]) = self.words.get(start..).filter(|_| !self.redirection) else { return };
+            let Some([program, arguments @ ..]) = part.words.get(start..).filter(|_| !part.redirection) else { return };
             for program in [program.as_str(), file_name(program)] {
                 spellings.push(format!("{program} {}", arguments.join(" ")).trim_end().to_owned());
             }
             if start > 0 && depth > 0 && program.contains([' ', ';', '\n']) {
-                Script::parse(program).parts.iter().for_each(|part| part.add_spellings(spellings, depth - 1));
+                parse(program).parts.iter().for_each(|inner| add_spellings(inner, spellings, depth - 1));
             }
         }
     }
-}
 
 fn file_name(program: &str) -> &str {
     Path::new(program).file_name().and_then(|name| name.to_str()).unwrap_or(program)

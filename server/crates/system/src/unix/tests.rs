@@ -1,17 +1,16 @@
-use std::path::Path;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::*;
+use crate::{Command, Exit, Layer, Sandbox, sandbox_available};
 
 /// Prints the id of a process that has left the program's group and session.
-const START_DAEMON: &str = "setsid sh -c 'echo $$; exec sleep 600' &";
+const START_DAEMON: &str = "python3 -c 'import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(600)' &";
 
 async fn assert_gone(pid: &str) {
-    let pid: u32 = pid.trim().parse().unwrap();
+    let pid = rustix::process::Pid::from_raw(pid.trim().parse().unwrap()).unwrap();
     let gone = async {
-        while Path::new(&format!("/proc/{pid}")).exists() {
+        while rustix::process::test_kill_process(pid).is_ok() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
@@ -43,7 +42,6 @@ async fn a_time_out_is_reported() {
     assert_eq!(finished.exit, Exit::TimedOut);
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_daemon_ends_with_its_program_and_on_drop() {
     for dropped in [false, true] {
@@ -61,7 +59,6 @@ async fn a_daemon_ends_with_its_program_and_on_drop() {
     }
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_growing_process_is_stopped() {
     let hog = Command::shell("(head -c 200000000 /dev/zero; sleep 60) | tail -n 1").memory_limit(50 << 20);

@@ -1,4 +1,4 @@
-//! Mounts that only one process tree sees. They need Linux, and either root or user namespaces.
+//! Mounts that only one process tree sees. They need either root or user namespaces.
 
 use std::ffi::CString;
 use std::io;
@@ -6,9 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::SHELL;
-
-pub const PARTS_OF_A_LAYER: [&str; 2] = ["upper", "work"];
+use crate::policy::Layer;
 
 #[derive(Clone, Debug)]
 pub enum Mount {
@@ -16,10 +14,7 @@ pub enum Mount {
         path: PathBuf,
         is_writable: bool,
     },
-    Layer {
-        folder: PathBuf,
-        store: PathBuf,
-    },
+    Layer(Layer),
     /// Covers a file or a folder with an empty one.
     Empty {
         path: PathBuf,
@@ -29,14 +24,12 @@ pub enum Mount {
 }
 
 /// Everything is spelled out beforehand, since a fork of a threaded process may not allocate.
-#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub struct Mounts {
     steps: Vec<(CString, Step)>,
     folder: CString,
     id_maps: [String; 2],
 }
 
-#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 enum Step {
     Bind { is_writable: bool },
     Overlay { options: CString },
@@ -54,7 +47,7 @@ pub fn available() -> bool {
 
 pub fn work(mounts: &[Mount]) -> bool {
     let Ok(mounts) = Mounts::new(mounts, Some(Path::new("/"))) else { return false };
-    let mut probe = std::process::Command::new(SHELL);
+    let mut probe = std::process::Command::new("/bin/sh");
     // SAFETY: `enter` is made for a fresh fork.
     unsafe { probe.pre_exec(move || mounts.enter()) };
     probe.args(["-c", ":"]).env_clear().output().is_ok_and(|output| output.status.success())
@@ -71,8 +64,11 @@ impl Mounts {
                 Mount::Empty { path, .. } if !path.is_dir() => (spelled(path)?, Step::EmptyFile),
                 Mount::Empty { path, is_writable } => (spelled(path)?, Step::EmptyFolder { is_writable: *is_writable }),
                 Mount::ReadOnlyRoot => (c"/".to_owned(), Step::ReadOnly),
-                Mount::Layer { folder, store } => {
-                    let [upper, work] = PARTS_OF_A_LAYER.map(|part| option(&store.join(part)));
+                Mount::Layer(layer @ Layer { folder, store }) => {
+                    let parts = [layer.changes(), store.join("work")];
+                    // The store may have been emptied since the last time.
+                    parts.iter().try_for_each(std::fs::create_dir_all)?;
+                    let [upper, work] = parts.map(|part| option(&part));
                     let options = format!("userxattr,lowerdir={},upperdir={upper},workdir={work}", option(folder));
                     (spelled(folder)?, Step::Overlay { options: CString::new(options)? })
                 }
@@ -93,13 +89,7 @@ impl Mounts {
         self.steps.iter().filter(move |(_, step)| is_new(step)).map(|(folder, _)| folder)
     }
 
-    #[cfg(not(target_os = "linux"))]
-    pub unsafe fn enter(&self) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
     /// Must only be called in a fresh fork.
-    #[cfg(target_os = "linux")]
     pub unsafe fn enter(&self) -> io::Result<()> {
         use std::ptr::null;
         let check = |status: i64| if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) };

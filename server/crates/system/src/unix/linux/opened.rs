@@ -5,13 +5,11 @@ use std::path::Path;
 
 use base::RelPath;
 
-#[cfg(target_os = "linux")]
 pub struct Opened {
     events: inotify::Inotify,
     watched: Vec<(inotify::WatchDescriptor, RelPath)>,
 }
 
-#[cfg(target_os = "linux")]
 impl Opened {
     /// None where the system cannot tell.
     pub fn watch<'a>(tree: &Path, files: impl IntoIterator<Item = &'a RelPath>) -> Option<Self> {
@@ -32,19 +30,5 @@ impl Opened {
             }
         }
         opened
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-pub enum Opened {}
-
-#[cfg(not(target_os = "linux"))]
-impl Opened {
-    pub fn watch<'a>(_tree: &Path, _files: impl IntoIterator<Item = &'a RelPath>) -> Option<Self> {
-        None
-    }
-
-    pub fn finish(self) -> BTreeSet<RelPath> {
-        match self {}
     }
 }
