@@ -37,6 +37,10 @@ impl Terminal {
         std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
     }
 
+    pub fn stop_spinning(&self) {
+        self.screen.lock().spin(None);
+    }
+
     /// Removes the spinner, and prints a line of our own.
     pub fn say(&self, tone: Tone, text: &str) {
         let mut screen = self.screen.lock();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -201,6 +201,11 @@ pub trait Runner: Send + Sync {
     /// The interpreter or toolchain in use, for `doctor`.
     fn describe(&self) -> Option<String> {
         None
+    }
+
+    /// The files and folders that change when the toolchain does, or a package that no lock file pins.
+    fn installed(&self) -> Vec<PathBuf> {
+        self.describe().map(PathBuf::from).into_iter().collect()
     }
 
     fn can_inspect(&self) -> bool {

@@ -170,6 +170,10 @@ impl Runner for Script {
         self.environments.iter().fold(command, |command, runner| runner.with_environment(command))
     }
 
+    fn installed(&self) -> Vec<PathBuf> {
+        self.environments.iter().flat_map(|runner| runner.installed()).collect()
+    }
+
     fn names_tests(&self) -> bool {
         self.has_reported.load(Ordering::Relaxed) || self.script.contains(REPORT_PLACEHOLDER)
     }

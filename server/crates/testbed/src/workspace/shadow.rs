@@ -171,6 +171,12 @@ impl Shadow {
             .get_or_init(|| self.files_where(|_| true).into_iter().filter(|file| !self.ignored.matches(file)).collect())
     }
 
+    /// Has `files` name some that only a patch will bring, so that runners know their tests. Must come before `files`.
+    pub fn expect_files(&self, absent: &[RelPath]) {
+        let present = self.files_where(|_| true).into_iter().filter(|file| !self.ignored.matches(file));
+        _ = self.files.set(Vec::from_iter(std::collections::BTreeSet::from_iter(present.chain(absent.to_vec()))));
+    }
+
     /// The snapshot's files that git ignores, such as builds.
     pub fn ignored_files(&self) -> Vec<RelPath> {
         let mut files = self.files_where(|_| true);

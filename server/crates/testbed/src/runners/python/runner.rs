@@ -284,6 +284,10 @@ impl Runner for PythonRunner {
         Some(format!("{} (Python {})", facts.executable.display(), facts.version))
     }
 
+    fn installed(&self) -> Vec<PathBuf> {
+        self.venv.facts.watched.clone()
+    }
+
     fn orders_tests(&self) -> bool {
         true
     }

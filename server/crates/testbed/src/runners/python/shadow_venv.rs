@@ -35,7 +35,7 @@ pub struct Facts {
     pub version: String,
     pub has_pytest: bool,
     pub has_pytest_django: bool,
-    watched: Vec<PathBuf>,
+    pub watched: Vec<PathBuf>,
     #[serde(default)]
     fingerprint: u64,
 }
