@@ -19,6 +19,9 @@ pub enum Command {
     /// Fix failing tests: the trace goes to standard error, the verified diff to standard output
     #[command(after_help = "Exit status: 0 fixed or already passing, 1 not fixed, 2 error, 130 cancelled")]
     Fix(Fix),
+    /// Judge your changes by the tests: which were fixed, broken, weakened and added since a commit
+    #[command(after_help = "Exit status: 0 verified, 1 rejected, 2 error, 130 cancelled")]
+    Verify(Verify),
     /// Serve an editor over the Language Server Protocol, on standard input and output
     Lsp {
         /// Some clients always pass this
@@ -90,6 +93,8 @@ pub struct WhichFixes {
 pub enum Schema {
     /// What `fix --json` prints
     Result,
+    /// What `verify --json` prints
+    Verification,
     /// config.toml and testmend.toml
     Settings,
 }
@@ -143,6 +148,34 @@ impl Fix {
             "max_iterations": self.max_iterations,
             "token_budget": self.token_budget,
         }))
+    }
+}
+
+#[derive(Args)]
+pub struct Verify {
+    #[command(flatten)]
+    pub against: Against,
+    /// Print one JSON object
+    #[arg(long, conflicts_with = "markdown")]
+    pub json: bool,
+    /// Print a summary in Markdown, for a pull request
+    #[arg(long)]
+    pub markdown: bool,
+}
+
+#[derive(Args)]
+pub struct Against {
+    /// The commit to compare with; `main...` is where your branch left `main` [default: HEAD]
+    #[arg(long, value_name = "REV")]
+    pub base: Option<String>,
+    /// `edit_tests` accepts weakened tests, and 'edit_tests:GLOB' those in some files; may be repeated
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<String>,
+}
+
+impl Against {
+    pub fn overrides(&self) -> Overrides {
+        flags(json!({ "allow": self.allow }))
     }
 }
 

@@ -3,11 +3,13 @@
 mod arguments;
 mod doctor;
 mod fix;
+mod markdown;
 mod output;
 mod process;
 mod runs;
 mod step;
 mod terminal;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -15,6 +17,7 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use engine::config::{self, Settings};
 use engine::display::plain;
+use engine::verification::Verification;
 use engine::{Ending, Report, end_all};
 use serde_json::json;
 
@@ -43,6 +46,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Fix(arguments) => return fix::run(arguments).await,
+        Command::Verify(arguments) => return verify::run(arguments).await,
         Command::Lsp { .. } => return Ok(lsp::serve().await),
         Command::Apply(which) => return runs::apply(which).await,
         Command::Undo(which) => return runs::undo(which),
@@ -57,10 +61,8 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Runs { json } => runs::list(json)?,
         Command::Show { which, json, html } => runs::show(&which.run, json, html)?,
         Command::Notes => runs::notes()?,
-        Command::Schema { of: Schema::Result } => {
-            let generator = schemars::generate::SchemaSettings::default().for_serialize().into_generator();
-            print_json(&generator.into_root_schema_for::<Report>())?;
-        }
+        Command::Schema { of: Schema::Result } => print_schema_of_output::<Report>()?,
+        Command::Schema { of: Schema::Verification } => print_schema_of_output::<Verification>()?,
         Command::Schema { of: Schema::Settings } => print_json(&schemars::schema_for!(Settings))?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -69,4 +71,9 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn print_schema_of_output<T: schemars::JsonSchema>() -> Result<()> {
+    let generator = schemars::generate::SchemaSettings::default().for_serialize().into_generator();
+    print_json(&generator.into_root_schema_for::<T>())
 }

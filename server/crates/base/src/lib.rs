@@ -23,6 +23,7 @@ mod test_report;
 mod text;
 mod threads;
 mod unified;
+pub mod verification;
 mod windows_path;
 
 pub use self::asking::Permissions;

@@ -21,12 +21,14 @@ mod solvers;
 mod time_budget;
 pub mod trace;
 mod update_snapshots;
+mod verify;
 
 pub use agent::{Program, first_step};
 pub use base::{
     Buffers, CallRecord, Change, Chooser, Conflict, Content, Ending, Event, Failure, FixReport, Frontend, Goal, Job,
     NextStep, Notes, Offer, Patch, Phase, RelPath, Report, Stop, System, Target, Task, TestId, Tests, Totals, Turn, Usage,
     Verdict, blocking, changed_ranges, config, display, editor_models, find_root, follow_links, new_run_id, permission,
+    verification,
 };
 pub use languages::Language;
 pub use models::{LocalServer, local_servers, open_model};
@@ -44,3 +46,4 @@ pub use self::recheck::{freshness, prove_again, run_tests};
 pub use self::session::{fix, start};
 pub use self::snapshot::describe_runners;
 pub use self::solvers::{one_step, reads_hints};
+pub use self::verify::verify;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use base::permission::{Decision, Kind, Policy, Request, credential_stores};
-use base::{Buffers, EventLog, Patch, Task, blocking};
+use base::{Buffers, EventLog, Patch, RelPath, Task, blocking};
 use evidence::delete_unmasked_caches;
 use system::sandbox_available;
 use testbed::{Launcher, LocalTestbed, Reach, resolve};
@@ -13,6 +13,11 @@ use testbed::{Launcher, LocalTestbed, Reach, resolve};
 use crate::secrets;
 
 pub async fn open_testbed(task: &Task, events: &EventLog) -> Result<Arc<LocalTestbed>> {
+    open_testbed_expecting(task, events, Vec::new()).await
+}
+
+/// For runs with a patch that brings `absent` files, which may hold tests.
+pub async fn open_testbed_expecting(task: &Task, events: &EventLog, absent: Vec<RelPath>) -> Result<Arc<LocalTestbed>> {
     let (root, buffers, config) = (task.root.clone(), task.buffers.clone(), task.config.clone());
     let told = config.dirs.data.join("told-no-sandbox");
     if config.settings.sandbox && !sandbox_available() && !told.exists() {
@@ -26,6 +31,7 @@ pub async fn open_testbed(task: &Task, events: &EventLog) -> Result<Arc<LocalTes
         let policy = Policy::open(&config.settings.allow, &config.settings.deny, &config.dirs.project_data(&root))?;
         let mut launcher = Launcher::open(&root, &buffers, &config.dirs, config.settings)?;
         launcher.secrets = secrets;
+        launcher.shadow.expect_files(&absent);
         grant(&launcher, &policy, &to_hide);
         delete_unmasked_caches(&config.dirs.data);
         anyhow::Ok(launcher)

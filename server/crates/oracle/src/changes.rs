@@ -53,6 +53,10 @@ impl Cases {
 }
 
 impl Suspect {
+    pub fn of_passing(id: TestId) -> Self {
+        Self { id, duty: Duty::Pass }
+    }
+
     pub fn is_fine_in(&self, report: &RunReport) -> bool {
         let has_failed = report.failures().any(|(id, _)| *id == self.id || (id.is_scope() && id.covers(&self.id)));
         match &self.duty {

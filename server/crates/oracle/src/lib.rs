@@ -32,6 +32,7 @@ mod tidy;
 mod unseen;
 mod untested;
 mod usage;
+pub mod verify;
 mod warnings;
 
 pub use self::attempts::{Accepted, Attempts, Proposal, Ruling};

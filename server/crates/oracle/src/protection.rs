@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use base::config::PROJECT_FILE;
 use base::{Change, Goal, RelPath, System};
 use globset::{Glob, GlobSet};
 use languages::idioms;
@@ -98,7 +99,7 @@ impl Protection {
         let [before, after] = change.texts();
         let roles: Vec<(Role, Role)> = Suite::roles(path, &before).zip(Suite::roles(path, &after)).collect();
         let has = |role: Role| roles.iter().any(|(before, after)| *before == role || *after == role);
-        if path.name() == "testmend.toml" || has(Role::Settings) {
+        if path.name() == PROJECT_FILE || has(Role::Settings) {
             return Touched { settings: true, ..Touched::default() };
         }
         let mixed: Vec<_> = roles.iter().filter(|pair| **pair != (Role::Source, Role::Source)).collect();

@@ -15,7 +15,7 @@ use crate::luck::Finding;
 use crate::oracle::{Checking, EarlierTests, Oracle};
 use crate::{idle, reached, sensitivity, unseen, untested};
 
-const WEAKER: &str = "The proof is weaker than usual: `test_command` gave only an exit status, so a test that was \
+pub const WEAKER: &str = "The proof is weaker than usual: `test_command` gave only an exit status, so a test that was \
                       skipped or has gone would not show. Have it write a JUnit XML report.";
 
 /// A patch's own objection ends the proof as an error would.

@@ -30,4 +30,7 @@ pub use self::suite::{Suite, resolve, without_runner_marks};
 pub use self::testbed::Testbed;
 pub use self::user_reports::{Finding, UserReports};
 pub use self::worker::{End, Fault, Order, Part, Steps, Watched, Worker};
-pub use self::workspace::{Freshness, ProjectState, Shadow, git, read_current, read_disk, write_patch};
+pub use self::workspace::{
+    Commit, Difference, Freshness, ProjectState, Shadow, digest_of_environment, git, read_current, read_disk,
+    write_patch,
+};

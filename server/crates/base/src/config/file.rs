@@ -21,7 +21,7 @@ pub(super) fn read(path: &Path) -> Result<Map<String, Value>> {
     values.with_context(|| format!("cannot read the settings in {}", path.display()))
 }
 
-fn parse(bytes: &[u8]) -> Result<Map<String, Value>> {
+pub(super) fn parse(bytes: &[u8]) -> Result<Map<String, Value>> {
     let text = decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
     let values: Map<String, Value> = toml::from_str(&text).map_err(|error| syntax_error(&text, &error))?;
 

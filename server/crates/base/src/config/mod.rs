@@ -28,6 +28,8 @@ pub use self::settings::{ApplyMode, Hooks, Seconds, Settings};
 use crate::display::nearest;
 use crate::path::expand_home;
 
+pub const PROJECT_FILE: &str = "testmend.toml";
+
 /// All that a file which came with a cloned repository may set.
 const PROJECT_KEYS: [&str; 9] = [
     "runner",
@@ -73,10 +75,19 @@ impl Loaded {
 
 /// Reads every layer for the project at `root`. An unknown key is a warning; a bad value is an error.
 pub fn load(root: &Path, overrides: &Overrides) -> Result<Loaded> {
+    load_layers(file::read(&root.join(PROJECT_FILE))?, overrides)
+}
+
+/// The same, as if the project's file held these bytes.
+pub fn load_with(project_file: &[u8], overrides: &Overrides) -> Result<Loaded> {
+    load_layers(file::parse(project_file)?, overrides)
+}
+
+fn load_layers(project: Map<String, Value>, overrides: &Overrides) -> Result<Loaded> {
     let dirs = Dirs::locate()?;
     let mut layers = Layers::default();
     layers.add(&dirs.config_file.display().to_string(), file::read(&dirs.config_file)?)?;
-    layers.add_project(file::read(&root.join("testmend.toml"))?, &dirs.config_file)?;
+    layers.add_project(project, &dirs.config_file)?;
     for (name, value) in std::env::vars_os() {
         layers.add_variable(&name.to_string_lossy(), &value.to_string_lossy())?;
     }
@@ -122,7 +133,7 @@ impl Layers {
             }
             !refused
         });
-        self.add("testmend.toml", values)
+        self.add(PROJECT_FILE, values)
     }
 
     fn add_variable(&mut self, name: &str, value: &str) -> Result<()> {
