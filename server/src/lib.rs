@@ -4,6 +4,7 @@
 
 mod cli;
 mod lsp;
+mod mcp;
 
 pub use async_trait::async_trait;
 pub use engine::permission::{Answer, Kind, Request};

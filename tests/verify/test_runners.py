@@ -6,7 +6,7 @@ import re
 import pytest
 
 from runners.toolchains import SAMPLES, Sample, change, open_sample
-from support import Project
+from verify.judging import verify
 
 # For each runner: the text of `triple`, what has to be edited to export and import it, and a test of it.
 SCRIPT_FEATURE = "function triple(n) {\n  return n * 3;\n}\n"
@@ -64,17 +64,6 @@ SCRIPTS = {
     "mocha": "mocha --grep doubles",
     "node": "node --test --test-name-pattern=doubles",
 }
-
-
-def verify(project: Project) -> tuple[str, dict[str, list[str]]]:
-    """The verdict and the lists that are not empty. The project is put back afterwards."""
-    with project.unchanged():
-        result = project.run("verify", "--json")
-    print(result.json["summary"])
-    assert result.status == ["verified", "rejected"].index(result.json["verdict"])
-    project.git("checkout", "--quiet", ".")
-    project.git("clean", "--quiet", "--force")
-    return result.json["verdict"], {name: tests for name, tests in result.json["tests"].items() if tests}
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.runner)

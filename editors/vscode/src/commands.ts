@@ -92,6 +92,7 @@ export function defineCommands({
     runAtCursor: () => atCursor("testmend.run"),
     updateAtCursor: () => atCursor("testmend.updateTest"),
     fixAll: () => server.execute("testmend.fix"),
+    verifyChanges: () => server.execute("testmend.verify"),
     async fixWithHint() {
       const message = "The built-in search cannot read a hint; a language model can.";
       if (!(await readsHints())) {

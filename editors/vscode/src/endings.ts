@@ -37,7 +37,7 @@ export async function tellEnding({ run, command, ending, reason }: Status, remed
     return;
   }
   const buttons = new Map(reason.next.map((next) => button(next, run, remedies)));
-  if (command === "run") {
+  if (command === "run" || command === "verify") {
     buttons.set("Show Log", () => vscode.commands.executeCommand("testmend.showLog"));
   } else if (ending !== "already_passing") {
     buttons.set("Details", () => remedies.execute("testmend.showRun", { run }));

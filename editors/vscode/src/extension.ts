@@ -8,6 +8,7 @@ import { tellEnding } from "./endings";
 import { Fixes } from "./fixes";
 import type { Status } from "./generated";
 import { LanguageModels } from "./languageModels";
+import { offerMcpServer } from "./mcp";
 import { Permissions } from "./permissions";
 import { Previews } from "./preview";
 import * as protocol from "./protocol";
@@ -96,6 +97,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     permissions,
     testList,
     readTerminals(server),
+    offerMcpServer(context, log),
     vscode.workspace.registerTextDocumentContentProvider(Scratch.scheme, scratch),
     vscode.workspace.onDidChangeConfiguration(async (change) => {
       await server.settingsChanged(change);

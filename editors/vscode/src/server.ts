@@ -18,12 +18,12 @@ const CLIENT_KEYS = ["server", "view", "trace"];
 const INSTALL = "Install it as docs/install.md in testmend's repository says, or set testmend.server.path.";
 
 /** What the user set for themselves. A repository's settings are left out, whatever key they name. */
-function userSettings(): Record<string, unknown> {
+export function userSettings(): Record<string, unknown> {
   const section = vscode.workspace.getConfiguration().inspect<object>("testmend")?.globalValue ?? {};
   return Object.fromEntries(Object.entries(section).filter(([key]) => !CLIENT_KEYS.includes(key)));
 }
 
-async function findProgram(context: vscode.ExtensionContext): Promise<string> {
+export async function findProgram(context: vscode.ExtensionContext): Promise<string> {
   const setting = vscode.workspace.getConfiguration("testmend").get<string>("server.path", "").trim();
   const chosen = setting.replace(/^~(?=[/\\])/, homedir());
   if (chosen && !isAbsolute(chosen)) {

@@ -22,6 +22,18 @@ pub enum Command {
     /// Judge your changes by the tests: which were fixed, broken, weakened and added since a commit
     #[command(after_help = "Exit status: 0 verified, 1 rejected, 2 error, 130 cancelled")]
     Verify(Verify),
+    /// Be a coding agent's stop hook: `verify`, which sends the agent back if it broke or weakened a test
+    #[command(after_help = "It reads the agent's JSON on standard input. The exit status is always 0.")]
+    Hook(Against),
+    /// Give a coding agent the tools run_tests, fix and verify, over the Model Context Protocol
+    Mcp {
+        /// The model for `fix`, as provider/model [default: builtin]
+        #[arg(long)]
+        model: Option<String>,
+        /// Allow without asking, as in `edit_tests`; may be repeated
+        #[arg(long, value_name = "RULE")]
+        allow: Vec<String>,
+    },
     /// Serve an editor over the Language Server Protocol, on standard input and output
     Lsp {
         /// Some clients always pass this

@@ -3,6 +3,7 @@
 mod arguments;
 mod doctor;
 mod fix;
+mod hook;
 mod markdown;
 mod output;
 mod process;
@@ -23,12 +24,20 @@ use serde_json::json;
 
 use self::arguments::{Arguments, Command, Schema, flags};
 use self::output::{print, print_error, print_json};
-use self::process::{current_folder, exit_code, project_root, start_log};
-use crate::lsp;
+use self::process::{current_folder, exit_code, interruption, project_root, start_log};
+use crate::{lsp, mcp};
 
 /// The `testmend` program.
 pub fn main() -> ExitCode {
-    let command = Arguments::parse().command;
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command,
+        // An agent would take the usual status for an order to go on, at every stop.
+        Err(error) if std::env::args_os().nth(1).is_some_and(|name| name == "hook") => {
+            _ = error.print();
+            return ExitCode::SUCCESS;
+        }
+        Err(error) => error.exit(),
+    };
     start_log();
     let status = tokio::runtime::Runtime::new().context("cannot start any threads").and_then(|runtime| {
         let status = runtime.block_on(dispatch(command));
@@ -47,6 +56,10 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Fix(arguments) => return fix::run(arguments).await,
         Command::Verify(arguments) => return verify::run(arguments).await,
+        Command::Hook(against) => hook::run(against).await,
+        Command::Mcp { model, allow } => {
+            mcp::serve(current_folder()?, flags(json!({ "model": model, "allow": allow })), interruption()?).await?;
+        }
         Command::Lsp { .. } => return Ok(lsp::serve().await),
         Command::Apply(which) => return runs::apply(which).await,
         Command::Undo(which) => return runs::undo(which),

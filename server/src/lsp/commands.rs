@@ -21,8 +21,11 @@ fn unless_blank(text: Option<String>) -> Option<String> {
 
 impl Server {
     pub async fn execute(&self, command: &str, argument: &Value) -> Result<String> {
-        let on_tests = [FIX, RUN, UPDATE_TEST].contains(&command);
-        let shape = if on_tests { "{uri?, test?, line?, hint?}" } else { "{run?, fixes?, hint?}" };
+        let shape = match command {
+            FIX | RUN | UPDATE_TEST => "{uri?, test?, line?, hint?}",
+            VERIFY => "{uri?, base?}",
+            _ => "{run?, fixes?, hint?}",
+        };
         let read =
             Option::<Argument>::deserialize(argument).with_context(|| format!("{command} takes one object, {shape}"));
         let mut asked = read?.unwrap_or_default();
@@ -34,6 +37,7 @@ impl Server {
             FIX => self.start_on(&asked, Purpose::Fix),
             RUN => self.start_on(&asked, Purpose::Run),
             UPDATE_TEST => self.start_on(&asked, Purpose::UpdateTest),
+            VERIFY => self.start_on(&asked, Purpose::Verify),
             CANCEL => self.state().cancel(run),
             APPLY => {
                 let choice = choice()?;
@@ -54,6 +58,7 @@ impl Server {
                 let place = self.learn(uri).and_then(|_| self.load_uri(uri));
                 vec![place.context("This document is not a file on disk. Save it in the project first")?]
             }
+            None if purpose == Purpose::Verify => self.open_folders(),
             None => self.default_places(),
         };
         let start = |place| {

@@ -118,6 +118,7 @@ pub enum Purpose {
     Fix,
     Run,
     UpdateTest,
+    Verify,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -288,6 +289,8 @@ pub struct Argument {
     pub fixes: Vec<usize>,
     /// Permission rules for this one run.
     pub allow: Vec<String>,
+    /// The revision that changes are verified against, by default `HEAD`.
+    pub base: Option<String>,
 }
 
 pub const FIX: &str = "testmend.fix";
@@ -310,7 +313,9 @@ pub const SWITCH: &str = "testmend.switch";
 
 pub const UNDO: &str = "testmend.undo";
 
-pub const COMMANDS: [&str; 10] = [FIX, RUN, UPDATE_TEST, CANCEL, APPLY, DISCARD, RETRY, SWITCH, UNDO, SHOW_RUN];
+pub const VERIFY: &str = "testmend.verify";
+
+pub const COMMANDS: [&str; 11] = [FIX, RUN, UPDATE_TEST, VERIFY, CANCEL, APPLY, DISCARD, RETRY, SWITCH, UNDO, SHOW_RUN];
 
 pub const UPDATE_TITLE: &str = "Update test to match the code";
 

@@ -6,15 +6,16 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use engine::display::{clip, plain};
-use engine::{Failure, Finding, RelPath, TestId, Verdict};
+use engine::{Failure, Finding, RelPath, TestId, Verdict, verification};
 use serde_json::json;
 use tower_lsp::lsp_types::notification::PublishDiagnostics;
 use tower_lsp::lsp_types::request::CodeLensRefresh;
 use tower_lsp::lsp_types::{Diagnostic, DiagnosticSeverity, PublishDiagnosticsParams};
 
-use super::state::{Failed, Mark, Place, Server, Site, State};
+use super::state::{Failed, Mark, Place, Server, Site, State, short_name};
 
 const MESSAGE_BYTES: usize = 1000;
+const MOST_OFFENCES: usize = 500;
 
 impl Server {
     /// Loads the files that it takes to place these failures.
@@ -136,6 +137,9 @@ impl State {
     pub fn publish_failures(&mut self) {
         let failing = self.failing_places();
         let mut now: HashMap<_, _> = failing.iter().map(|place| (place.path(), self.diagnostics(place))).collect();
+        for (path, diagnostic) in self.offences() {
+            now.entry(path).or_default().push(diagnostic);
+        }
         now.retain(|_, diagnostics| !diagnostics.is_empty());
         let paths: BTreeSet<&PathBuf> = now.keys().chain(self.published.keys()).collect();
         for path in paths.into_iter().filter(|path| now.get(*path) != self.published.get(*path)) {
@@ -144,6 +148,30 @@ impl State {
             self.peer.notify::<PublishDiagnostics>(PublishDiagnosticsParams::new(uri, diagnostics, None));
         }
         self.published = now;
+    }
+
+    /// A test that is no longer in its file is marked on the first line, also where the file itself has gone.
+    fn offences(&mut self) -> Vec<(PathBuf, Diagnostic)> {
+        let all = self
+            .projects
+            .iter()
+            .flat_map(|(root, it)| it.offences.iter().take(MOST_OFFENCES).map(move |it| (root, it)));
+        let all: Vec<_> = all.map(|(root, (file, finding))| (Place::new(root, file), finding.clone())).collect();
+        let diagnostic = |(place, finding): (Place, verification::Finding)| {
+            let line = self.tests(&place).owners()(&finding.test).map_or(0, |test| test.name_line - 1);
+            let (columns, document) = (self.abilities.columns, self.documents.get(&place.path()));
+            let (name, what) = (short_name(&finding.test), finding.kind.title().to_lowercase());
+            let diagnostic = Diagnostic {
+                range: document.map(|it| columns.line_range(&it.text, line)).unwrap_or_default(),
+                severity: Some(DiagnosticSeverity::WARNING),
+                source: Some("testmend".to_owned()),
+                message: format!("{name} was {what}: {}", plain(&clip(&finding.reason, MESSAGE_BYTES))),
+                data: Some(json!({"tests": [finding.test.to_string()]})),
+                ..Diagnostic::default()
+            };
+            (place.path(), diagnostic)
+        };
+        all.into_iter().map(diagnostic).collect()
     }
 
     fn diagnostics(&mut self, place: &Place) -> Vec<Diagnostic> {

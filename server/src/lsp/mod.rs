@@ -37,6 +37,7 @@ mod store;
 mod targets;
 mod texts;
 mod uri;
+mod verify;
 mod watch;
 
 use std::pin::pin;

@@ -9,7 +9,6 @@ use engine::display::one_line;
 use engine::history::FixStatus;
 use engine::{Fix, Patch, TestId};
 
-use super::extensions::Purpose;
 use super::state::{Applied, Choice, FixStage, Pending, State};
 
 /// How many acceptances can be undone.
@@ -60,7 +59,7 @@ impl State {
             _ if self
                 .runs
                 .iter()
-                .any(|it| it.is_running() && it.order.purpose != Purpose::Run && run.is_none_or(|id| id == it.id)) =>
+                .any(|it| it.is_running() && it.order.makes_fixes() && run.is_none_or(|id| id == it.id)) =>
             {
                 bail!("No fix is verified yet; it can be accepted when its run has ended")
             }

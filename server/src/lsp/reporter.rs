@@ -168,7 +168,11 @@ impl Reporter {
 
     fn send_trace(&self, event: &Event) {
         let lines: Vec<String> = self.seen.lock().trace.lines(event).iter().map(ToString::to_string).collect();
-        let (peer, text) = (&self.server.peer, lines.join("\n"));
+        self.log(lines.join("\n"));
+    }
+
+    pub fn log(&self, text: String) {
+        let peer = &self.server.peer;
         match (text.is_empty(), self.abilities.status) {
             (true, _) => {}
             (_, true) => peer.notify::<TraceText>(TraceText { run: self.run.clone(), text }),

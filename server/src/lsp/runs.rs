@@ -43,7 +43,7 @@ impl State {
         Job { run: run.to_owned(), buffers, overrides, checking: Default::default(), ..order.job.clone() }
     }
 
-    fn set_run_stage(&mut self, id: &str, stage: RunStage) {
+    pub fn set_run_stage(&mut self, id: &str, stage: RunStage) {
         self.runs.iter_mut().filter(|run| run.id == id).for_each(|run| run.stage = stage);
         self.changed();
     }
@@ -70,6 +70,7 @@ impl Server {
         let job = Job { chooser, editor: self.editor_models(state), ..state.job(&id, &order) };
         let work = match order.purpose {
             Purpose::Run => tokio::spawn(self.clone().test(job, reporter.clone(), cancel.clone())),
+            Purpose::Verify => tokio::spawn(self.clone().verify(job, reporter.clone(), cancel.clone())),
             _ => tokio::spawn(self.clone().fix(job, reporter.clone(), cancel.clone())),
         };
         self.peer.spawn(self.clone().supervise(work, reporter));

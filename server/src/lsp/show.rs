@@ -8,7 +8,6 @@ use engine::history::Run;
 use tower_lsp::lsp_types::request::ShowDocument;
 use tower_lsp::lsp_types::{MessageType, ShowDocumentParams, Url};
 
-use super::extensions::Purpose;
 use super::state::{Choice, Server};
 use super::store::history;
 
@@ -17,8 +16,7 @@ impl Server {
     pub async fn stored_run(&self, id: Option<&str>) -> Result<Run> {
         let (root, name, written) = {
             let state = self.state();
-            let ours =
-                state.runs.iter().rfind(|run| run.order.purpose != Purpose::Run && id.is_none_or(|id| run.id == id));
+            let ours = state.runs.iter().rfind(|run| run.order.makes_fixes() && id.is_none_or(|id| run.id == id));
             let root = ours.map(|run| &run.order.root).or(state.projects.keys().next());
             let root = root.context("There is no run yet; start one with \"Fix failing test\"")?.clone();
             (root, ours.map_or(id.unwrap_or("last"), |run| &run.id).to_owned(), state.store.flush())

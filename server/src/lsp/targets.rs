@@ -9,14 +9,18 @@ use super::extensions::{Argument, Purpose};
 use super::state::{Order, Place, Server, State};
 
 impl Server {
+    pub fn open_folders(&self) -> Vec<Place> {
+        let folders: Vec<PathBuf> = self.state().folders.clone();
+        let places: Vec<Place> = folders.iter().filter_map(|folder| self.locate(folder)).collect();
+        match places.is_empty() {
+            true => self.state().projects.keys().map(|root| Place::new(root, &RelPath::default())).collect(),
+            false => places,
+        }
+    }
+
     /// What a command without a file means: the workspace folders with known failures, or else all of them.
     pub fn default_places(&self) -> Vec<Place> {
-        let folders: Vec<PathBuf> = self.state().folders.clone();
-        let mut places: Vec<Place> = folders.iter().filter_map(|folder| self.locate(folder)).collect();
-        let state = self.state();
-        if places.is_empty() {
-            places = state.projects.keys().map(|root| Place::new(root, &RelPath::default())).collect();
-        }
+        let (mut places, state) = (self.open_folders(), self.state());
         let is_failing = |place: &Place| {
             let files = state.projects.get(&place.root).map(|project| project.verdicts.failing_files());
             files.is_some_and(|files| files.iter().any(|file| file.is_within(&place.file)))
@@ -29,6 +33,13 @@ impl Server {
 
     pub fn order_for(&self, place: &Place, asked: &Argument, purpose: Purpose) -> Order {
         let is_folder = place.path().is_dir();
+        if purpose == Purpose::Verify {
+            let holds = |folder: &Place| folder.root == place.root && place.file.is_within(&folder.file);
+            let around = || self.open_folders().into_iter().find(holds).map(|folder| folder.file).unwrap_or_default();
+            let mut order = Order { base: asked.base.clone(), ..Order::new(purpose, &place.root, Vec::new()) };
+            order.job.folder = if is_folder { place.file.clone() } else { around() };
+            return order;
+        }
         let mut state = self.state();
         let tests = match (&asked.test, asked.line) {
             (Some(test), _) if is_folder => {

@@ -30,6 +30,9 @@ local subcommands = {
   update = hinted("update_test"),
   retry = hinted("retry"),
   run = plain("run"),
+  verify = function(base)
+    api().verify({ base = base })
+  end,
   accept = plain("accept"),
   acceptall = plain("accept_all"),
   discard = plain("discard"),

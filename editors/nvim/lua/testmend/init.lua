@@ -86,6 +86,15 @@ function M.fix_all(options)
   end)
 end
 
+---Judges the uncommitted changes, unsaved ones too. Each broken or weakened test becomes a diagnostic.
+---@param options {base: string?}? the revision to compare with, by default HEAD
+function M.verify(options)
+  local path = current_path() or vim.fn.getcwd()
+  client.with_client(path, function(server)
+    client.execute(server, "testmend.verify", { uri = vim.uri_from_fname(path), base = options and options.base })
+  end)
+end
+
 function M.accept()
   on_fix("testmend.apply")
 end

@@ -10,6 +10,6 @@ mod tools;
 mod transcript;
 mod turns;
 
-pub use self::outside::{OutsideAgent, Program, offer};
+pub use self::outside::{INSIDE_A_RUN, OutsideAgent, Program, offer};
 pub use self::transcript::first_step;
 pub use self::turns::AgentLoop;

@@ -23,6 +23,8 @@ pub struct Verification {
     pub findings: Vec<Finding>,
     #[serde(skip)]
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub passing: Vec<TestId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
@@ -57,8 +59,6 @@ pub struct Finding {
     pub kind: Kind,
     /// A few lines at most. Empty where the kind says it all.
     pub reason: String,
-    /// Counted from 1, if the test is in its file now.
-    pub line: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -94,7 +94,7 @@ impl Kind {
 
 impl Finding {
     pub fn new(test: &TestId, kind: Kind, reason: impl Into<String>) -> Self {
-        Self { test: test.clone(), kind, reason: reason.into(), line: None }
+        Self { test: test.clone(), kind, reason: reason.into() }
     }
 
     /// The test and the reason, on one line.
@@ -136,9 +136,9 @@ impl Verification {
             false => (Ruling::Verified, "Verified"),
         };
         let mut summary = format!("{word}: {amounts}. {}", one_line(setting, 500));
-        summary += &listing(&findings);
+        summary += &listing(&findings, MOST_LISTED);
         summary.extend(warnings.iter().map(|warning| format!("\nWarning: {}", one_line(warning, 600))));
-        Self { verdict, summary, command, tests, findings, warnings }
+        Self { verdict, summary, command, tests, findings, warnings, passing: Vec::new() }
     }
 
     pub fn error(why: &str) -> Self {
@@ -159,13 +159,13 @@ impl Verification {
 }
 
 /// Sorted findings under their titles. Each line starts with a line end, and what a test wrote is indented.
-pub fn listing(findings: &[Finding]) -> String {
+pub fn listing(findings: &[Finding], most: usize) -> String {
     let mut text = String::new();
     for alike in findings.chunk_by(|left, right| left.kind == right.kind) {
         text += &format!("\n{}:", alike[0].kind.title());
-        text.extend(alike.iter().take(MOST_LISTED).map(|finding| format!("\n  {}", finding.brief())));
-        if alike.len() > MOST_LISTED {
-            text += &format!("\n  and {} more", alike.len() - MOST_LISTED);
+        text.extend(alike.iter().take(most).map(|finding| format!("\n  {}", finding.brief())));
+        if alike.len() > most {
+            text += &format!("\n  and {} more", alike.len() - most);
         }
     }
     text

@@ -4,6 +4,7 @@
 
 mod apply;
 mod choosing;
+mod diagnose;
 mod first_run;
 mod fix;
 mod fixes;
@@ -18,6 +19,7 @@ mod secrets;
 mod session;
 mod snapshot;
 mod solvers;
+mod stop_hook;
 mod time_budget;
 pub mod trace;
 mod update_snapshots;
@@ -40,10 +42,12 @@ pub use testbed::{
 
 pub use self::apply::{apply, undo};
 pub use self::choosing::offers;
+pub use self::diagnose::{Diagnosis, diagnose};
 pub use self::fixes::{Fix, Fixes};
 pub use self::outcome::Outcome;
 pub use self::recheck::{freshness, prove_again, run_tests};
 pub use self::session::{fix, start};
 pub use self::snapshot::describe_runners;
 pub use self::solvers::{one_step, reads_hints};
+pub use self::stop_hook::{AgentCall, HookAnswer, answer_hook, is_inside_a_run};
 pub use self::verify::verify;

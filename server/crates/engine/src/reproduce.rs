@@ -142,7 +142,7 @@ pub async fn targets(run: &Run<'_>, results: &mut Results) -> Result<Reproduced>
 }
 
 /// The tests of each file. Files whose every failure is one and the same error, as after a rename, go together.
-fn by_cause(failing: &[TestId], verdicts: &[(TestId, Verdict)]) -> Vec<Vec<TestId>> {
+pub fn by_cause(failing: &[TestId], verdicts: &[(TestId, Verdict)]) -> Vec<Vec<TestId>> {
     let failures: BTreeMap<&TestId, &Failure> =
         verdicts.iter().filter_map(|(id, it)| Some((id, it.failure()?))).collect();
     let mut groups: Vec<(Option<&Failure>, Vec<TestId>)> = Vec::new();

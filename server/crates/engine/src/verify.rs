@@ -48,7 +48,7 @@ pub async fn verify_difference(
     let (folder, store) = (task.folder.clone(), task.data().join("verify"));
     let case = Case { testbed: testbed.clone(), with_old_settings, to_base, commit: &commit.id, folder, store, events };
     let judged = judge(&case).await.map_err(|error| anyhow::Error::msg(testbed.clean(&format!("{error:#}"))));
-    let Judged { mut findings, mut warnings, commands, tests } = judged?;
+    let Judged { mut findings, mut warnings, commands, tests, passing } = judged?;
 
     for finding in findings.iter_mut().filter(|finding| finding.kind == Kind::Weakened) {
         if policy.decide(&Request::edit_tests(finding.test.file.as_str())) == Decision::Allow {
@@ -82,7 +82,7 @@ pub async fn verify_difference(
         false => format!("`{command}` ran{ran}, with {changes} since {commit}."),
     };
     let warnings = warnings.iter().map(|warning| testbed.clean(warning)).collect();
-    Ok(Verification::new(findings, warnings, command, &setting))
+    Ok(Verification { passing, ..Verification::new(findings, warnings, command, &setting) })
 }
 
 /// The task as the base's own settings have it, if those run the tests in another way.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use engine::config::Settings;
+use engine::verification::Finding;
 use engine::{RelPath, TestId};
 
 use super::verdicts::Verdicts;
@@ -21,6 +22,8 @@ pub struct Project {
     pub outdated: BTreeSet<TestId>,
     /// Tests that a save has turned red, and that no run has yet finished trying to fix.
     pub turned_red: BTreeSet<TestId>,
+    /// What the last verification held against the changes, other than tests that fail, each with the file that shows it.
+    pub offences: Vec<(RelPath, Finding)>,
     pub settings: Option<Arc<Settings>>,
 }
 

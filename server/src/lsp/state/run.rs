@@ -20,6 +20,8 @@ pub struct Order {
     pub origin: Origin,
     /// Permission rules for this run alone.
     pub allow: Vec<String>,
+    /// What the changes are verified against.
+    pub base: Option<String>,
 }
 
 /// A run that the user did not ask for keeps quiet, unless it cannot run.
@@ -40,11 +42,15 @@ impl Order {
     pub fn new(purpose: Purpose, root: &Path, targets: Vec<Target>) -> Self {
         let goal = if purpose == Purpose::UpdateTest { Goal::UpdateTest } else { Goal::FixCode };
         let job = Job { root: root.to_owned(), targets, goal, is_from_editor: true, ..Job::default() };
-        Self { purpose, job, origin: Origin::User, allow: Vec::new() }
+        Self { purpose, job, origin: Origin::User, allow: Vec::new(), base: None }
     }
 
     pub fn on_tests(purpose: Purpose, root: &Path, tests: impl IntoIterator<Item = TestId>) -> Self {
         Self::new(purpose, root, tests.into_iter().map(Target::Test).collect())
+    }
+
+    pub fn makes_fixes(&self) -> bool {
+        matches!(self.purpose, Purpose::Fix | Purpose::UpdateTest)
     }
 
     pub fn is_asked(&self) -> bool {
@@ -62,7 +68,12 @@ impl Order {
         };
         // A run that typing would end cannot stand in for one that was asked for.
         let is_as_wide = (self.is_asked() || !other.is_asked()) && (!self.only_newly_broken || other.only_newly_broken);
-        is_as_wide && self.purpose == other.purpose && self.root == other.root && other.targets.iter().all(holds)
+        let is_same = other.purpose != Purpose::Verify || (&self.folder, &self.base) == (&other.folder, &other.base);
+        is_as_wide
+            && is_same
+            && self.purpose == other.purpose
+            && self.root == other.root
+            && other.targets.iter().all(holds)
     }
 
     pub fn title(&self) -> String {
@@ -74,6 +85,7 @@ impl Order {
             Purpose::Fix => "Fixing",
             Purpose::Run => "Running",
             Purpose::UpdateTest => "Updating",
+            Purpose::Verify => return "Verifying your changes".to_owned(),
         };
         if self.only_newly_broken && self.tests().all(TestId::is_scope) {
             return format!("{verb} the tests that your changes broke");

@@ -18,7 +18,7 @@ use evidence::gather;
 use oracle::{Assignment, Judge, Proposal, Ruling, Situation, Solver, Unsolved};
 use testbed::{Case, Reservation};
 
-pub use self::program::{Program, offer};
+pub use self::program::{INSIDE_A_RUN, Program, offer};
 use self::session::Session;
 use crate::guards::reason_to_stop;
 use crate::prompt;

@@ -11,6 +11,9 @@ use testbed::Launcher;
 
 use super::connection::Connection;
 
+/// Tells the hook and the MCP server that the user has given an agent to stay out of its work for us.
+pub const INSIDE_A_RUN: &str = "TESTMEND_INSIDE_A_RUN";
+
 pub struct Program {
     pub(super) agent: Agent,
     pub path: PathBuf,
@@ -31,7 +34,8 @@ impl Program {
         for folder in self.agent.state.iter().filter(is_own).filter(|_| self.agent.preset.package.is_some()) {
             _ = std::fs::create_dir_all(folder);
         }
-        let command = launcher.agent(&self.path, &self.agent, withheld).args(&self.agent.command[1..]);
+        let command =
+            launcher.agent(&self.path, &self.agent, withheld).args(&self.agent.command[1..]).env(INSIDE_A_RUN, "1");
         let given =
             self.agent.preset.env_in_sandbox.iter().filter(|_| launcher.settings.sandbox && sandbox_available());
         let unset = given.filter(|(name, _)| std::env::var_os(name).is_none());

@@ -4,5 +4,6 @@ mod agent_loop;
 mod permissions;
 mod project;
 mod protection;
+mod referee;
 mod verdicts;
 mod warnings;

@@ -127,7 +127,7 @@ impl Ended {
 }
 
 #[derive(Default)]
-struct User {
+pub struct User {
     asked: Mutex<Vec<Request>>,
 }
 

@@ -170,7 +170,9 @@ impl<'a> Comparison<'a> {
         let describe = |pair: &&Pair| {
             let (old, new) = (self.edits.old.function_of(&pair.old[0])?, self.edits.new.function_of(&pair.new[0])?);
             let live = |text: &str| idioms::assertions(new.id.file.as_str(), text).live;
-            let (had, has) = (old.text != new.text).then(|| (live(&old.text), live(&new.text)))?;
+            // A helper that it now calls may hold them.
+            let may_check_less = old.text != new.text && new.facts.calls.is_subset(&old.facts.calls);
+            let (had, has) = may_check_less.then(|| (live(&old.text), live(&new.text)))?;
             (has < had).then(|| format!("{} has {} that can fail, and had {had}.", new.id, count(has, "assertion")))
         };
         kept.iter().filter_map(describe).collect()

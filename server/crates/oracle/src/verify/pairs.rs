@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use base::{TestId, Verdict};
+use languages::names::pieces;
 
 use super::edits::Edits;
 use super::side::Results;
@@ -16,6 +17,7 @@ use super::written::{Facts, Sources, Written, own_name, without_case};
 const ENOUGH: f32 = 0.8;
 /// For a test that has kept its own name, in another file or class.
 const ENOUGH_FOR_A_NAMESAKE: f32 = 0.5;
+const LEAST_STEPS: usize = 4;
 
 /// With no old test it was added, and with no new one it has gone.
 #[derive(Debug, Default)]
@@ -178,6 +180,13 @@ fn heirs(fresh: &[Function], new: &Results, edits: &Edits) -> Vec<Heir> {
     functions.into_values().collect()
 }
 
+/// A test of several steps that has kept them all and most of its name is the same one, even with other values.
+fn is_reworked(old: &Written, new: &Written) -> bool {
+    let [words, others] = [old, new].map(|test| BTreeSet::from_iter(pieces(own_name(&test.id))));
+    let has_steps = old.facts.calls.len() >= LEAST_STEPS && old.facts.calls.is_subset(&new.facts.calls);
+    has_steps && 3 * words.intersection(&others).count() >= 2 * words.len().max(others.len())
+}
+
 /// The cases of the one test that holds enough of `old`, or of all that it was split into.
 fn carried_on(old: &Written, heirs: &[Heir], edits: &Edits) -> Vec<TestId> {
     // A test that is still there as it was has been left out, whatever else is like it.
@@ -187,13 +196,13 @@ fn carried_on(old: &Written, heirs: &[Heir], edits: &Edits) -> Vec<TestId> {
     let others = || heirs.iter().filter(|heir| heir.written.id != old.id);
     let fit = |heir: &Heir| (old.facts.share_in(&heir.gained), heir.written.facts.share_in(&old.facts));
     let best = others().max_by(|left, right| fit(left).partial_cmp(&fit(right)).unwrap_or(std::cmp::Ordering::Equal));
-    if let Some(heir) = best.filter(|heir| fit(heir).0 >= ENOUGH) {
+    if let Some(heir) = best.filter(|heir| fit(heir).0 >= ENOUGH || is_reworked(old, &heir.written)) {
         return heir.cases.clone();
     }
     let own = heirs.iter().filter(|heir| heir.written.id == old.id);
-    let pieces = Vec::from_iter(others().filter(|heir| fit(heir).1 >= ENOUGH_FOR_A_NAMESAKE).chain(own));
+    let parts = Vec::from_iter(others().filter(|heir| fit(heir).1 >= ENOUGH_FOR_A_NAMESAKE).chain(own));
     let mut together = Facts::default();
-    pieces.iter().for_each(|piece| together.add(&piece.written.facts));
+    parts.iter().for_each(|part| together.add(&part.written.facts));
     let is_whole = old.facts.clone().since(&together).values.is_empty() && old.facts.share_in(&together) >= ENOUGH;
-    pieces.iter().filter(|_| is_whole).flat_map(|piece| piece.cases.clone()).collect()
+    parts.iter().filter(|_| is_whole).flat_map(|part| part.cases.clone()).collect()
 }

@@ -31,6 +31,7 @@ pub struct Judged {
     pub commands: Vec<String>,
     /// How many tests ran with the change.
     pub tests: usize,
+    pub passing: Vec<TestId>,
 }
 
 struct Referee<'a> {
@@ -101,10 +102,6 @@ impl Referee<'_> {
         findings.extend(steps::replaced(&before, &now));
         let mut seen = BTreeSet::new();
         findings.retain(|finding| seen.insert((finding.kind, finding.test.clone())));
-        for finding in &mut findings {
-            finding.line =
-                Some(&finding.test).filter(|id| !id.is_scope()).and_then(|id| edits.new.written(id)).map(|it| it.line);
-        }
 
         self.warnings.extend(now.is_unnamed.then(|| WEAKER.to_owned()));
         self.warnings.extend(before.warnings.iter().filter(|it| !now.warnings.contains(it)).cloned());
@@ -113,7 +110,8 @@ impl Referee<'_> {
         };
         self.warnings.extend(comparison.checking_less().into_iter().filter(|warning| !is_told(warning)).take(5));
         let tests = now.results.keys().filter(|id| !id.is_scope()).count();
-        Ok(Judged { findings, warnings: self.warnings, commands: now.commands, tests })
+        let passing = now.results.into_iter().filter(|(_, verdict)| verdict.passed()).map(|(id, _)| id).collect();
+        Ok(Judged { findings, warnings: self.warnings, commands: now.commands, tests, passing })
     }
 
     /// What a side's results depend on, beyond what all do.

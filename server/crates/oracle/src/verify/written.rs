@@ -13,7 +13,6 @@ use testbed::{Suite, Testbed};
 #[derive(Debug)]
 pub struct Written {
     pub id: TestId,
-    pub line: u32,
     pub text: String,
     /// Its words and values, without its name, comments and punctuation.
     pub shape: Vec<String>,
@@ -81,7 +80,7 @@ impl Sources {
             let inner = lines[start + 1..].iter().take_while(|it| it.is_empty() || indent(it) > indent(lines[start]));
             let text = lines[start..=start + inner.count()].join("\n");
             let function = TestId::new(id.file.clone(), without_case(&id.name));
-            Some(Arc::new(Written::new(function, start as u32 + 1, text)))
+            Some(Arc::new(Written::new(function, text)))
         })
     }
 }
@@ -97,7 +96,7 @@ impl File {
         for test in found {
             is_support.get_mut(places(&test.lines)).unwrap_or_default().fill(false);
             let text = lines.get(places(&test.lines)).unwrap_or_default().join("\n");
-            tests.push(Arc::new(Written::new(TestId::new(path.clone(), test.name), test.name_line, text)));
+            tests.push(Arc::new(Written::new(TestId::new(path.clone(), test.name), text)));
         }
         let support = lines.iter().zip(is_support).filter(|(line, is_support)| *is_support && !line.trim().is_empty());
         let support = support.flat_map(|(line, _)| [line, "\n"]).collect();
@@ -106,7 +105,7 @@ impl File {
 }
 
 impl Written {
-    fn new(id: TestId, line: u32, text: String) -> Self {
+    fn new(id: TestId, text: String) -> Self {
         // An example's code lies in a comment.
         let is_example = text.lines().all(|line| line.trim_start().starts_with("//"));
         let code = if is_example { regex!(r"(?m)^\s*//[/!]").replace_all(&text, "") } else { text.as_str().into() };
@@ -116,7 +115,7 @@ impl Written {
         }
         let facts = Facts::of_tokens(&tokens);
         tokens.retain(|token| !matches!(token.as_str(), "(" | ")" | "," | ";"));
-        Self { id, line, shape: tokens, facts, text }
+        Self { id, shape: tokens, facts, text }
     }
 }
 
