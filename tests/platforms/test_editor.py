@@ -43,5 +43,5 @@ def test_from_the_action_to_an_accepted_edit(make, spell):
     assert editor.text("src/calc.py") == typed.replace("\n", "\r\n")
     editor.marked("src/test_calc.py", [])
     editor.save("src/calc.py")
-    assert "pass" in editor.done(editor.command("runTests", "src/test_calc.py"))
+    assert "pass" in editor.done(editor.command("run", "src/test_calc.py"))
     assert editor.quit() == 0

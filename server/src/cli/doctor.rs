@@ -11,8 +11,8 @@ use engine::config::{self, Agent, Dirs, Loaded, Overrides, Settings};
 use engine::display::{count, list, number, one_line};
 use engine::trace::Tone;
 use engine::{
-    Job, LocalServer, Program, RelPath, Task, describe_runners, first_step, follow_links, local_servers, open_model,
-    System, sandbox_available,
+    Job, LocalServer, Program, RelPath, System, Task, describe_runners, first_step, follow_links, local_servers,
+    open_model, sandbox_available,
 };
 use serde_json::Value;
 

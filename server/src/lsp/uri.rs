@@ -4,23 +4,40 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use engine::follow_links;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use engine::{System, follow_links};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use tower_lsp::lsp_types::Url;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The path of a `file:` URI with links resolved, as far as it exists.
 pub fn to_path(uri: &Url) -> Option<PathBuf> {
-    uri.to_file_path().ok().filter(|_| uri.scheme() == "file").map(|path| follow_links(&path))
+    decode(uri, System::OWN).map(|path| follow_links(Path::new(&path)))
+}
+
+/// The path as a system spells it. `Url::to_file_path` knows only the system that it was built for.
+fn decode(uri: &Url, system: System) -> Option<String> {
+    let path = percent_decode_str(uri.path()).decode_utf8().ok().filter(|_| uri.scheme() == "file")?;
+    if system != System::Windows {
+        return uri.host().is_none().then(|| path.into_owned());
+    }
+    let path = match (uri.host_str(), path.as_bytes()) {
+        (Some(server), [b'/', _, ..]) => format!("//{server}{path}"),
+        // Without its slash, a drive would stand for the current folder on it.
+        (None, [b'/', drive, b':'] | [b'/', drive, b':', b'/', ..]) if drive.is_ascii_alphabetic() => {
+            format!("{}:/{}", char::from(drive.to_ascii_uppercase()), path.get(4..).unwrap_or_default())
+        }
+        _ => return None,
+    };
+    Some(path.replace('/', r"\"))
 }
 
 /// The path of a URI and then that of each folder above it, each with its spelling.
 pub fn with_folders(uri: &Url) -> Vec<(PathBuf, Url)> {
     let above = |uri: &Url| {
-        let mut folder = Some(uri.clone()).filter(|uri| uri.path() != "/")?;
+        let mut folder = uri.clone();
         folder.path_segments_mut().ok()?.pop_if_empty().pop();
-        Some(folder)
+        Some(folder).filter(|folder| folder != uri)
     };
     std::iter::successors(Some(uri.clone()), above).map_while(|uri| Some((to_path(&uri)?, uri))).collect()
 }
@@ -58,16 +75,31 @@ mod tests {
 
     #[test]
     fn a_new_file_is_spelled_like_its_neighbour() {
+        let (drive, root) = if System::OWN == System::Windows { ("/c%3A", "C:/") } else { ("", "/") };
         let mut spellings = Spellings::default();
-        let known = with_folders(&Url::parse("file:///no-such/[id]%c3%a9/tests/a.py").unwrap());
+        let known = with_folders(&Url::parse(&format!("file://{drive}/no-such/[id]%c3%a9/tests/a.py")).unwrap());
         spellings.learn(&known);
-        assert_eq!(known[0].0, Path::new("/no-such/[id]é/tests/a.py"));
-        let spelled = spellings.spell(Path::new("/no-such/[id]é/src/50% #1.py")).unwrap();
-        assert_eq!(spelled.as_str(), "file:///no-such/[id]%c3%a9/src/50%25%20%231.py");
+        assert_eq!(known[0].0, Path::new(root).join("no-such/[id]é/tests/a.py"));
+        assert_eq!((known.len(), &*known[4].0), (5, Path::new(root)));
+        let spelled = spellings.spell(&Path::new(root).join("no-such/[id]é/src/50% #1.py")).unwrap();
+        assert_eq!(spelled.as_str(), format!("file://{drive}/no-such/[id]%c3%a9/src/50%25%20%231.py"));
     }
 
     #[test]
-    fn other_schemes_have_no_path() {
-        assert_eq!(to_path(&Url::parse("git:/tmp/a.py").unwrap()), None);
+    fn each_system_reads_the_uris_of_its_editors() {
+        let cases = [
+            ("file:///c%3A/a%20b/%C3%A9.py", Some(r"C:\a b\é.py"), Some("/c:/a b/é.py")),
+            ("file:///C:/a.py", Some(r"C:\a.py"), Some("/C:/a.py")),
+            ("file:///d%3a", Some(r"D:\"), Some("/d:")),
+            ("file://server/share/a.py", Some(r"\\server\share\a.py"), None),
+            ("file://server/", None, None),
+            ("file://localhost/home/a.py", None, Some("/home/a.py")),
+            ("file:///c%3Aa.py", None, Some("/c:a.py")),
+            ("git:/C:/a.py", None, None),
+        ];
+        for (uri, on_windows, elsewhere) in cases {
+            let read = [System::Windows, System::Linux, System::MacOs].map(|it| decode(&uri.parse().unwrap(), it));
+            assert_eq!(read.each_ref().map(Option::as_deref), [on_windows, elsewhere, elsewhere], "{uri}");
+        }
     }
 }

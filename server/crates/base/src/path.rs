@@ -17,7 +17,8 @@ pub struct RelPath(String);
 impl RelPath {
     /// None for a path that is absolute or climbs out of the root. Links are not looked at.
     pub fn new(path: impl AsRef<Path>) -> Option<Self> {
-        let is_name = |it: &&str| if System::OWN == System::Windows { windows_path::is_name(it) } else { !it.contains('\0') };
+        let is_name =
+            |it: &&str| if System::OWN == System::Windows { windows_path::is_name(it) } else { !it.contains('\0') };
         let mut parts = Vec::new();
         for component in path.as_ref().components() {
             match component {

@@ -24,7 +24,8 @@ pub fn is_name(name: &str) -> bool {
 /// An absolute path as a relative one, in which the drive or the server is a folder.
 pub fn without_drive(path: &str) -> String {
     let path = usual(path);
-    let parts = path.split('\\').map(|part| part.replace([':', '?'], "")).filter(|part| !part.trim_matches('.').is_empty());
+    let parts =
+        path.split('\\').map(|part| part.replace([':', '?'], "")).filter(|part| !part.trim_matches('.').is_empty());
     parts.collect::<Vec<_>>().join(r"\")
 }
 

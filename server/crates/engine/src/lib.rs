@@ -28,9 +28,9 @@ mod verify;
 pub use agent::{Program, first_step};
 pub use base::{
     Buffers, CallRecord, Change, Chooser, Conflict, Content, Ending, Event, Failure, FixReport, Frontend, Goal, Job,
-    NextStep, Notes, Offer, Patch, Phase, RelPath, Report, Stop, System, Target, Task, TestId, Tests, Totals, Turn, Usage,
-    Verdict, blocking, changed_ranges, config, display, editor_models, find_root, follow_links, new_run_id, permission,
-    verification,
+    NextStep, Notes, Offer, Patch, Phase, RelPath, Report, Stop, System, Target, Task, TestId, Tests, Totals, Turn,
+    Usage, Verdict, blocking, changed_ranges, config, display, editor_models, find_root, follow_links, new_run_id,
+    permission, verification,
 };
 pub use languages::Language;
 pub use models::{LocalServer, local_servers, open_model};

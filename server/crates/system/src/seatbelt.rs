@@ -118,7 +118,8 @@ mod tests {
 
     #[test]
     fn wrong_code_opens_no_connection_and_no_test_signals_other_processes() {
-        let allowed = |sandbox| ["network-outbound", "lsopen", "signal"].map(|it| is_allowed(sandbox, it, Path::new("")));
+        let allowed =
+            |sandbox| ["network-outbound", "lsopen", "signal"].map(|it| is_allowed(sandbox, it, Path::new("")));
         let (usual, strict) = (Sandbox::default(), Sandbox { is_strict: true, is_offline: true, ..Sandbox::default() });
         assert_eq!([allowed(&usual), allowed(&strict)], [[true, true, false], [false; 3]]);
     }

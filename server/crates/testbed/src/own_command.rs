@@ -26,7 +26,12 @@ impl fmt::Display for OwnCommand {
         let arguments: String = self.arguments.iter().map(|argument| format!(" {}", quote(argument))).collect();
         match self.folder.is_root() {
             true => write!(formatter, "{}{arguments}", self.program),
-            false => write!(formatter, "(cd {} && {}{arguments})", quote(&self.folder.to_path().to_string_lossy()), self.program),
+            false => write!(
+                formatter,
+                "(cd {} && {}{arguments})",
+                quote(&self.folder.to_path().to_string_lossy()),
+                self.program
+            ),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Runs a shell command in the shadow. What it changes goes through the same checks as an edit.
 
 use anyhow::{Result, ensure};
-use base::{RelPath, Shell};
 use base::display::clip;
+use base::{RelPath, Shell};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,7 +10,9 @@ use super::context::Context;
 
 pub const DESCRIPTION: &str = match Shell::OWN {
     Shell::Posix => "Run a shell command at the project's root, if the user allows it. Prefer the other tools.",
-    Shell::Cmd => "Run one line in Windows' cmd.exe at the project's root, if the user allows it. Prefer the other tools.",
+    Shell::Cmd => {
+        "Run one line in Windows' cmd.exe at the project's root, if the user allows it. Prefer the other tools."
+    }
 };
 
 #[derive(Deserialize, JsonSchema)]

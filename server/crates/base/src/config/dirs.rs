@@ -35,7 +35,8 @@ impl Dirs {
 
     /// The folder for what is kept about one project: runs, notes, stored permissions, coverage.
     pub fn project_data(&self, root: &Path) -> PathBuf {
-        let root = if root.exists() { follow_links(&std::path::absolute(root).unwrap_or_default()) } else { root.to_owned() };
+        let root =
+            if root.exists() { follow_links(&std::path::absolute(root).unwrap_or_default()) } else { root.to_owned() };
         let name = root.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(40).collect();
         self.data.join("projects").join(format!("{name}-{:016x}", xxh3_64(root.as_os_str().as_encoded_bytes())))

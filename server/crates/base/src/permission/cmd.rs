@@ -27,7 +27,9 @@ pub(super) fn parse(source: &str) -> Script {
     let is_odd = |it: char| "%^!".contains(it) || ((it.is_control() || it.is_whitespace()) && !" \t".contains(it));
     let mut is_known = !source.trim().contains(is_odd) && !source.contains("\\\"");
     let (mut parts, mut words) = (Vec::new(), Vec::new());
-    let token = regex!(r#"(?<apart>(?:2>&1|[12]?> *(?i:nul))(?: |$))|(?<end>&&?|\|\|?|\n)|(?<word>(?:[^\s&|<>()"]|"[^"]*")+)|\S"#);
+    let token = regex!(
+        r#"(?<apart>(?:2>&1|[12]?> *(?i:nul))(?: |$))|(?<end>&&?|\|\|?|\n)|(?<word>(?:[^\s&|<>()"]|"[^"]*")+)|\S"#
+    );
     for found in token.captures_iter(source) {
         if let Some(word) = found.name("word") {
             words.push(word.as_str());

@@ -18,48 +18,48 @@ const WRAPPERS: [&str; 21] = [
 /// Longer scripts are not parsed, which bounds the time that a reply can make us spend.
 const SIZE_LIMIT: usize = 100_000;
 
-    pub(super) fn parse(source: &str) -> Script {
-        let mut parser = Parser::new();
-        let ready = source.len() <= SIZE_LIMIT && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
-        let Some(tree) = ready.then(|| parser.parse(source, None)).flatten() else {
-            return Script { parts: Vec::new(), reading: Reading::Unknown };
-        };
-        let mut script = Script::default();
-        // The grammar takes these for white space, where a shell takes them for letters.
-        let odd_space = source.contains(|c: char| (c.is_control() || c.is_whitespace()) && !" \t\n".contains(c));
-        if tree.root_node().has_error() || odd_space {
-            script.reading = Reading::Unknown;
-        }
-        let mut pending = vec![tree.root_node()];
-        while let Some(node) = pending.pop() {
-            let children: Vec<Node> = node.children(&mut node.walk()).collect();
-            script.reading = script.reading.max(reading_of(node, &children, source));
-            script.parts.extend(part_of(node, &children, source));
-            pending.extend(children.into_iter().rev());
-        }
-        script
+pub(super) fn parse(source: &str) -> Script {
+    let mut parser = Parser::new();
+    let ready = source.len() <= SIZE_LIMIT && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
+    let Some(tree) = ready.then(|| parser.parse(source, None)).flatten() else {
+        return Script { parts: Vec::new(), reading: Reading::Unknown };
+    };
+    let mut script = Script::default();
+    // The grammar takes these for white space, where a shell takes them for letters.
+    let odd_space = source.contains(|c: char| (c.is_control() || c.is_whitespace()) && !" \t\n".contains(c));
+    if tree.root_node().has_error() || odd_space {
+        script.reading = Reading::Unknown;
     }
+    let mut pending = vec![tree.root_node()];
+    while let Some(node) = pending.pop() {
+        let children: Vec<Node> = node.children(&mut node.walk()).collect();
+        script.reading = script.reading.max(reading_of(node, &children, source));
+        script.parts.extend(part_of(node, &children, source));
+        pending.extend(children.into_iter().rev());
+    }
+    script
+}
 
-    /// The ways to spell what this part runs, for deny rules: `A=1 env /bin/"rm" x` is also `rm x`.
-    pub(super) fn spellings(part: &Part) -> Vec<String> {
-        let mut spellings = vec![part.text.clone()];
-        add_spellings(part, &mut spellings, 3);
-        spellings
-    }
+/// The ways to spell what this part runs, for deny rules: `A=1 env /bin/"rm" x` is also `rm x`.
+pub(super) fn spellings(part: &Part) -> Vec<String> {
+    let mut spellings = vec![part.text.clone()];
+    add_spellings(part, &mut spellings, 3);
+    spellings
+}
 
-    fn add_spellings(part: &Part, spellings: &mut Vec<String>, depth: u8) {
-        let wraps = part.words.first().is_some_and(|program| WRAPPERS.contains(&file_name(program)));
-        let starts = if wraps { part.words.len().min(32) } else { 1 };
-        for start in 0..starts {
-            let Some([program, arguments @ ..]) = part.words.get(start..).filter(|_| !part.redirection) else { return };
-            for program in [program.as_str(), file_name(program)] {
-                spellings.push(format!("{program} {}", arguments.join(" ")).trim_end().to_owned());
-            }
-            if start > 0 && depth > 0 && program.contains([' ', ';', '\n']) {
-                parse(program).parts.iter().for_each(|inner| add_spellings(inner, spellings, depth - 1));
-            }
+fn add_spellings(part: &Part, spellings: &mut Vec<String>, depth: u8) {
+    let wraps = part.words.first().is_some_and(|program| WRAPPERS.contains(&file_name(program)));
+    let starts = if wraps { part.words.len().min(32) } else { 1 };
+    for start in 0..starts {
+        let Some([program, arguments @ ..]) = part.words.get(start..).filter(|_| !part.redirection) else { return };
+        for program in [program.as_str(), file_name(program)] {
+            spellings.push(format!("{program} {}", arguments.join(" ")).trim_end().to_owned());
+        }
+        if start > 0 && depth > 0 && program.contains([' ', ';', '\n']) {
+            parse(program).parts.iter().for_each(|inner| add_spellings(inner, spellings, depth - 1));
         }
     }
+}
 
 fn file_name(program: &str) -> &str {
     Path::new(program).file_name().and_then(|name| name.to_str()).unwrap_or(program)

@@ -7,8 +7,8 @@ use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use globset::Glob;
 
 use super::rule::{Kind, Rule};
-use super::secrets::is_secret_file;
 use super::script::{Part, Reading, Script};
+use super::secrets::is_secret_file;
 use super::{cmd, posix};
 use crate::display::one_line;
 use crate::path::{RelPath, follow_links};

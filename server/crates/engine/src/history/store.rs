@@ -316,8 +316,7 @@ fn all_runs(dirs: &Dirs) -> impl Iterator<Item = PathBuf> {
 }
 
 fn is_locked(run: &Path) -> bool {
-    File::open(run.join(LOCK))
-        .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+    File::open(run.join(LOCK)).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {

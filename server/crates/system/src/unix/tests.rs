@@ -5,7 +5,8 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use crate::{Command, Exit, Layer, Sandbox, sandbox_available};
 
 /// Prints the id of a process that has left the program's group and session.
-const START_DAEMON: &str = "python3 -c 'import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(600)' &";
+const START_DAEMON: &str =
+    "python3 -c 'import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(600)' &";
 
 async fn assert_gone(pid: &str) {
     let pid = rustix::process::Pid::from_raw(pid.trim().parse().unwrap()).unwrap();

@@ -86,7 +86,8 @@ pub fn spawn(mut command: Command, stdin: Stdio, is_merged: bool, sandbox: Optio
     };
     let mut command = tokio::process::Command::from(command);
     // SAFETY: see above.
-    let child = unsafe { command.pre_exec(start) }.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let child =
+        unsafe { command.pre_exec(start) }.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let supervisor = child.id().context("it has already gone")?;
     Ok((child, Tree { supervisor, stop_socket }))
 }

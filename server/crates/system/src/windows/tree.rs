@@ -42,7 +42,8 @@ pub fn spawn(command: Command, stdin: Stdio, is_merged: bool, _sandbox: Option<&
         None => command.stdout(Stdio::piped()).stderr(Stdio::piped()),
     };
     // It starts nothing before it is in the job. With an unseen console of its own, no Ctrl-C passes either way.
-    let mut child = command.stdin(stdin).creation_flags(CREATE_SUSPENDED | CREATE_NO_WINDOW).kill_on_drop(true).spawn()?;
+    let mut child =
+        command.stdin(stdin).creation_flags(CREATE_SUSPENDED | CREATE_NO_WINDOW).kill_on_drop(true).spawn()?;
     let process = child.raw_handle().context("it has already gone")?;
     // SAFETY: both handles are open.
     unsafe {
@@ -122,7 +123,9 @@ impl Tree {
         let mut list = List { assigned: 0, listed: 0, pids: [0; MOST_PROCESSES] };
         let (job, size) = (self.0.as_raw_handle(), size_of::<List>() as u32);
         // SAFETY: the system writes at most `size` bytes.
-        unsafe { QueryInformationJobObject(job, JobObjectBasicProcessIdList, (&raw mut list).cast(), size, null_mut()) };
+        unsafe {
+            QueryInformationJobObject(job, JobObjectBasicProcessIdList, (&raw mut list).cast(), size, null_mut())
+        };
         list.pids.iter().take(list.listed as usize).map(|pid| *pid as u32).collect()
     }
 }

@@ -49,8 +49,10 @@ pub fn write_patch(root: &Path, patch: &Patch) -> Result<()> {
                     .and_then(|old| commit(&file, old))
                     .with_context(|| format!("cannot put {} back", file.display()))?;
             }
-            return Err(error
-                .context(format!("cannot write {}, so nothing was written; check its permissions, and that no program has locked it", file.display())));
+            return Err(error.context(format!(
+                "cannot write {}, so nothing was written; check its permissions, and that no program has locked it",
+                file.display()
+            )));
         }
         done.push((file, before));
     }

@@ -283,7 +283,8 @@ impl Mirror {
                 Ok(entry)
             }
             Entry::Link { source, .. } => {
-                let target = PathBuf::from(postcard::from_bytes::<OsString>(&fs::read(from)?).map_err(io::Error::other)?);
+                let target =
+                    PathBuf::from(postcard::from_bytes::<OsString>(&fs::read(from)?).map_err(io::Error::other)?);
                 if to.read_link().ok().as_ref() != Some(&target) {
                     files::remove(to)?;
                     files::link(&target, to).or_else(|_| files::copy_all(&self.root.join(path), to))?;

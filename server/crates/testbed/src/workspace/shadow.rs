@@ -62,9 +62,8 @@ impl Shadow {
         _ = std::thread::Builder::new().spawn(move || slot::evict(&folder, size, limit));
 
         let mut pinned = BTreeMap::new();
-        for path in buffers
-            .keys()
-            .filter(|path| !mirror.left_out.iter().any(|folder| path.to_path().starts_with(folder)))
+        for path in
+            buffers.keys().filter(|path| !mirror.left_out.iter().any(|folder| path.to_path().starts_with(folder)))
         {
             if let Some(real) =
                 RelPath::of(root, follow_links(&path.under(root))).filter(|real| !real.under(root).is_dir())
@@ -201,8 +200,7 @@ impl Shadow {
 
     /// Whether git ignores a file that is no part of an installed package or a cache.
     pub fn is_untracked(&self, file: &RelPath) -> bool {
-        let is_left_out =
-            || self.state.lock().mirror.left_out.iter().any(|it| file.to_path().starts_with(it));
+        let is_left_out = || self.state.lock().mirror.left_out.iter().any(|it| file.to_path().starts_with(it));
         self.ignored.is_untracked(file) && !is_left_out()
     }
 

@@ -110,7 +110,13 @@ pub fn credential_stores(home: &Path) -> Vec<PathBuf> {
     let credential = regex!(r#"(?i)(auth|token|password|secret\w*)"?\s*[=:]\s*"?[^\s"$]|^hf_"#);
     let holds_one = |file: &PathBuf| std::fs::read_to_string(file).is_ok_and(|text| credential.is_match(&text));
     let settings = SETTINGS_OF_TOOLS.iter().map(|name| home.join(name)).filter(holds_one);
-    STORES.iter().map(|name| home.join(name)).chain(settings).filter(|path| path.exists()).map(|it| follow_links(&it)).collect()
+    STORES
+        .iter()
+        .map(|name| home.join(name))
+        .chain(settings)
+        .filter(|path| path.exists())
+        .map(|it| follow_links(&it))
+        .collect()
 }
 
 /// The values in a file of settings or data. Logs and reports repeat what tests print, and so give none.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use base::{Shell, Coverage, Lines, RunReport, TestId, blocking};
+use base::{Coverage, Lines, RunReport, Shell, TestId, blocking};
 use llvm_profparser::{CoverageMapping, merge_profiles};
 use system::Command;
 use system::files::write_new;

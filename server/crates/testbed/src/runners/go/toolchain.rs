@@ -117,7 +117,9 @@ pub fn overlay(launcher: &Launcher, scratch: &Path) -> Result<Option<PathBuf>> {
 
 /// Rewrites the absolute folders in a `go.mod` or `go.work`, and the relative ones too if given their `base`.
 fn repoint_paths(shadow: &Shadow, text: &str, base: Option<&Path>) -> String {
-    let folder = regex!(r#"(?m)(^[ \t]*(?:use[ \t]+)?|=>[ \t]*)(?:"((?:[./]|[A-Za-z]:)[^"\n]*)"|(\.\S*|/[^/\s]\S*|[A-Za-z]:[/\\]\S*))"#);
+    let folder = regex!(
+        r#"(?m)(^[ \t]*(?:use[ \t]+)?|=>[ \t]*)(?:"((?:[./]|[A-Za-z]:)[^"\n]*)"|(\.\S*|/[^/\s]\S*|[A-Za-z]:[/\\]\S*))"#
+    );
     let rewrite = |found: &Captures<'_>| {
         let path = Path::new(found.get(2).or(found.get(3)).map_or("", |path| path.as_str()));
         match base.or(path.is_absolute().then_some(Path::new("/"))) {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use base::RelPath;
 use base::display::quote;
+use base::{RelPath, Shell};
 use system::files::write_new;
 use system::{Command, Layer, find_program};
 
@@ -13,7 +13,7 @@ use super::Node;
 use super::hooks::{EVENTS, Order};
 use super::packages::package_layers;
 use super::project::{self, has_test_script, manifest, starts_a_runner, test_scripts};
-use super::steps::{SHELL_VARIABLES, Shell, Steps};
+use super::steps::{Plan, SHELL_VARIABLES, Steps};
 use crate::framework::Framework;
 use crate::launcher::Launcher;
 use crate::own_command::OwnCommand;
@@ -98,20 +98,30 @@ impl Commands {
         kept: Steps,
         scratch: &Path,
     ) -> Result<(Command, Vec<String>)> {
+        let is_cmd = Shell::OWN == Shell::Cmd;
         let script = match Node::ALL.into_iter().find(|runner| direct(*runner) == own.program) {
+            // There is no `node` of ours to hold back the runner until the hooks are in place.
+            Some(Node::Builtin) if is_cmd => "node --no_test".to_owned(),
             Some(Node::Builtin) | None => own.program.clone(),
             Some(runner) => format!("node {}", quote(&self.program_of(runner, &own.folder)?.to_string_lossy())),
         };
-        let mut command = self.launcher.shell(&format!("exec {script}"), &own.folder).merge_output();
+        let script = if is_cmd { script } else { format!("exec {script}") };
+        let mut command = self.launcher.shell(&script, &own.folder).merge_output();
         command = self.with_environment(command, &own.folder).without_env("NODE_TEST_CONTEXT");
 
         let manifests = self.packages().map(|folder| manifest(&folder.under(self.launcher.tree()))["scripts"].take());
         let scripts = manifests.flat_map(|scripts| scripts.as_object().cloned().unwrap_or_default());
         let scripts: Vec<_> = scripts.filter_map(|(name, script)| Some((name, script.as_str()?.to_owned()))).collect();
-        let shell = Shell::new(&scripts, &self.users_shell(&command), &scratch.join(EVENTS), kept);
-        write_new(&scratch.join("shell"), shell.text.as_bytes(), true)?;
-        for name in SHELL_VARIABLES {
-            command = order.set(command, name, scratch.join("shell"));
+        let plan = Plan::new(&scripts, kept);
+        let steps = plan.steps();
+        if is_cmd {
+            order.scripts = plan;
+        } else {
+            let shell = plan.as_shell(&self.users_shell(&command), &scratch.join(EVENTS));
+            write_new(&scratch.join("shell"), shell.as_bytes(), true)?;
+            for name in SHELL_VARIABLES {
+                command = order.set(command, name, scratch.join("shell"));
+            }
         }
         // Nothing is downloaded, and a task runner may not answer from its cache.
         for (name, value) in [
@@ -123,7 +133,7 @@ impl Commands {
             command = order.set(command, name, value);
         }
         order.arguments.clone_from(&own.arguments);
-        Ok((order.install(command, &self.node, scratch)?, shell.steps))
+        Ok((order.install(command, &self.node, scratch)?, steps))
     }
 
     pub fn with_environment(&self, command: Command, folder: &RelPath) -> Command {
@@ -133,7 +143,10 @@ impl Commands {
         let command =
             cache.into_iter().filter(|cache| !self.launcher.protects(cache)).fold(command, Command::also_writable);
         let command = command.with_layers(&self.layers);
-        folders.iter().rev().fold(command, |command, folder| command.prepend_path(folder.join("node_modules/.bin")))
+        folders
+            .iter()
+            .rev()
+            .fold(command, |command, folder| command.prepend_path(folder.join("node_modules").join(".bin")))
     }
 
     fn users_shell(&self, command: &Command) -> String {

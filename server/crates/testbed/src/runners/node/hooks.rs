@@ -1,16 +1,19 @@
 //! Gets our code into whichever runner a script starts: a `node` on PATH that loads `preload.cjs` first.
+//! Windows starts no script as a program, so there `NODE_OPTIONS` loads it.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use base::System;
 use base::display::quote;
 use include_dir::{Dir, include_dir};
 use serde::Serialize;
 use system::files::write_new;
 use system::{Command, find_program};
 
+use super::steps::Plan;
 use crate::runners::hits::Probe;
 
 static HOOKS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/runners/node/hooks");
@@ -22,6 +25,8 @@ pub struct Order {
     /// More arguments for the runner.
     pub arguments: Vec<String>,
     pub trial: Option<Trial>,
+    /// For `cmd_steps.cjs`.
+    pub scripts: Plan,
     /// What the variables that we have set held before, for the runner to put back.
     restore: BTreeMap<&'static str, Option<String>>,
 }
@@ -58,9 +63,24 @@ impl Order {
     }
 
     /// Writes the hooks into `folder`, and puts them in the command's way.
-    pub fn install(&self, command: Command, node: &Path, folder: &Path) -> Result<Command> {
+    pub fn install(mut self, command: Command, node: &Path, folder: &Path) -> Result<Command> {
         HOOKS.extract(folder)?;
-        fs::write(folder.join("order.json"), serde_json::to_vec(self)?)?;
+        let command = match System::OWN {
+            System::Windows => self.preload_by_variable(command, folder),
+            _ => Self::preload_by_shim(command, node, folder)?,
+        };
+        fs::write(folder.join("order.json"), serde_json::to_vec(&self)?)?;
+        Ok(command)
+    }
+
+    fn preload_by_variable(&mut self, command: Command, folder: &Path) -> Command {
+        let own = command.var("NODE_OPTIONS").unwrap_or_default();
+        // Node takes a backslash in quotes for an escape.
+        let preload = folder.join("preload.cjs").to_string_lossy().replace('\\', "/");
+        self.set(command, "NODE_OPTIONS", format!("{} --require \"{preload}\"", own.display()))
+    }
+
+    fn preload_by_shim(command: Command, node: &Path, folder: &Path) -> Result<Command> {
         fs::create_dir_all(folder.join("bin"))?;
         let [node, preload] = [node, &folder.join("preload.cjs")].map(|path| quote(&path.to_string_lossy()));
         // Under `--test` or `--watch`, node would start its runner before the preload could add a reporter.

@@ -11,7 +11,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use base::{RelPath, blocking, follow_links};
 use system::Layer;
-use system::files::{link, remove};
+use system::files::{link_or_copy, remove};
 
 use super::project::manifest;
 use crate::launcher::Launcher;
@@ -97,7 +97,7 @@ impl<'a> Linker<'a> {
 
     /// The shadow's folder for a link to a workspace package, or to pnpm's stored copy of a `file:` dependency.
     fn member_behind(&self, package: &Path) -> Option<PathBuf> {
-        let real = package.is_symlink().then(|| package.canonicalize().ok())??;
+        let real = (package.is_symlink() && package.exists()).then(|| follow_links(package))?;
         let inside = self.shadow.locate(&real)?;
         if !inside.as_str().split('/').any(|part| part == FOLDER) {
             return Some(inside.under(self.shadow.tree()));
@@ -145,13 +145,13 @@ fn relink(target: &Path, path: &Path) -> io::Result<()> {
     if path.read_link().is_ok_and(|present| present == target) {
         return Ok(());
     }
-    remove(path).and_then(|()| link(target, path))
+    remove(path).and_then(|()| link_or_copy(target, path))
 }
 
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir(to)?;
     names(from).into_iter().try_for_each(|name| match (from.join(&name), to.join(&name)) {
-        (source, copy) if source.is_symlink() || name == FOLDER => link(&source, &copy),
+        (source, copy) if source.is_symlink() || name == FOLDER => link_or_copy(&source, &copy),
         (source, copy) if source.is_dir() => copy_folder(&source, &copy),
         (source, copy) => fs::copy(source, copy).map(drop),
     })

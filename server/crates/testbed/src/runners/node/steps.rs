@@ -1,7 +1,8 @@
 //! Lets a script go on after a step that fails, and tells which one did.
 //!
 //! `lint && jest` stops early like any runner's `--bail`. The package manager is given a shell that knows the project's
-//! scripts, and runs each step of such a chain in turn, with its status written down.
+//! scripts, and runs each step of such a chain in turn, with its status written down. On Windows,
+//! `hooks/cmd_steps.cjs` does that.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -9,6 +10,7 @@ use std::path::Path;
 use base::display::quote;
 use languages::syntax;
 use regex::regex;
+use serde::Serialize;
 
 use super::project::starts_a_runner;
 
@@ -53,49 +55,77 @@ fn only_checks(step: &str, scripts: &[(String, String)], depth: usize) -> bool {
     }
 }
 
-pub struct Shell {
-    /// A program to take the place of `sh -c`.
-    pub text: String,
-    /// By the number under which each is reported.
-    pub steps: Vec<String>,
+/// The scripts of all packages, each as its steps.
+#[derive(Default, Serialize)]
+pub struct Plan(Vec<Script>);
+
+#[derive(Serialize)]
+struct Script {
+    text: String,
+    /// If not, it has logic of its own, which must be told the true status of any script that it starts.
+    is_chain: bool,
+    steps: Vec<Step>,
 }
 
-impl Shell {
-    /// `named` are the scripts of all packages, and `shell` is the one that the user's run has.
-    pub fn new(named: &[(String, String)], shell: &str, events: &Path, kept: Steps) -> Self {
-        let mut scripts: Vec<String> = named.iter().map(|(_, script)| script.clone()).collect();
+#[derive(Serialize)]
+struct Step {
+    /// Under which it is reported.
+    number: usize,
+    text: String,
+    is_condition: bool,
+    is_left_out: bool,
+}
+
+impl Plan {
+    pub fn new(named: &[(String, String)], kept: Steps) -> Self {
+        let mut scripts: Vec<&String> = named.iter().map(|(_, script)| script).collect();
         // The package manager appends arguments, so a script is known by its start.
         scripts.sort_by(|left, right| right.cmp(left));
         scripts.dedup();
-        let (shell, events) = (quote(shell), quote(&events.to_string_lossy()));
-        let (mut text, mut steps) = ("#!/bin/sh\ncase $2 in\n".to_owned(), Vec::new());
-        for script in scripts.iter().filter(|script| !script.trim().is_empty()) {
+        let mut numbers = 0..;
+        let plan = |script: &String| {
             let parts = split(script);
-            // What tests the status of another script must be told the truth.
+            let step = |(text, number): (&str, usize)| {
+                let is_condition = CONDITIONS.contains(&text.split_whitespace().next().unwrap_or(""));
+                let is_left_out = !is_condition && !kept.include(text, named);
+                Step { number, text: text.to_owned(), is_condition, is_left_out }
+            };
+            let is_chain = parts.is_some();
+            let steps = parts.unwrap_or_else(|| vec![script]).into_iter().zip(&mut numbers).map(step).collect();
+            Script { text: script.clone(), is_chain, steps }
+        };
+        Self(scripts.into_iter().filter(|script| !script.trim().is_empty()).map(plan).collect())
+    }
+
+    /// By their numbers.
+    pub fn steps(&self) -> Vec<String> {
+        self.0.iter().flat_map(|script| &script.steps).map(|step| step.text.trim().to_owned()).collect()
+    }
+
+    /// A program to take the place of `sh -c`. `shell` is the one that the user's run has.
+    pub fn as_shell(&self, shell: &str, events: &Path) -> String {
+        let (shell, events) = (quote(shell), quote(&events.to_string_lossy()));
+        let mut program = "#!/bin/sh\ncase $2 in\n".to_owned();
+        for script in &self.0 {
             let mut before =
-                if parts.is_none() { format!("unset {}\n", SHELL_VARIABLES.join(" ")) } else { String::new() };
+                if script.is_chain { String::new() } else { format!("unset {}\n", SHELL_VARIABLES.join(" ")) };
             _ = writeln!(
                 before,
                 "_folder=$PWD; _note() {{ printf '%s %s %s\\n' \"$1\" \"$2\" \"$_folder\" >>{events}; }}"
             );
             let mut after = String::new();
-            for step in parts.unwrap_or_else(|| vec![script]) {
-                let (number, is_condition) =
-                    (steps.len(), CONDITIONS.contains(&step.split_whitespace().next().unwrap_or("")));
-                let is_left_out = !is_condition && !kept.include(step, named);
-                _ = write!(before, "{after}_note {number} -\n{}{step}", if is_left_out { ": || " } else { "" });
-                let stop = if is_condition { "[ $_status = 0 ] || exit 0\n" } else { "" };
+            for Step { number, text, is_condition, is_left_out } in &script.steps {
+                _ = write!(before, "{after}_note {number} -\n{}{text}", if *is_left_out { ": || " } else { "" });
+                let stop = if *is_condition { "[ $_status = 0 ] || exit 0\n" } else { "" };
                 after = format!("\n_status=$?; _note {number} $_status\n{stop}");
-                steps.push(step.trim().to_owned());
             }
-            let [script, before, after] = [script, &before, &after].map(|text| quote(text));
+            let [script, before, after] = [&script.text, &before, &after].map(|text| quote(text));
             _ = writeln!(
-                text,
+                program,
                 "{script} | {script}' '*) _rest=${{2#{script}}}; exec {shell} -c {before}\"$_rest\"{after} ;;"
             );
         }
-        _ = writeln!(text, "esac\nexec {shell} \"$@\"");
-        Self { text, steps }
+        program + &format!("esac\nexec {shell} \"$@\"\n")
     }
 }
 
@@ -147,28 +177,32 @@ mod tests {
     async fn run(script: &str, arguments: &str, kept: Steps) -> (String, Vec<String>) {
         let folder = tempfile::Builder::new().prefix("it's here").tempdir().unwrap();
         let events = folder.path().join("events");
-        let shell = Shell::new(&scripts(&[("test", script), ("other", "echo")]), "/bin/sh", &events, kept);
-        let command = Command::new("/bin/sh").args(["-c", &shell.text, "shell", "-c", &format!("{script}{arguments}")]);
+        let plan = Plan::new(&scripts(&[("test", script), ("other", "echo")]), kept);
+        let shell = plan.as_shell("/bin/sh", &events);
+        let command = Command::new("/bin/sh").args(["-c", &shell, "shell", "-c", &format!("{script}{arguments}")]);
         let printed = command.dir(&folder).run().await.unwrap().stdout;
         let events = std::fs::read_to_string(events).unwrap();
         let words = events.lines().map(|line| line.split(' ').collect::<Vec<_>>());
         let failed = words.filter(|words| !["-", "0"].contains(&words[1]));
-        (printed, failed.map(|words| shell.steps[words[0].parse::<usize>().unwrap()].clone()).collect())
+        (printed, failed.map(|words| plan.steps()[words[0].parse::<usize>().unwrap()].clone()).collect())
     }
 
     #[tokio::test]
+    #[cfg_attr(windows, ignore = "it needs sh")]
     async fn a_chain_goes_on_after_a_step_that_fails() {
         let (printed, failed) = run("echo 'a && b' && false 2>&1 && A=1 echo \"c\" | cat", " -n", Steps::All).await;
         assert_eq!((printed.as_str(), failed), ("a && b\n     1\tc\n", vec!["false 2>&1".to_owned()]));
     }
 
     #[tokio::test]
+    #[cfg_attr(windows, ignore = "it needs sh")]
     async fn a_condition_and_other_logic_keep_their_meaning() {
         assert_eq!(run("cd nowhere && echo ran", "", Steps::All).await, (String::new(), vec!["cd nowhere".to_owned()]));
         assert_eq!(run("false && echo a || echo b", "", Steps::All).await, ("b\n".to_owned(), Vec::new()));
     }
 
     #[tokio::test]
+    #[cfg_attr(windows, ignore = "it needs sh")]
     async fn a_probe_leaves_out_what_is_no_runner() {
         assert_eq!(run("echo reset && cd . && echo jest", "", Steps::Runners).await.0, "jest\n");
     }

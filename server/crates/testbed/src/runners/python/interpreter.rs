@@ -42,7 +42,8 @@ pub fn candidates(root: &Path, home: &RelPath, settings: &Settings) -> Result<Ve
     let names = if System::OWN == System::Windows { ["python", "py"] } else { ["python3", "python"] };
     let mut on_path = Vec::from_iter(names.into_iter().filter_map(find_program));
     on_path.sort_by_key(|program| program.parent().is_some_and(|folder| folder.ends_with("WindowsApps")));
-    let mut found: Vec<_> = on_path.into_iter().take(1).chain(find_program("pytest").and_then(|it| shebang(&it))).collect();
+    let mut found: Vec<_> =
+        on_path.into_iter().take(1).chain(find_program("pytest").and_then(|it| shebang(&it))).collect();
     found.dedup_by(|left, right| left.parent() == right.parent());
     ensure!(!found.is_empty(), "Python was not found on PATH; install Python 3.8 or later, or set `python` to it");
     Ok(found)
@@ -62,7 +63,10 @@ fn script_in(environment: &Path, name: &str) -> PathBuf {
 fn from_setting(root: &Path, setting: &Path) -> Result<PathBuf> {
     let path = root.join(expand_home(setting));
     let by_name = || find_program(setting).filter(|_| setting.components().count() == 1);
-    let found = [python_in(&path), path.clone(), path.with_added_extension(EXE_EXTENSION)].into_iter().find(|path| path.is_file()).or_else(by_name);
+    let found = [python_in(&path), path.clone(), path.with_added_extension(EXE_EXTENSION)]
+        .into_iter()
+        .find(|path| path.is_file())
+        .or_else(by_name);
     found.ok_or_else(|| {
         anyhow::anyhow!("the `python` setting names {}, which is not an interpreter; correct it", setting.display())
     })

@@ -88,7 +88,10 @@ impl ShadowVenv {
         // The user's environment may lie in a folder that tests can write to, as Poetry's does.
         let users = Some(&self.facts.prefix).filter(|it| it.join("pyvenv.cfg").exists());
         command = users.filter(|_| !launcher.is_control()).into_iter().fold(command, Command::never_writable);
-        command.prepend_path(python.parent().unwrap_or(&python)).without_env("PYTHONPYCACHEPREFIX").without_env("PYTHONINSPECT")
+        command
+            .prepend_path(python.parent().unwrap_or(&python))
+            .without_env("PYTHONPYCACHEPREFIX")
+            .without_env("PYTHONINSPECT")
     }
 
     /// So that `.venv/bin/ruff` works in a `check`, a test or a shell command.

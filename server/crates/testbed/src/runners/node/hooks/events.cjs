@@ -1,6 +1,6 @@
 // What the hooks share: the order, and the events. These go to a file, where no output of a test can be taken for one.
 const { appendFileSync } = require("node:fs");
-const { delimiter, join, sep } = require("node:path");
+const { delimiter, join, normalize, sep } = require("node:path");
 const order = require("./order.json");
 
 const shim = join(__dirname, "bin", "node");
@@ -32,6 +32,7 @@ function vitestTitles(task) {
 /** This process is a test runner. From here on, it and its children see nothing of how it was reached. */
 function enterRunner() {
   process.execPath = node;
+  if (process.platform === "win32") require("./windows.cjs").unhook();
   for (const [name, value] of Object.entries(process.env)) {
     if (value === shim) process.env[name] = node;
   }
@@ -44,13 +45,14 @@ function enterRunner() {
   emit({ event: "runner" });
 }
 
+/** On Windows, Vite spells paths with forward slashes. */
 function isWithin(path, outer) {
-  return path === outer || path.startsWith(outer + sep);
+  return (normalize(path) + sep).startsWith(outer + sep);
 }
 
 /** Whether this run is to hold a test file that the project's own command has chosen. */
 function isWanted(file) {
-  return !order.trial || (order.trial.paths.some((path) => isWithin(file, path)) && !order.trial.skip.includes(file));
+  return !order.trial || (order.trial.paths.some((path) => isWithin(file, path)) && !order.trial.skip.includes(normalize(file)));
 }
 
 module.exports = { emit, enterRunner, isWanted, isWithin, names, node, order, shim, vitestTitles };

@@ -69,7 +69,7 @@ function adjust({ globalConfig, configs, ...rest }) {
   if (!order.trial) {
     return { ...rest, configs, globalConfig: { ...globalConfig, reporters: [...(globalConfig.reporters ?? [["default", {}]]), ours] } };
   }
-  const any = (paths) => `(?:${paths.map((path) => path.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})(?:/|$)`;
+  const any = (paths) => `(?:${paths.map((path) => path.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})(?:[/\\\\]|$)`;
   const { paths, skip } = order.trial;
   const others = [`^(?!${any(paths)})`, ...(skip.length ? [`^${any(skip)}`] : [])];
   const narrow = (config) => ({ ...config, testPathIgnorePatterns: [...config.testPathIgnorePatterns, ...others] });

@@ -61,6 +61,6 @@ function holds(word, file) {
 
 /** From Node 21, each path is taken for a glob. */
 function asArgument(file) {
-  const relative = `./${path.relative("", file)}`;
+  const relative = `./${path.relative("", file).split(path.sep).join("/")}`;
   return parseInt(process.versions.node) >= 21 ? relative.replace(/[*?[\]{}(]/g, "[$&]") : relative;
 }

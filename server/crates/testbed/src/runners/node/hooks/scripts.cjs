@@ -2,7 +2,7 @@
 const { existsSync, readFileSync } = require("node:fs");
 const { Session } = require("node:inspector");
 const { SourceMap } = require("node:module");
-const { dirname, isAbsolute, resolve, sep } = require("node:path");
+const { dirname, isAbsolute, normalize, resolve, sep } = require("node:path");
 const { fileURLToPath } = require("node:url");
 const { isWithin, order } = require("./events.cjs");
 
@@ -22,7 +22,7 @@ function ask(method, parameters) {
 /** Calls back for each script of the project that is loaded, and for each later one before it runs. */
 function onScript(callback) {
   session.on("Debugger.scriptParsed", ({ params: { scriptId, url, sourceMapURL } }) => {
-    const file = pathOf(url);
+    const file = normalize(pathOf(url));
     if (!isAbsolute(file) || !isOwn(file)) return;
     let statements;
     callback(scriptId, () => (statements ??= statementsOf(scriptId, file, sourceMapURL)));
