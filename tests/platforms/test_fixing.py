@@ -93,7 +93,7 @@ def test_commands_go_to_the_systems_shell_and_the_shadow_stays_out_of_sight(make
         result = project.fix(*rules, replies=replies)
     shown, expanded, chained, folder, *_ = result.results
     assert "return a - b" in shown and "permission denied" in expanded and "permission denied" in chained
-    assert folder.splitlines()[0] == "." and result.json["ending"] == "fixed"
+    assert str(project.home) not in folder and "exit" in folder.lower() and result.json["ending"] == "fixed"
 
 
 def test_a_test_command_gets_its_report_file_and_its_arguments(make):

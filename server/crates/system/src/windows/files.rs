@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use base::follow_links;
 use windows_sys::Win32::Foundation::{ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION, ERROR_USER_MAPPED_FILE};
 use windows_sys::Win32::Storage::FileSystem::{
-    BY_HANDLE_FILE_INFORMATION, FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_READONLY, FILE_WRITE_ATTRIBUTES,
+    BY_HANDLE_FILE_INFORMATION, DELETE, FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_READONLY, FILE_WRITE_ATTRIBUTES,
     GetDiskFreeSpaceExW, GetFileInformationByHandle, REPLACEFILE_IGNORE_MERGE_ERRORS, ReplaceFileW,
 };
 
@@ -80,6 +80,8 @@ pub fn unlock(path: &Path) -> io::Result<()> {
 pub fn replace(new: &Path, file: &Path) -> io::Result<()> {
     let (flags, names) = (REPLACEFILE_IGNORE_MERGE_ERRORS, [file, new].map(wide));
     patiently(|| {
+        // It may leave files of its own behind when it finds the old one in use.
+        File::options().access_mode(DELETE).open(file).err().filter(is_in_use).map_or(Ok(()), Err)?;
         // SAFETY: both names end in zero.
         if unsafe { ReplaceFileW(names[0].as_ptr(), names[1].as_ptr(), null(), flags, null(), null()) } != 0 {
             return Ok(());
