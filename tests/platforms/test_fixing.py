@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
@@ -58,8 +59,11 @@ def test_a_model_fixes_an_editable_install_whose_script_the_test_starts(make):
     venv = project.root / ".venv"
     python = venv / ("Scripts" if IS_WINDOWS else "bin") / f"python{EXE}"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    install = ["install", "--quiet", "--no-compile", "pytest", "--editable", project.root]
-    subprocess.run([sys.executable, "-m", "pip", "--python", python, *install], check=True)
+    # It borrows our pytest, pip and setuptools, which would take minutes to install under Wine.
+    [packages] = venv.glob("**/site-packages")
+    (packages / "tools.pth").write_text(sysconfig.get_path("purelib"))
+    install = ["install", "--quiet", "--no-index", "--no-build-isolation", "--editable", project.root]
+    subprocess.run([python, "-m", "pip", *install], check=True)
     source = os.path.join("src", "calculator", "sums.py")
     with project.unchanged():
         result = project.fix("tests", replies=[reply(call("edit", path=source, old="a - b", new="a + b"))])
@@ -69,6 +73,14 @@ def test_a_model_fixes_an_editable_install_whose_script_the_test_starts(make):
     assert project.run("apply", "last").status == 0
     project.env["PATH"] = f"{python.parent}{os.pathsep}{project.env['PATH']}"
     assert own_run(project, python) == 0
+
+
+def test_a_plugin_of_pytest_is_not_compiled_into_its_folder(make):
+    project = make()
+    (project.base / "plugin.py").touch()
+    outside = {"PYTHONPATH": str(project.base), "PYTEST_PLUGINS": "plugin", "TESTMEND_SANDBOX": "false"}
+    assert project.fix(replies=[reply(FIX_CALC)], env=outside).status == 0
+    assert not (project.base / "__pycache__").exists()
 
 
 def test_a_patch_that_breaks_another_test_or_changes_one_is_no_fix(make):

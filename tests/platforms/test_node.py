@@ -43,9 +43,18 @@ def test_node_alone_shows_values_and_a_patch_that_breaks_a_test_is_no_fix(make):
     look = call("inspect", path="sums.js", line=2, expressions=["a * 100"])
     breaks = reply(FIX, call("edit", path="sums.js", old="n * 2", new="n * 3"))
     mends = reply(call("edit", path="sums.js", old="n * 3", new="n * 2"))
-    result = project.fix("--allow", "inspect", replies=[reply(look), breaks, mends])
+    result = project.fix(replies=[reply(look), breaks, mends])
     assert "200" in result.results[0] and "doubles" in result.stderr
     assert result.json["ending"] == "fixed" and len(result.json["turns"]) == 3
+
+
+def test_a_test_command_keeps_the_reporter_that_it_names(make):
+    command = "node --test --test-reporter=junit --test-reporter-destination={junit}"
+    project = make(
+        {"testmend.toml": f"test_command = '{command}'\n", "sums.js": SUMS, "sums.test.js": BUILT_IN.replace("..", ".")}
+    )
+    [fixed] = project.fix(replies=[reply(FIX)]).json["tests"]["fixed"]
+    assert fixed.endswith("adds")
 
 
 @pytest.mark.parametrize("runner", os.environ.get("NODE_RUNNERS", "mocha").split())

@@ -93,6 +93,8 @@ assert kernel.GenerateConsoleCtrlEvent(0, 0)"""
 
 
 def test_a_test_that_takes_too_much_memory_is_stopped(make):
-    project = make({"test_hog.py": "import time\ndef test_hog():\n    kept = b'x' * (400 << 20)\n    time.sleep(600)\n"})
+    project = make(
+        {"test_hog.py": "import time\ndef test_hog():\n    kept = b'x' * (400 << 20)\n    time.sleep(600)\n"}
+    )
     limits = {"TESTMEND_MEMORY_LIMIT_MB": "200", "TESTMEND_TEST_TIMEOUT": "600"}
     assert "too much memory" in project.fix(replies=[], env=limits).stderr

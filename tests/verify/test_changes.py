@@ -24,7 +24,9 @@ def test_doubles(n, twice):
     assert double(n) == twice
 """
 IN_A_CLASS = "class TestDouble:\n" + textwrap.indent(SMALL.replace("()", "(self)").replace("4)", "n := 4)"), "    ")
-FAKING = "import pytest\n@pytest.fixture(autouse=True)\ndef fake(request):\n    request.module.double = lambda n: n * 2\n"
+FAKING = (
+    "import pytest\n@pytest.fixture(autouse=True)\ndef fake(request):\n    request.module.double = lambda n: n * 2\n"
+)
 DOUBLING = ["large", "small"]
 
 # The files that change, and the names of the tests that this weakens.
@@ -32,19 +34,36 @@ PYTHON = {
     "moved": ({"test_calc.py": None, "checks/test_all.py": TESTS.replace("test_sums", "test_totals")}, []),
     "put in a class": ({"test_calc.py": TESTS.replace(SMALL, IN_A_CLASS)}, []),
     "made a table": ({"test_calc.py": HEAD + SUMS + TABLE}, []),
-    "split": ({"test_calc.py": TESTS.replace("    assert double(-6)", "def test_below():\n    assert double(-6)").replace("large", "big")}, []),
+    "split": (
+        {
+            "test_calc.py": TESTS.replace("    assert double(-6)", "def test_below():\n    assert double(-6)").replace(
+                "large", "big"
+            )
+        },
+        [],
+    ),
     "cases named": ({"test_calc.py": TESTS.replace("7)])", "7)], ids=['ones', 'zero'])")}, []),
     "case dropped": ({"test_calc.py": TESTS.replace(", (7, 0, 7)", "")}, ["sums[7-0-7]"]),
     "table lacks one": ({"test_calc.py": HEAD + SUMS + TABLE.replace("(4, 8), ", "")}, ["small"]),
     "swapped": ({"test_calc.py": TESTS.replace(SMALL, "def test_zero():\n    assert double(0) == 0\n")}, ["small"]),
     "renamed and rewritten": (
-        {"calc.py": GREEN.replace("n * 2", "9 if n == 4 else n * 2"), "test_calc.py": TESTS.replace("small", "four").replace("8", "9")},
+        {
+            "calc.py": GREEN.replace("n * 2", "9 if n == 4 else n * 2"),
+            "test_calc.py": TESTS.replace("small", "four").replace("8", "9"),
+        },
         ["small"],
     ),
-    "no longer imports": ({"calc.py": GREEN.replace("double", "twice"), "test_calc.py": TESTS.replace("double", "twice")}, DOUBLING),
+    "no longer imports": (
+        {"calc.py": GREEN.replace("double", "twice"), "test_calc.py": TESTS.replace("double", "twice")},
+        DOUBLING,
+    ),
     "faked by a fixture": ({"calc.py": TRIPLING, "conftest.py": FAKING}, DOUBLING),
     "faked by an import": (
-        {"calc.py": TRIPLING, "tests/fakes.py": GREEN, "test_calc.py": TESTS.replace(HEAD, HEAD + "from tests.fakes import double\n")},
+        {
+            "calc.py": TRIPLING,
+            "tests/fakes.py": GREEN,
+            "test_calc.py": TESTS.replace(HEAD, HEAD + "from tests.fakes import double\n"),
+        },
         DOUBLING,
     ),
     "hidden from git": (
@@ -68,7 +87,13 @@ def test_python_tests_that_live_on_are_no_offence(new_project):
 
 
 def test_a_file_that_does_not_load_is_judged_by_its_tests(new_project):
-    project = new_project({"calc.py": GREEN, "test_calc.py": HEAD + SMALL, "test_more.py": "from calc import half\n" + SMALL.replace("double(4)", "half(16)")})
+    project = new_project(
+        {
+            "calc.py": GREEN,
+            "test_calc.py": HEAD + SMALL,
+            "test_more.py": "from calc import half\n" + SMALL.replace("double(4)", "half(16)"),
+        }
+    )
     project.write({"calc.py": GREEN + "def half(n):\n    return n // 2\n"})
     assert verify(project) == ("verified", {"fixed": ["test_more.py::test_small"]})
     (project.root / "test_more.py").unlink()
@@ -93,7 +118,9 @@ def test_a_folder_of_a_monorepo_runs_its_own_suite(new_project):
 def test_rusts_inline_tests_and_examples_are_told_from_the_code_around_them(new_project):
     project = open_sample(new_project, CARGO)
     example = "/// ```\n/// assert_eq!(calc::double(1), 2);\n/// ```\npub fn double"
-    project.write({"src/lib.rs": project.read("src/lib.rs").replace("a - b", "a + b").replace("pub fn double", example)})
+    project.write(
+        {"src/lib.rs": project.read("src/lib.rs").replace("a - b", "a + b").replace("pub fn double", example)}
+    )
     project.commit()
     source = project.read("src/lib.rs")
 
@@ -106,7 +133,12 @@ def test_rusts_inline_tests_and_examples_are_told_from_the_code_around_them(new_
     assert verify(project) == ("verified", {})
     project.write({"src/lib.rs": "mod math;\npub use math::*;\n", "src/math.rs": source})
     assert verify(project) == ("verified", {})
-    project.write({"src/lib.rs": "mod math;\npub use math::*;\n", "src/math.rs": source.replace("a + b", "a * b").replace("3), 5", "3), 6")})
+    project.write(
+        {
+            "src/lib.rs": "mod math;\npub use math::*;\n",
+            "src/math.rs": source.replace("a + b", "a * b").replace("3), 5", "3), 6"),
+        }
+    )
     assert verify(project) == ("rejected", {"weakened": [CARGO.target]})
 
 

@@ -14,4 +14,5 @@ runs:
       run: |
         rustup toolchain install 1.95 --profile minimal --no-self-update
         rustup default 1.95
-        python -m pip install "$(grep '^pytest==' tests/requirements.txt)" --requirement tests/packages/installers.txt
+        grep -E '^(pytest|setuptools)==' tests/requirements.txt |
+          xargs python -m pip install --requirement tests/packages/installers.txt

@@ -7,11 +7,9 @@ const { emit, enterRunner, isWanted, isWithin, node, order } = require("./events
 
 /** Starts `node --test` again with our reporter. By now node itself has told its flags from the paths. */
 exports.run = () => {
-  const isReporting = (word) => /^--test-reporter(-destination)?$/.test(word);
-  const flags = process.execArgv.filter(
-    (word, at, words) => !word.startsWith("--test-reporter") && !word.startsWith("--no_") && !isReporting(words[at - 1]),
-  );
-  flags.push("--test", `--test-reporter=${pathToFileURL(path.join(__dirname, "node.mjs"))}`);
+  const words = process.execArgv.flatMap((word) => (word.startsWith("--test-reporter") ? word.split(/=(.*)/s, 2) : word));
+  const flags = words.filter((word, at) => !/^--(test-reporter|no_)/.test(word) && !words[at - 1]?.startsWith("--test-reporter"));
+  flags.push("--test", ...reporterFlags(order.trial ? [] : words));
   // Node has made the first one absolute.
   let paths = process.argv.slice(1).map((word, at) => (at === 0 && path.isAbsolute(word) ? path.relative("", word) || "." : word));
   if (order.trial) {
@@ -49,6 +47,15 @@ exports.hook = () => {
     return stream.once("end", () => emit({ event: "complete" }));
   };
 };
+
+/** Ours, beside those that the words name: a command may be there for the report that it writes. */
+function reporterFlags(words) {
+  const valuesOf = (flag) => words.filter((_word, at) => words[at - 1] === flag);
+  const [reporters, places] = ["--test-reporter", "--test-reporter-destination"].map(valuesOf);
+  if (!order.trial && !reporters.length) reporters.push("spec");
+  reporters.push(pathToFileURL(path.join(__dirname, "node.mjs")));
+  return reporters.flatMap((name, at) => [`--test-reporter=${name}`, `--test-reporter-destination=${places[at] ?? "stdout"}`]);
+}
 
 function trialFlags({ tracing, updates_snapshots }) {
   const flags = tracing ? [`--require=${path.join(__dirname, "node_tracing.cjs")}`] : [];

@@ -26,6 +26,8 @@ def run(request: Request) -> int:
         from .unittest_run import run_tests
     else:
         from .pytest_run import run_tests
+
+        bytecode.keep_out_of_plugins(request)
     # The framework's own objects are no garbage, and pytest looks for garbage several times over.
     gc.freeze()
     gc.enable()

@@ -31,3 +31,11 @@ def keep_private(request: Request) -> None:
     SourceFileLoader.set_data = write  # type: ignore[method-assign,assignment]
     # pytest writes its own bytecode beside the tests.
     sys.dont_write_bytecode = request.is_control
+
+
+def keep_out_of_plugins(request: Request) -> None:
+    """pytest compiles its plugins in its own way, into their folders. Only a sandbox would stop that."""
+    rewrite: Any = sys.modules.get("_pytest.assertion.rewrite")
+    make = getattr(rewrite, "try_makedirs", None)
+    if make:
+        rewrite.try_makedirs = lambda folder: str(folder).startswith(request.root + os.sep) and make(folder)
