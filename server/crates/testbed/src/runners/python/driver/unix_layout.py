@@ -1,4 +1,4 @@
-"""A virtual environment on Linux and macOS: `bin/`, links, and scripts that name their interpreter in the first line."""
+"""A virtual environment on Linux and macOS: `bin/`, links, and scripts whose first line names their interpreter."""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ class Layout:
     def copy_script(self, script: Path, copy: Path) -> bool:
         """Makes a script of the user's interpreter start the venv's. False for any other program.
 
-        Each installer has a launcher of its own with the interpreter's path in it, and all append the code as a zip file.
+        Each installer has its own launcher with the interpreter's path in it, and all append the code as a zip file.
         """
         try:
             with zipfile.ZipFile(script) as old:
