@@ -126,8 +126,9 @@ def test_an_endless_loop_is_shown_where_it_turns(make):
     assert result.json["ending"] == "fixed"
 
 
-@pytest.mark.skipif(not IS_WINDOWS, reason="only there can a program keep others from a file")
 def test_files_that_are_in_use(make):
+    if sys.platform != "win32":
+        pytest.skip("only on Windows can a program keep others from a file")
     import _winapi
 
     project = make(CALC | {"index.db": ""})
