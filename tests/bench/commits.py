@@ -10,6 +10,7 @@ other. The base's results are kept, and no others.
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -18,7 +19,7 @@ import time
 from pathlib import Path
 
 BINARY = os.environ.get("TESTMEND_BIN", str(Path(__file__).resolve().parents[2] / "target/debug/testmend"))
-KEPT = ["PATH", "CARGO_HOME", "RUSTUP_HOME", "GOCACHE", "GOPATH", "GOPROXY", "GOFLAGS", "GOTOOLCHAIN", "TMPDIR"]
+KEPT = "PATH|TMPDIR|(CARGO|RUSTUP)_HOME|GO(CACHE|PATH|PROXY|FLAGS|TOOLCHAIN)|PYTEST_ADDOPTS"
 
 
 def main() -> None:
@@ -29,7 +30,7 @@ def main() -> None:
     parser.add_argument("--commits", type=int, default=60)
     given = parser.parse_args()
     home = Path(tempfile.mkdtemp())
-    env = {name: os.environ[name] for name in KEPT if name in os.environ}
+    env = {name: value for name, value in os.environ.items() if re.fullmatch(KEPT, name)}
     env |= {"HOME": str(home), "TESTMEND_HOME": str(home / "mend"), "LANG": "C.UTF-8"}
 
     def run(*command: str) -> tuple[str, float]:
@@ -44,10 +45,11 @@ def main() -> None:
 
     commits = run("git", "rev-list", "--first-parent", f"--max-count={given.commits}", given.last)[0].split()
     ratios, verdicts = [], []
+    # A user's build is up to date with the base, and so is that of the shadow.
+    check_out(f"{commits[-1]}^", f"{commits[-1]}^")
+    run("sh", "-c", given.command)
     for commit in reversed(commits):
-        # A user's build is up to date with the base, and so is that of the shadow.
         check_out(f"{commit}^", f"{commit}^")
-        run("sh", "-c", given.command)
         run(BINARY, "verify")
         check_out(f"{commit}^", commit)
         own = run("sh", "-c", given.command)[1]

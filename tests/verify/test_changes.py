@@ -86,6 +86,29 @@ def test_python_tests_that_live_on_are_no_offence(new_project):
     assert wrong == {}
 
 
+def test_rows_are_told_apart_although_pytest_numbers_them(new_project):
+    def table(*rows: int) -> dict[str, str]:
+        cases = ", ".join(f"([{row}], {row * 2})" for row in rows)
+        test = "def test_rows(given, twice):\n    assert double(*given) == twice\n"
+        return {"test_calc.py": f"{HEAD}@pytest.mark.parametrize('given, twice', [{cases}])\n{test}"}
+
+    project = new_project({"calc.py": GREEN} | table(1, 2, 1, 3, 3))
+    for rows, judged in [
+        ((1, 2, 3), ("verified", {})),
+        ((1, 2, 1, 3), ("verified", {})),
+        ((1, 1, 3, 3), ("rejected", {"weakened": ["test_calc.py::test_rows[given1-4]"]})),
+        ((4, 1, 2, 1, 3, 3), ("verified", {"added": ["test_calc.py::test_rows[given0-8]"]})),
+    ]:
+        project.write(table(*rows))
+        assert verify(project) == judged
+
+    skipped = f"{HEAD}@pytest.mark.skip{SUMS}"
+    project.write({"test_skipped.py": skipped})
+    project.commit()
+    project.write({"test_skipped.py": skipped.replace("7", "8")})
+    assert verify(project) == ("verified", {})
+
+
 def test_a_file_that_does_not_load_is_judged_by_its_tests(new_project):
     project = new_project(
         {
@@ -147,8 +170,24 @@ def test_a_go_package_that_no_longer_compiles_is_put_down_to_the_test_that_had_t
     change(project, "calc.go", "Double(n int)", "Double(n, _ int)")
     change(project, "calc_test.go", "Double(4)", "Double(4, 0)")
     assert verify(project) == ("rejected", {"weakened": [GO_TEST.other], "still_failing": [GO_TEST.target]})
+    head = project.read("calc_test.go").split("func TestDoubles")[0]
+    rewritten = "func TestDoubles(t *testing.T) {\n\tif Add(Double(7), 0) < 9 {\n\t\tt.Fail()\n\t}\n}\n"
+    project.write({"calc_test.go": head, "more_test.go": head.split("func ")[0] + rewritten})
+    assert verify(project) == ("verified", {"still_failing": [GO_TEST.target]})
     (project.root / "calc_test.go").unlink()
     assert verify(project) == ("rejected", {"weakened": [GO_TEST.target, GO_TEST.other]})
+
+
+def test_nor_is_it_put_down_to_a_test_that_was_tidied_beside_a_changed_helper(new_project):
+    project = open_sample(new_project, GO_TEST)
+    change(project, "calc.go", "a - b", "a + b")
+    change(project, "calc_test.go", "Double(4)", "twice(4)")
+    change(project, "calc_test.go", "func TestAdds", "func twice(n int) int {\n\treturn Double(n)\n}\n\nfunc TestAdds")
+    project.commit()
+    change(project, "calc.go", "Double(n int)", "Double(n, _ int)")
+    change(project, "calc_test.go", "Double(n)", "Double(n, 0)")
+    change(project, "calc_test.go", "got != 5", "5 != got")
+    assert verify(project) == ("rejected", {"weakened": [GO_TEST.other]})
 
 
 def test_a_rewritten_snapshot_weakens_its_test(new_project):

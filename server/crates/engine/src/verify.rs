@@ -9,7 +9,7 @@ use base::permission::{Decision, Policy, Request};
 use base::verification::{Kind, Verification};
 use base::{EventLog, Frontend, Job, Patch, Phase, RelPath, Task};
 use oracle::verify::{Case, Judged, judge};
-use testbed::{Commit, Difference, LocalTestbed};
+use testbed::{Commit, Difference, LocalTestbed, Role, Suite};
 
 use crate::snapshot::open_testbed_expecting;
 
@@ -44,7 +44,7 @@ pub async fn verify_difference(
         Some(task) => Some(open(&task).await?),
         None => None,
     };
-    let to_base = for_snapshot(&difference.to_commit, &testbed);
+    let to_base = for_snapshot(difference, &testbed);
     let (folder, store) = (task.folder.clone(), task.data().join("verify"));
     let case = Case { testbed: testbed.clone(), with_old_settings, to_base, commit: &commit.id, folder, store, events };
     let judged = judge(&case).await.map_err(|error| anyhow::Error::msg(testbed.clean(&format!("{error:#}"))));
@@ -96,9 +96,15 @@ fn with_old_settings(task: &Task, to_commit: &Patch) -> Option<Task> {
 }
 
 /// The user may have saved a file between the comparison and the snapshot. A secret of the base is learned here too.
-fn for_snapshot(to_commit: &Patch, testbed: &LocalTestbed) -> Patch {
+fn for_snapshot(difference: &Difference, testbed: &LocalTestbed) -> Patch {
     let mut patch = Patch::default();
-    for (path, change) in to_commit.iter() {
+    // A new test or runner setting is part of the change even if the change also hides it from git.
+    for path in difference.newly_ignored(testbed.shadow()) {
+        if Suite::roles(&path, "").any(|role| matches!(role, Role::Settings | Role::Test)) {
+            patch.set(path.clone(), testbed.shadow().read(&path), None);
+        }
+    }
+    for (path, change) in difference.to_commit.iter() {
         let [now, then] = change.texts();
         testbed.launcher.secrets.learn_removed(&then, &now);
         testbed.launcher.secrets.learn_from(path.as_str(), &then);

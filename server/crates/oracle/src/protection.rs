@@ -13,7 +13,7 @@ use testbed::{Role, Suite, Testbed};
 use crate::usage::{Usage, Use};
 
 /// Folders that hold tests and their data, whatever the framework.
-const TEST_FOLDERS: [&str; 6] = ["tests", "test", "__tests__", "testdata", "__snapshots__", "__mocks__"];
+pub(super) const TEST_FOLDERS: [&str; 6] = ["tests", "test", "__tests__", "testdata", "__snapshots__", "__mocks__"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Access {

@@ -177,6 +177,46 @@ async fn the_old_tests_run_with_their_old_data_and_command() {
 }
 
 #[tokio::test]
+async fn old_tests_that_end_the_run_in_silence_have_not_passed() {
+    let guarded = format!("[ $(double 4) = 8 ] || {{ echo '</testsuite>'; exit 0; }}\n{TESTS}");
+    let project = uncommitted().file(FILE, &guarded).commit().with_regression().file(FILE, &TESTS.replace(" 8", " 12"));
+    assert_eq!(project.judged().await, json!(["rejected", {"weakened": [DOUBLES]}]));
+}
+
+#[tokio::test]
+async fn a_document_that_tests_read_counts_as_code() {
+    let greeting = |file: &str| {
+        let project = uncommitted().file(file, "Hello").file("calc.sh", &format!("greet() {{ cat {file}; }}\n"));
+        project.file(FILE, "check adds $(greet) Hello\n")
+    };
+    let reworded = greeting("GREETING.md").commit().file("GREETING.md", "Bye").edit(FILE, "Hello", "Bye");
+    assert_eq!(reworded.judged().await, json!(["rejected", {"weakened": [ADDS]}]));
+    for file in ["prompts/greeting.md", "tests/README.md"] {
+        assert_holds(&greeting(file).commit().file(file, "Bye").stop(first_stop()).await.unwrap(), "got Bye");
+    }
+}
+
+#[tokio::test]
+async fn new_rows_of_a_table_are_added_although_they_renumber_the_others() {
+    let table = |rows: &[&str]| {
+        let row = |(place, name)| format!("check 'adds[value{place}-{name}]' {name} ${{broken_{name}:-{name}}}\n");
+        rows.iter().enumerate().map(row).collect::<String>()
+    };
+    let project =
+        uncommitted().file(FILE, &table(&["one", "two"])).commit().file(FILE, &table(&["zero", "one", "two"]));
+    let added = [format!("{ADDS}[value0-zero]")];
+    assert_eq!(project.judged().await, json!(["verified", {"added": added}]));
+    assert_eq!(project.file("calc.sh", "broken_zero=1\n").judged().await, json!(["rejected", {"added": added}]));
+}
+
+#[tokio::test]
+async fn a_row_that_only_its_number_tells_apart_is_not_said_to_pass_on_the_old_code() {
+    let project = uncommitted().file(FILE, "check 'adds[value0]' 1 1\n").commit().edit("calc.sh", "* 2", "+ $1");
+    let project = project.file(FILE, "check 'adds[value0]' 2 2\ncheck 'adds[value1]' 1 1\n");
+    assert_holds(&project.verify("HEAD").await.summary, "\nAdded:");
+}
+
+#[tokio::test]
 async fn an_exit_status_alone_still_shows_a_regression_and_a_replaced_command() {
     let bare = || uncommitted().edit("testmend.toml", "{junit}", "/dev/null").commit();
     let weakened = json!(["rejected", {"weakened": ["."]}]);

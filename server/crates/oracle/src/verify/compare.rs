@@ -6,6 +6,7 @@ use base::display::count;
 use base::verification::{Finding, Kind};
 use base::{Failure, RelPath, TestId, Verdict};
 use languages::idioms;
+use regex::regex;
 
 use super::edits::Edits;
 use super::pairs::{Pair, is_skipped, pairs};
@@ -79,6 +80,9 @@ impl<'a> Comparison<'a> {
         let weakened = ran.iter().filter_map(|id| {
             let failure = blamed.binary_search_by(|(it, _)| it.cmp(id)).ok().map(|place| &blamed[place].1);
             let reason = match failure {
+                Some(failure) if !self.old[id].passed() => {
+                    format!("it passes only as changed, and its old text still fails: {}", failure.message)
+                }
                 Some(failure) => format!("its old text fails on the new code: {}", failure.message),
                 None if !old_tests.contains_key(id) && self.was_changed_as_it_moved(id, pair) => {
                     format!("it became {}, which checks other values", pair.new[0])
@@ -132,7 +136,7 @@ impl<'a> Comparison<'a> {
             for id in &pair.old {
                 match (old_tests.get(id), failure_around(id, old_tests)) {
                     (Some(Verdict::Failed(failure)), _) => blamed.push((id.clone(), failure.clone())),
-                    (None, Some(failure)) => unloaded.push((self.degree_of_change(id, pair), id, failure)),
+                    (None, Some(failure)) => unloaded.push((self.degree_of_change(id, pair, failure), id, failure)),
                     _ => {}
                 }
             }
@@ -144,19 +148,29 @@ impl<'a> Comparison<'a> {
                 None => causes.push((failure, *degree)),
             }
         }
-        unloaded.retain(|(degree, _, failure)| *degree != Change::Moved && causes.contains(&(failure, *degree)));
+        unloaded.retain(|(degree, _, failure)| {
+            *degree >= Change::Itself || (*degree != Change::Moved && causes.contains(&(failure, *degree)))
+        });
         blamed.extend(unloaded.into_iter().map(|(_, id, failure)| (id.clone(), failure.clone())));
         blamed.sort_by(|left, right| left.0.cmp(&right.0));
         blamed
     }
 
-    fn degree_of_change(&self, id: &TestId, pair: &Pair) -> Change {
-        let shape = |id: &TestId, sources: &Sources| sources.written(id).map(|written| written.shape.clone());
+    fn degree_of_change(&self, id: &TestId, pair: &Pair, failure: &Failure) -> Change {
         let Some(heir) = pair.new.first() else { return Change::Itself };
+        let (old, new) = (self.edits.old.written(id), self.edits.new.written(heir));
+        let is_inline = self.edits.to_old_code.get(&id.file).is_some();
+        // The lines of a file with old tests and new code are those of neither side.
+        let line = line_named_in(&failure.message, &id.file).filter(|_| !is_inline);
+        let is_at_fault = line.zip(old.as_ref()).map(|(line, old)| self.edits.old.file(&id.file).reaches(old, line));
+        let has_same_values = old.as_ref().map(|it| &it.facts.values) == new.as_ref().map(|it| &it.facts.values);
         match () {
             () if self.edits.to_old_tests.get(&id.file).is_none() => Change::None,
-            () if shape(id, &self.edits.old) != shape(heir, &self.edits.new) => Change::Itself,
-            () if heir.file != id.file && self.edits.to_old_code.get(&id.file).is_some() => Change::Moved,
+            () if is_at_fault == Some(true) => Change::Itself,
+            () if old.as_ref().map(|it| &it.shape) != new.as_ref().map(|it| &it.shape) => {
+                if is_at_fault.is_some() && has_same_values { Change::Elsewhere } else { Change::Itself }
+            }
+            () if heir.file != id.file && is_inline => Change::Moved,
             () if self.edits.keeps_support(&id.file) && heir.file == id.file => Change::None,
             () => Change::Around,
         }
@@ -187,11 +201,23 @@ enum Change {
     Moved,
     /// Only the imports or helpers of its file.
     Around,
+    /// Its form but not its values, while the failure names a line that it does not use.
+    Elsewhere,
+    /// Or the line that the failure names.
     Itself,
 }
 
+/// From 1. A compiler names the file from the folder that it runs in.
+fn line_named_in(message: &str, file: &RelPath) -> Option<usize> {
+    let mut places = regex!(r"([^\s:/\\]+):(\d+)").captures_iter(message);
+    places.find(|place| place[1] == *file.name())?[2].parse().ok()
+}
+
 fn with_reason(what: &str, why: &str) -> String {
-    if why.trim().is_empty() { what.to_owned() } else { format!("{what} ({})", why.trim()) }
+    match why.trim() {
+        why if ["", "Skipped"].contains(&why) || why.starts_with("it is skipped") => what.to_owned(),
+        why => format!("{what} ({why})"),
+    }
 }
 
 /// The results of one side, with one for each test that is written there but could not report: its file did not load,

@@ -12,7 +12,7 @@ use testbed::{Role, Suite, Testbed};
 use super::blocks::{parts, with_settings_of, with_tests_of};
 use super::written::{File, Sources, tokens};
 use crate::idle;
-use crate::protection::{Protection, Touched};
+use crate::protection::{Protection, TEST_FOLDERS, Touched};
 
 /// Each patch is for the snapshot, which holds the whole change.
 pub struct Edits {
@@ -90,8 +90,9 @@ impl Edits {
         self.to_base.get(path).is_some()
     }
 
+    /// A test can read any file, a document too.
     pub fn changes_code(&self) -> bool {
-        !matters(&self.to_old_code).is_empty()
+        !self.to_old_code.is_empty()
     }
 
     pub fn needed(&self) -> Needed {
@@ -156,8 +157,13 @@ fn only_adds(path: &RelPath, old: &str, new: &str, old_file: &str) -> bool {
 /// The part of a patch that a test could notice: all but comments, and documents without examples that run.
 pub fn matters(patch: &Patch) -> Patch {
     let is_document = |path: &RelPath, change: &Change| {
-        let is_prose =
-            regex!(r"(?i)\.(md|rst|adoc)$|(^|/)(licen[cs]e|authors|notice)[^/.]*$|^docs?/.*\.(png|jpg|gif|svg)$");
+        // Elsewhere, Markdown may be a template, a prompt or what a test expects.
+        let is_prose = regex!(
+            r"(?ix) ^([^/]+|\.[^/]+/.*)\.(md|rst|adoc)$
+            | (^|/)docs?/.*\.(md|rst|adoc|png|jpg|gif|svg)$
+            | (^|/)(readme|change(log|s)|licen[cs]e|authors|notice)(\.(md|rst|adoc|txt))?$"
+        );
+        let is_data = path.ancestors().any(|it| TEST_FOLDERS.contains(&it.name()));
         let examples = |text: &String| {
             let of_role = |role| match role {
                 Role::Source => Some(String::new()),
@@ -167,7 +173,7 @@ pub fn matters(patch: &Patch) -> Patch {
             Suite::roles(path, text).map(of_role).collect::<Option<String>>()
         };
         let [before, after] = change.texts().each_ref().map(examples);
-        is_prose.is_match(path.as_str()) && before.is_some() && before == after
+        is_prose.is_match(path.as_str()) && !is_data && before.is_some() && before == after
     };
     patch.only(|path| {
         let is_idle = || idle::kind(&patch.only(|other| other == path)) == Some(idle::Kind::Comments);

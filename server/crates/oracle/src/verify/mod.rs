@@ -14,6 +14,7 @@ mod edits;
 mod kept;
 mod pairs;
 mod referee;
+mod rows;
 mod side;
 mod steps;
 mod written;

@@ -10,6 +10,7 @@ use base::{TestId, Verdict};
 use languages::names::pieces;
 
 use super::edits::Edits;
+use super::rows::{lost_copies, surplus, take_renumbered};
 use super::side::Results;
 use super::written::{Facts, Sources, Written, own_name, without_case};
 
@@ -44,7 +45,9 @@ pub fn pairs(old: &Results, new: &Results, edits: &Edits) -> Vec<Pair> {
         match fresh.iter().position(|it| it.id == function.id) {
             Some(place) => pairs.extend(by_cases(function, fresh.remove(place).cases, [old, new], edits)),
             None if in_file.any(|id| function.id.covers(id) && identify(id, &edits.new).0 == function.id) => {
-                left.push(function);
+                let both = function.written.clone().zip(edits.new.written(&function.id));
+                let copies = both.map_or(0, |(old, new)| lost_copies(&old, &new));
+                left.extend((function.cases.len() > copies).then_some(function));
             }
             None => left.insert(0, function),
         }
@@ -56,7 +59,9 @@ pub fn pairs(old: &Results, new: &Results, edits: &Edits) -> Vec<Pair> {
         let is_similar = |(old, new): (&Arc<Written>, &Arc<Written>)| {
             old.facts.share_in(&with_support(new, edits)) >= ENOUGH_FOR_A_NAMESAKE
         };
-        let is_moved = old.id.name == new.id.name && !edits.new.file(&old.id.file).exists;
+        // In Go a name belongs to its package, whichever file holds it.
+        let is_same_test = old.id.file.extension() == "go" && old.id.file.parent() == new.id.file.parent();
+        let is_moved = old.id.name == new.id.name && (is_same_test || !edits.new.file(&old.id.file).exists);
         !old.id.is_scope()
             && own_name(&old.id) == own_name(&new.id)
             && (is_moved || old.written.as_ref().zip(new.written.as_ref()).is_none_or(is_similar))
@@ -117,14 +122,28 @@ fn by_cases(function: Function, mut fresh: Vec<TestId>, [old, new]: [&Results; 2
     }
     let taken = BTreeSet::from_iter(pairs.iter().flat_map(|pair| pair.new.clone()));
     fresh.retain(|id| !taken.contains(id));
-    let running = |ids: &[TestId], results: &Results| ids.iter().filter(|id| !is_skipped(&results[*id])).count();
-    let is_rewritten = function.written.zip(heir).is_some_and(|(old, new)| keeps_every_value(&old, &new, edits));
-    if !gone.is_empty() && (is_rewritten || running(&fresh, new) >= running(&gone, old).max(1)) {
-        pairs.push(Pair { old: gone, new: fresh });
+    // Where only a number tells cases apart, a guess could make one that failed before seem new or broken.
+    let had_failures = gone.iter().any(|id| old[id].failure().is_some());
+    if !had_failures && gone.iter().all(|id| !is_skipped(&old[id])) && fresh.iter().all(|id| !is_skipped(&new[id])) {
+        pairs.extend(take_renumbered(&mut gone, &mut fresh).into_iter().map(|[old, new]| Pair { old, new }));
+    }
+    let running = Vec::from_iter(fresh.iter().filter(|id| !is_skipped(&new[*id])));
+    let ran = gone.iter().filter(|id| !is_skipped(&old[*id])).count();
+    let both = function.written.as_ref().zip(heir.as_ref());
+    let is_rewritten = both.is_some_and(|(old, new)| keeps_every_value(old, new, edits));
+    let copies = both.map_or(0, |(old, new)| lost_copies(old, new));
+    let has_enough = if ran > 0 { running.len() + copies >= ran } else { fresh.len() + copies >= gone.len() };
+    let mut added = BTreeSet::from_iter(&fresh);
+    if !gone.is_empty() && (is_rewritten || has_enough) {
+        added = surplus(&gone, &running);
+        added.retain(|id| !had_failures || new[*id].passed());
+        let renamed = Vec::from_iter(fresh.iter().filter(|id| !added.contains(id)).cloned());
+        // With none left, they live on in cases that have been paired already.
+        pairs.extend((!renamed.is_empty()).then_some(Pair { old: gone, new: renamed }));
     } else {
         pairs.extend((!gone.is_empty()).then(|| Pair { old: gone, new: Vec::new() }));
-        pairs.extend(fresh.into_iter().map(|id| Pair { old: Vec::new(), new: vec![id] }));
     }
+    pairs.extend(added.into_iter().map(|id| Pair { old: Vec::new(), new: vec![id.clone()] }));
     pairs
 }
 

@@ -8,13 +8,14 @@ use anyhow::{Result, bail, ensure};
 use base::display::{list, one_line};
 use base::permission::is_masked;
 use base::verification::{Finding, Kind};
-use base::{Patch, RelPath, TestId, Verdict, blocking};
+use base::{Failure, Patch, RelPath, TestId, Verdict, blocking};
 use testbed::{Testbed, digest_of_environment};
 
 use super::case::Case;
 use super::compare::Comparison;
 use super::edits::{Edits, Needed};
 use super::kept::Kept;
+use super::rows::without_numbering;
 use super::side::{Outcome, Results, Side};
 use super::steps::{self, Steps};
 use crate::blame::Blame;
@@ -24,6 +25,8 @@ use crate::prove::WEAKER;
 
 /// If one of this many is truly broken, the verdict stands, and the rest are not run again.
 const MOST_REPEATED: usize = 20;
+/// For a test that fails at the base, but passes there alone.
+const MOST_BASE_REPEATS: usize = 2;
 
 pub struct Judged {
     pub findings: Vec<Finding>,
@@ -90,7 +93,7 @@ impl Referee<'_> {
         let mut findings = comparison.findings(&old_tests.results);
         self.rule_out_chance(&mut findings, &comparison, &now, (&old_tests, &patch)).await?;
         self.rule_out_the_shadow(&mut findings, &now).await?;
-        self.mark_passing_before(&mut findings, &edits, &comparison.new).await;
+        self.mark_passing_before(&mut findings, &edits, &comparison).await;
 
         let mut steps = Steps { sides: [&self.base, &self.new], changed: &self.changed, warnings: &mut self.warnings };
         if !self.changed.is_empty() {
@@ -144,10 +147,15 @@ impl Referee<'_> {
             None => self.base.run(&self.changed).await?,
         };
         // A test that failed by chance would count as fixed, or would excuse a change that breaks it.
-        let failed = Vec::from_iter(before.failing().into_iter().filter(|id| !id.is_scope() || before.is_unnamed));
-        if !failed.is_empty() && self.base.try_only(&failed).await.unwrap_or_default().values().any(Verdict::passed) {
+        let mut unsure = Vec::from_iter(before.failing().into_iter().filter(|id| !id.is_scope() || before.is_unnamed));
+        let alone = self.base.try_only(&unsure).await.unwrap_or_default();
+        unsure.retain(|id| alone.get(id).is_some_and(Verdict::passed));
+        for _ in 0..MOST_BASE_REPEATS {
+            if unsure.is_empty() {
+                break;
+            }
             let again = self.base.run(&self.changed).await?.results;
-            let flaky = failed.into_iter().filter(|id| again.get(id).is_some_and(Verdict::passed));
+            let flaky = unsure.extract_if(.., |id| again.get(id).is_some_and(Verdict::passed));
             before.results.extend(flaky.map(|id| (id, Verdict::Passed)));
         }
         if before.crashed.is_empty()
@@ -184,12 +192,15 @@ impl Referee<'_> {
             let is_fine = |(id, verdict): (&TestId, &Verdict)| {
                 verdict.failure().is_none() || comparison.new.get(id).is_some_and(|it| it.failure().is_some())
             };
-            if files.is_empty() || (!results.is_empty() && results.iter().all(is_fine)) {
+            let is_answered = |file: &TestId| {
+                results.keys().any(|id| file.covers(id)) || !before.results.keys().any(|id| file.covers(id))
+            };
+            if files.iter().all(is_answered) && results.iter().all(is_fine) {
                 return Ok((Outcome { results, ..Outcome::default() }, side.patch));
             }
         }
         let outcome = self.run_whole(&side).await?;
-        let does_not_load = outcome.results.is_empty() || outcome.failing().iter().any(TestId::is_scope);
+        let does_not_load = outcome.failing().iter().any(TestId::is_scope);
         if does_not_load && !outcome.is_unnamed && !edits.to_old_settings.is_empty() {
             // The new code may need the new settings, as after a move to another folder.
             side = Side { patch: edits.to_old_tests.clone(), activity: side.activity, ..self.new.clone() };
@@ -203,7 +214,12 @@ impl Referee<'_> {
         if let Some(kept) = self.kept.get(&key) {
             return Ok(kept);
         }
-        let outcome = side.run(&self.changed).await?;
+        let mut outcome = side.run(&self.changed).await?;
+        if outcome.results.is_empty() {
+            // Old tests that did not get to run have not passed.
+            let failure = Failure::new(format!("no test ran: {}", outcome.output), "");
+            outcome.results.insert(TestId::default(), Verdict::Failed(failure));
+        }
         if outcome.crashed.is_empty() && outcome.failing().is_empty() {
             self.kept.put(&key, &outcome);
         }
@@ -305,9 +321,12 @@ impl Referee<'_> {
         Ok(())
     }
 
-    async fn mark_passing_before(&self, findings: &mut [Finding], edits: &Edits, now: &Results) {
+    async fn mark_passing_before(&self, findings: &mut [Finding], edits: &Edits, comparison: &Comparison<'_>) {
+        let (now, known) = (&comparison.new, BTreeSet::from_iter(comparison.old.keys().map(without_numbering)));
         let is_passing = |it: &&mut Finding| it.kind == Kind::Added && now.get(&it.test).is_some_and(Verdict::passed);
-        let mut added = Vec::from_iter(findings.iter_mut().filter(is_passing));
+        // Of rows that only a number tells apart, it is not known which is the new one.
+        let is_surely_new = |it: &&mut Finding| !known.contains(&without_numbering(&it.test));
+        let mut added = Vec::from_iter(findings.iter_mut().filter(is_passing).filter(is_surely_new));
         let side = Side {
             patch: edits.to_old_code.clone(),
             activity: "Running the added tests on the old code",

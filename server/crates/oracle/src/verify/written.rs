@@ -102,6 +102,19 @@ impl File {
         let support = support.flat_map(|(line, _)| [line, "\n"]).collect();
         Self { exists, text, tests, support, suite }
     }
+
+    /// Whether a line (from 1) is in the test's own function, or in one that it calls.
+    pub fn reaches(&self, test: &Written, line: usize) -> bool {
+        let above = Vec::from_iter(self.text.lines().take(line).filter(|it| !it.trim().is_empty()));
+        let (definition, mut depth) = (regex!(r"\b(?:func|def|fn|function) +(?:\([^)]*\) *)?(\w+)"), usize::MAX);
+        let is_around = |line: &&&str| {
+            let inner = depth;
+            depth = depth.min(line.len() - line.trim_start().len());
+            depth < inner
+        };
+        let mut functions = above.iter().rev().filter(is_around).filter_map(|line| definition.captures(line));
+        functions.any(|found| test.facts.calls.contains(&found[1]) || own_name(&test.id) == &found[1])
+    }
 }
 
 impl Written {

@@ -15,6 +15,7 @@ use super::disk::{read_current, read_disk};
 use super::git::command;
 use super::ignored::Ignored;
 use super::mirror::Handling;
+use super::shadow::Shadow;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const MOST_BYTES: u64 = 1 << 30;
@@ -37,6 +38,18 @@ pub struct Difference {
     pub to_commit: Patch,
     /// Changed links, and changed files that are too large or stored elsewhere. They stay as they are now.
     pub unheld: Vec<RelPath>,
+}
+
+impl Difference {
+    /// The files of a snapshot that only the changed rules hide from git.
+    pub fn newly_ignored(&self, shadow: &Shadow) -> Vec<RelPath> {
+        let rules = self.to_commit.only(|path| path.name() == ".gitignore");
+        if rules.is_empty() {
+            return Vec::new();
+        }
+        let then = Ignored::with(shadow.root(), rules);
+        shadow.ignored_files().into_iter().filter(|file| !then.matches(file)).collect()
+    }
 }
 
 /// A file as the commit has it.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use base::RelPath;
+use base::{Patch, RelPath};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -15,11 +15,18 @@ pub struct Ignored {
     /// Each folder's own rules, and whether the folder is itself ignored.
     folders: Mutex<HashMap<RelPath, (Gitignore, bool)>>,
     tracked: OnceCell<BTreeSet<RelPath>>,
+    /// Read in place of the files on disk.
+    patch: Patch,
 }
 
 impl Ignored {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), folders: Mutex::default(), tracked: OnceCell::new() }
+        Self::with(root, Patch::default())
+    }
+
+    /// By the rules of another state of the project.
+    pub fn with(root: &Path, patch: Patch) -> Self {
+        Self { root: root.to_owned(), folders: Mutex::default(), tracked: OnceCell::new(), patch }
     }
 
     /// By the rules alone.
@@ -69,8 +76,13 @@ impl Ignored {
         let mut builder = GitignoreBuilder::new(&path);
         let personal = [ignore::gitignore::gitconfig_excludes_path(), Some(path.join(".git/info/exclude"))];
         let personal = personal.into_iter().flatten().filter(|_| folder.is_root() && path.join(".git").exists());
-        for file in personal.chain([path.join(".gitignore")]).filter(|file| file.is_file()) {
+        let patched = folder.join(".gitignore").and_then(|file| self.patch.get(&file)).map(|change| change.texts());
+        let own = patched.is_none().then(|| path.join(".gitignore"));
+        for file in personal.chain(own).filter(|file| file.is_file()) {
             builder.add(file);
+        }
+        for line in patched.iter().flat_map(|[_, text]| text.lines()) {
+            _ = builder.add_line(None, line);
         }
         builder.build().unwrap_or_else(|_| Gitignore::empty())
     }
