@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use engine::display::plain;
 use engine::permission::{Answer, Request};
 use engine::{AgentCall, Event, Frontend, HookAnswer, Job, answer_hook, find_root, follow_links, is_inside_a_run};
 use serde_json::{Value, json};
 
 use super::arguments::Against;
-use super::output::{print, print_error};
+use super::output::print;
 use super::process::{current_folder, interruption};
 
 /// The events at which an agent has a new request and has not begun on it.
@@ -21,15 +20,13 @@ const STARTS: [&str; 3] = ["UserPromptSubmit", "SessionStart", "BeforeAgent"];
 const INPUT_WAIT: Duration = Duration::from_secs(10);
 
 pub async fn run(against: Against) {
-    let told = match answer(against).await {
-        Ok(HookAnswer::MayStop) => Ok(()),
-        Ok(HookAnswer::MayStopAlthough(why)) => Ok(print_error(&format!("{why}\n"))),
-        Ok(HookAnswer::SendBack(reason)) => print(format!("{}\n", json!({"decision": "block", "reason": reason}))),
-        Err(error) => Err(error),
+    let told = match answer(against).await.unwrap_or_else(|error| HookAnswer::unchecked(&format!("{error:#}"))) {
+        HookAnswer::MayStop => return,
+        HookAnswer::MayStopAlthough(why) => json!({"systemMessage": why}),
+        HookAnswer::SendBack(reason) => json!({"decision": "block", "reason": reason}),
     };
-    told.unwrap_or_else(|error| {
-        print_error(&format!("testmend: nothing was checked: {}\n", plain(&format!("{error:#}"))))
-    });
+    // If that fails, the agent has gone.
+    _ = print(format!("{told}\n"));
 }
 
 async fn answer(against: Against) -> Result<HookAnswer> {

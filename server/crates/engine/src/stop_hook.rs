@@ -45,6 +45,12 @@ pub enum HookAnswer {
     SendBack(String),
 }
 
+impl HookAnswer {
+    pub fn unchecked(error: &str) -> Self {
+        Self::MayStopAlthough(format!("testmend checked nothing: {}", one_line(error, 600)))
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Memory {
@@ -61,7 +67,10 @@ struct Memory {
 #[derive(Serialize, Deserialize)]
 struct Objection {
     digest: String,
+    /// For the agent.
     reason: String,
+    /// For the user.
+    failing: String,
     times: u32,
 }
 
@@ -89,13 +98,14 @@ pub async fn answer_hook(
         }
         let mut memory = known.unwrap_or_default();
         let answer = memory.answer(&task, base, call, &events).await;
+        let answer = answer.unwrap_or_else(|error| memory.tell_once(&events.secrets.mask(&format!("{error:#}")), call));
         match answer {
-            Ok(HookAnswer::SendBack(_)) => memory.in_a_row += 1,
+            HookAnswer::SendBack(_) => memory.in_a_row += 1,
             _ if call.is_start => {}
             _ => (memory.in_a_row, memory.base) = (0, None),
         }
         memory.store(file).context("cannot keep a note of this call; check TESTMEND_HOME and the free space")?;
-        answer
+        anyhow::Ok(answer)
     };
     Box::pin(work).await.map_err(|error| anyhow!(events.secrets.mask(&format!("{error:#}"))))
 }
@@ -126,16 +136,17 @@ impl Memory {
             return Ok(HookAnswer::MayStop);
         }
         match &mut self.objection {
-            Some(Objection { digest: known, reason, times }) if *known == digest => {
+            Some(Objection { digest: known, reason, failing, times }) if *known == digest => {
                 if call.was_sent_back || *times >= MOST_FOR_ONE_STATE || self.in_a_row >= MOST_IN_A_ROW {
-                    return Ok(HookAnswer::MayStopAlthough(reason.clone()));
+                    return Ok(HookAnswer::MayStopAlthough(format!("testmend: these tests still fail.{failing}")));
                 }
                 *times += 1;
                 Ok(HookAnswer::SendBack(reason.clone()))
             }
-            _ if self.in_a_row >= MOST_IN_A_ROW => Ok(HookAnswer::MayStopAlthough(
-                "The latest changes were not checked; run `testmend verify`.".to_owned(),
-            )),
+            _ if self.in_a_row >= MOST_IN_A_ROW => Ok(HookAnswer::MayStopAlthough(format!(
+                "testmend sent the agent back {MOST_IN_A_ROW} times, and has not checked its latest changes; run \
+                 `testmend verify`."
+            ))),
             _ => {
                 let found = verify_difference(task, &commit, &difference, events).await?;
                 if found.verdict == Ruling::Verified {
@@ -144,6 +155,14 @@ impl Memory {
                 }
                 Ok(self.take_in(found, &commit, digest, call))
             }
+        }
+    }
+
+    /// A user who hears nothing takes the changes for checked, and one who hears it at every stop removes the hook.
+    fn tell_once(&mut self, error: &str, call: &AgentCall) -> HookAnswer {
+        match !call.is_start && self.raised.insert(digest_of(&error)) {
+            true => HookAnswer::unchecked(error),
+            false => HookAnswer::MayStop,
         }
     }
 
@@ -174,6 +193,7 @@ impl Memory {
         self.objection = (!failing.is_empty()).then(|| Objection {
             digest: digest.clone(),
             reason: format!("{lead}{mend}"),
+            failing: listing(&failing, MOST_LISTED),
             times: 1,
         });
         if failing.is_empty() {
