@@ -1,25 +1,17 @@
 """One run of testmend with a real agent, in a network namespace that has only loopback and with a scratch home."""
 
-import fcntl
 import itertools
 import json
-import os
-import socket
-import struct
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from agents.isolation import isolate, run_offline
 from agents.model import AgentModel
 from agents.programs import PROGRAMS, Program
-from support.machine import DEADLINE, PYTHON, REPO, TOOLS
 from support.mock_models import Answer, Error
 from support.project import CALC, Project
 from support.replies import Json, reply
-
-INSTALLED = TOOLS / "agents/node_modules/.bin"
-ISOLATED = ["unshare", "--user", "--map-root-user", "--net"]
 
 BUG, FIX = "    return a - b", "    return a + b"
 CAUSE = "It subtracted where it should add."
@@ -54,10 +46,7 @@ def script(story: str, program: Program, project: Project) -> Iterator[Answer]:
 
 def play(agent: str, story: str, base: Path) -> Json:
     """The run's result, with its `trace`, the `changed_files` and the model's `requests`."""
-    command = [*ISOLATED, sys.executable, "-m", "agents.stories", agent, story, str(base)]
-    printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(REPO / "tests")}, timeout=DEADLINE)
-    *trace, result = printed.decode().splitlines()
-    return dict(json.loads(result), trace="\n".join(trace))
+    return run_offline("agents.stories", agent, story, str(base))
 
 
 def faults(story: str, result: Json) -> list[str]:
@@ -79,21 +68,11 @@ def faults(story: str, result: Json) -> list[str]:
     return [fault for fault, holds in checks.items() if not holds]
 
 
-def switch_loopback_on() -> None:
-    set_flags, up_and_running = 0x8914, 0x41
-    with socket.socket() as any_socket:
-        fcntl.ioctl(any_socket, set_flags, struct.pack("16sH22x", b"lo", up_and_running))
-
-
 def main(agent: str, story: str, base: str) -> None:
-    switch_loopback_on()
-    project, program, home = Project(Path(base)), PROGRAMS[agent], Path(base) / "user"
+    project, program = Project(Path(base)), PROGRAMS[agent]
     project.write(CALC)
     project.commit()
-    home.mkdir()
-    # Claude's adapter needs Node 22, which code-server brings.
-    path = os.pathsep.join(map(str, [INSTALLED, PYTHON.parent, TOOLS / "code-server/bin", os.defpath]))
-    project.env = {"HOME": str(home), "PATH": path, "LANG": "C.UTF-8", "TESTMEND_HOME": str(project.home)}
+    home = isolate(project)
     before = project.snapshot()
     with AgentModel(program.wire, lambda: script(story, program, project)) as model:
         env = program.set_up(home, model.url) | {"TESTMEND_REPEAT_BUDGET": "0"}

@@ -65,7 +65,7 @@ def test_ctrl_c_ends_a_hook_that_hangs_and_applies_nothing(calc):
     wait_until(lambda: not is_running(pid), "the hook to end")
 
 
-@pytest.mark.parametrize("name", ["result", "settings"])
+@pytest.mark.parametrize("name", ["result", "verification", "settings"])
 def test_the_published_schemas_match_the_types(calc, name):
     assert calc.run("schema", name).json == schema(name), f"run: testmend schema {name} > docs/schemas/{name}.json"
     jsonschema.Draft202012Validator.check_schema(schema(name))

@@ -35,6 +35,18 @@ def latest(shop):
         yield editor
 
 
+def test_unsaved_changes_are_verified(latest, shop):
+    latest.open(TESTS)
+    latest.command(f"%s/def {TEST}(/def unused(/")
+    latest.keys(":Testmend verify nowhere<CR>")
+    latest.see("is no commit")
+    latest.keys(":Testmend verify<CR>")
+    latest.hear("Rejected: 1 test weakened")
+    warnings = "return vim.diagnostic.get(0, { severity = vim.diagnostic.severity.WARN })"
+    [warning] = wait_until(lambda: latest.lua(warnings), "the diagnostic")
+    assert warning["message"] == f"{TEST} was weakened: it was removed"
+
+
 def test_from_a_failing_test_to_an_undone_fix(editor, shop):
     original = shop.read(SOURCE)
     editor.configure(model=shop.cassette(asks(story.DENIED), asks(story.ALLOWED), fixes()))

@@ -101,6 +101,13 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
         editor.status("Fix ready").wait_for()
         editor.step("undone")
 
+        editor.click_line(f"def {TEST}")
+        page.keyboard.type("@__import__('pytest').mark.skip\n")
+        editor.line("mark.skip").wait_for()
+        editor.command("testmend: Verify My Changes")
+        page.locator(".squiggly-warning").first.wait_for()
+        editor.step("verified")
+
 
 def choose_model(editor: VSCode, name: str, key: str) -> None:
     editor.command("testmend: Choose Model…")

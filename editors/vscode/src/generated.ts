@@ -58,7 +58,7 @@ export interface Status {
   reason: Reason | null;
 }
 
-export type Purpose = "fix" | "run" | "updateTest";
+export type Purpose = "fix" | "run" | "updateTest" | "verify";
 
 export interface TestResult {
   id: string;
@@ -169,6 +169,7 @@ export interface Argument {
   run?: string | null;
   fixes?: number[];
   allow?: string[];
+  base?: string | null;
 }
 
 export interface Observed {

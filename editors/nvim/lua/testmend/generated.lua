@@ -50,7 +50,7 @@
 ---@field results testmend.lsp.TestResult[]
 ---@field reason testmend.lsp.Reason | nil
 
----@alias testmend.lsp.Purpose "fix" | "run" | "updateTest"
+---@alias testmend.lsp.Purpose "fix" | "run" | "updateTest" | "verify"
 
 ---@class testmend.lsp.TestResult
 ---@field id string
@@ -146,6 +146,7 @@
 ---@field run? string | nil
 ---@field fixes? integer[]
 ---@field allow? string[]
+---@field base? string | nil
 
 ---@class testmend.lsp.Observed
 ---@field folder? string | nil
@@ -181,6 +182,7 @@ return {
     "testmend.fix",
     "testmend.run",
     "testmend.updateTest",
+    "testmend.verify",
     "testmend.cancel",
     "testmend.apply",
     "testmend.discard",

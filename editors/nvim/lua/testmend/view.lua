@@ -202,7 +202,8 @@ local function draw_status(run)
   if #run.fixes > 0 then
     label, highlight = #run.fixes > 1 and #run.fixes .. " fixes ready" or "Fix ready", "TestmendProof"
   elseif status.ending then
-    highlight = (status.ending == "failed" or status.ending == "cancelled") and "TestmendWarning" or "TestmendProof"
+    local is_bad = vim.list_contains({ "failed", "rejected", "cancelled" }, status.ending)
+    highlight = is_bad and "TestmendWarning" or "TestmendProof"
   end
   -- A low priority puts this before the diagnostic's own text, which can fill the line.
   mark(buffer, row, { virt_text = { { " ● " .. text.one_line(label, 200), highlight } }, priority = 1 })
