@@ -75,11 +75,14 @@ def test_a_model_fixes_an_editable_install_whose_script_the_test_starts(make):
     assert own_run(project, python) == 0
 
 
-def test_a_plugin_of_pytest_is_not_compiled_into_its_folder(make):
-    project = make()
+def test_neither_the_tests_nor_pytest_write_among_the_users_files(make):
+    project = make(
+        CALC | {"conftest.py": "def pytest_sessionfinish():\n    open('notes.txt', 'w')\n", "notes.txt": "mine"}
+    )
     (project.base / "plugin.py").touch()
     outside = {"PYTHONPATH": str(project.base), "PYTEST_PLUGINS": "plugin", "TESTMEND_SANDBOX": "false"}
-    assert project.fix(replies=[reply(FIX_CALC)], env=outside).status == 0
+    with project.unchanged():
+        assert project.fix(replies=[reply(FIX_CALC)], env=outside).status == 0
     assert not (project.base / "__pycache__").exists()
 
 

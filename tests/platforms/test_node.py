@@ -59,9 +59,9 @@ def test_a_test_command_keeps_the_reporter_that_it_names(make):
 
 @pytest.mark.parametrize("runner", os.environ.get("NODE_RUNNERS", "mocha").split())
 def test_an_installed_runner(make, runner):
-    script = "vitest --globals" if runner == "vitest" else runner
-    manifest = json.dumps({"scripts": {"test": script}, "devDependencies": {runner: LOCKED[runner]}})
+    manifest = json.dumps({"scripts": {"test": runner}, "devDependencies": {runner: LOCKED[runner]}})
     project = make({"package.json": manifest, "sums.js": SUMS, "test/sums.test.js": TESTS})
+    project.write({"vitest.config.mjs": "export default { test: { globals: true } };\n"} if runner == "vitest" else {})
     assert npm(project, "install", "--silent", "--no-audit", "--prefer-offline", env=os.environ) == 0
     with project.unchanged():
         result = project.fix("test/sums.test.js::adds", replies=[reply(FIX)])

@@ -4,13 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use base::config::Settings;
 use base::display::clip;
 use base::{Content, OldBuild, Patch, RelPath, RunReport, TestId, Verdict, blocking};
-use system::Finished;
 use system::files::may_write;
+use system::{Finished, sandbox_available};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::framework::{Request, Runner};
@@ -241,6 +241,9 @@ impl Testbed for LocalTestbed {
             Some(control) => control,
             none => none.insert((Arc::new(self.launcher.for_control()?), Vec::new())),
         };
+        // These tests have run in the shadow, which shows what they would do to the user's files.
+        let would_write = launcher.is_read_only() && !sandbox_available() && self.shadow().was_written_to();
+        ensure!(!would_write, "the tests write to the project, and no sandbox protects it");
         started(runners, suite, launcher).await?.trial(request).await
     }
 

@@ -40,6 +40,8 @@ struct Contents {
     pinned: BTreeMap<RelPath, Option<Content>>,
     laid: Patch,
     may_be_dirty: bool,
+    /// Whether something that was written has been put back since the snapshot.
+    was_written_to: bool,
     repositories: Repositories,
     /// What `build_command` made of the laid patch, if it has run. A file that it removed has the unknown stamp.
     built: Option<BTreeMap<PathBuf, Stamp>>,
@@ -75,7 +77,8 @@ impl Shadow {
         for (path, unsaved) in &pinned {
             to_saved.set(path.clone(), unsaved.clone(), read_disk(&path.under(root)));
         }
-        let state = Contents { mirror, pinned, laid: Patch::default(), may_be_dirty: false, repositories, built: None };
+        let (laid, may_be_dirty, was_written_to, built) = Default::default();
+        let state = Contents { mirror, pinned, laid, may_be_dirty, was_written_to, repositories, built };
         let (root, state) = (root.to_owned(), Mutex::new(state));
         let shadow = Self { root, tree, slot, ignored, to_saved, files: OnceLock::new(), state };
         shadow.drop_what_commands_changed()?;
@@ -282,6 +285,12 @@ impl Shadow {
         self.state.lock().may_be_dirty = true;
     }
 
+    /// Whether any run has changed more than caches in the copy.
+    pub fn was_written_to(&self) -> bool {
+        let state = self.state.lock();
+        state.was_written_to || !self.strays(&state).iter().all(|path| is_cache(path))
+    }
+
     pub fn laid(&self) -> Patch {
         self.state.lock().laid.clone()
     }
@@ -313,6 +322,7 @@ impl Shadow {
         if state.may_be_dirty || (had_build && built.is_none()) {
             for path in self.strays(&state) {
                 if !built.as_ref().is_some_and(|built| built.contains_key(&path)) {
+                    state.was_written_to |= !is_cache(&path);
                     state.mirror.restore(&path)?;
                 }
             }
@@ -447,6 +457,10 @@ impl Shadow {
         fs::remove_file(note)?;
         Ok(dropped)
     }
+}
+
+fn is_cache(path: &Path) -> bool {
+    path.iter().any(|name| name.to_str().is_some_and(is_cache_folder))
 }
 
 /// Whether anything but bytecode has changed in a folder. Bytecode that has changed is removed.

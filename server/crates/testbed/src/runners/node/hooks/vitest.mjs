@@ -16,6 +16,8 @@ export default class VitestReporter {
       if (order.trial?.tracing && runsInNode(config)) config.setupFiles = [...new Set([TRACING, ...config.setupFiles])];
     }
     for (const project of order.trial ? vitest.projects : []) narrow(project);
+    // A trial may run in the user's own folder.
+    if (order.trial && vitest.cache?.results) vitest.cache.results.writeToCache = async () => {};
   }
 
   onTestModuleQueued(module) {
