@@ -36,7 +36,8 @@ def vsix(tmp_path_factory):
 def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
     original, gate = shop.read(SOURCE), story.hold_the_proof(shop)
     model = shop.cassette(asks(story.DENIED), asks(story.ALLOWED), fixes())
-    with start_vscode(shop, vsix, {"testmend.server.path": str(BINARY), "testmend.model": model}) as editor:
+    settings = {"testmend.server.path": str(BINARY), "testmend.model": model, "chat.disableAIFeatures": False}
+    with start_vscode(shop, vsix, settings) as editor:
         page = editor.page
         editor.open(TESTS)
         expect(page.locator(".testing-run-glyph")).to_have_count(5)
@@ -107,6 +108,11 @@ def test_from_a_failing_test_to_an_undone_fix(shop, vsix):
         editor.command("testmend: Verify My Changes")
         page.locator(".squiggly-warning").first.wait_for()
         editor.step("verified")
+
+        # The editor asks for MCP servers only while its own agent is switched on.
+        editor.command("MCP: List Servers")
+        page.locator(".quick-input-list .monaco-list-row", has_text="testmend").first.wait_for()
+        editor.step("mcp")
 
 
 def choose_model(editor: VSCode, name: str, key: str) -> None:

@@ -18,7 +18,7 @@ interface McpApi {
 /** A model of the editor can be reached only through the language server. */
 function settingsAsVariables(): Record<string, string> {
   const settings = Object.entries(userSettings()).filter(
-    ([key, value]) => value !== null && !(key === "model" && String(value).startsWith("editor/")),
+    ([key, value]) => value !== null && !(key === "model" && typeof value === "string" && value.startsWith("editor/")),
   );
   const text = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value));
   return Object.fromEntries(settings.map(([key, value]) => [`TESTMEND_${key.toUpperCase()}`, text(value)]));
@@ -54,6 +54,8 @@ export function offerMcpServer(context: vscode.ExtensionContext, log: vscode.Log
     changed,
     lm.registerMcpServerDefinitionProvider("testmend", provider),
     vscode.workspace.onDidChangeWorkspaceFolders(() => changed.fire()),
-    vscode.workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("testmend.server") && changed.fire()),
+    vscode.workspace.onDidChangeConfiguration(
+      (change) => change.affectsConfiguration("testmend.server") && changed.fire(),
+    ),
   );
 }
