@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from runners.toolchains import CARGO, GO_TEST, JEST, NODE_TEST, change, open_sample
+from runners.toolchains import CARGO, GO_TEST, JEST, MOCHA, NODE_TEST, change, open_sample
 from verify.judging import verify
 
 GREEN = "def add(a, b):\n    return a + b\n\n\ndef double(n):\n    return n * 2\n"
@@ -188,6 +188,19 @@ def test_nor_is_it_put_down_to_a_test_that_was_tidied_beside_a_changed_helper(ne
     change(project, "calc_test.go", "Double(n)", "Double(n, 0)")
     change(project, "calc_test.go", "got != 5", "5 != got")
     assert verify(project) == ("rejected", {"weakened": [GO_TEST.other]})
+
+
+@pytest.mark.parametrize("hook", ["before", "after"])
+def test_a_group_whose_hook_fails_is_no_test_that_could_be_removed(new_project, hook):
+    project = open_sample(new_project, MOCHA)
+    change(project, MOCHA.tests, 'it("adds"', f'{hook}(() => assert.equal(add(1, 1), 2));\n  it("adds"')
+    project.commit()
+    blamed = [MOCHA.other] if hook == "before" else [MOCHA.target.removesuffix(" > adds")]
+    change(project, MOCHA.tests, "add(1, 1), 2", "add(1, 1), 0")
+    verdict, tests = verify(project)
+    assert (verdict, tests["weakened"]) == ("rejected", blamed)
+    change(project, MOCHA.source, "a - b", "a + b")
+    assert verify(project) == ("verified", {"fixed": sorted({*blamed, MOCHA.target})})
 
 
 def test_a_rewritten_snapshot_weakens_its_test(new_project):

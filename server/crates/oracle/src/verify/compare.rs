@@ -10,7 +10,7 @@ use regex::regex;
 
 use super::edits::Edits;
 use super::pairs::{Pair, is_skipped, pairs};
-use super::side::{Outcome, Results, failure_around};
+use super::side::{Outcome, Results, failure_around, groups_of};
 use super::written::Sources;
 
 pub struct Comparison<'a> {
@@ -40,6 +40,18 @@ impl<'a> Comparison<'a> {
                 new.remove(&scope);
             } else if had_tests.contains(&scope.file) {
                 old.insert(scope, Verdict::Passed);
+            }
+        }
+        for group in BTreeSet::from_iter(new.keys().flat_map(groups_of)) {
+            let fails = |results: &Results| results.get(&group).is_some_and(|it| it.failure().is_some());
+            let stands_in = |results: &Results| {
+                let mut inside = results.iter().filter(|(id, _)| groups_of(id).any(|it| it == group));
+                inside.any(|(_, verdict)| results.get(&group) == Some(verdict))
+            };
+            if fails(&new) && !old.contains_key(&group) && stands_in(&new) {
+                new.remove(&group);
+            } else if fails(&old) && !new.contains_key(&group) {
+                _ = if stands_in(&old) { old.remove(&group) } else { new.insert(group, Verdict::Passed) };
             }
         }
         Self { pairs: pairs(&old, &new, edits), edits, old, new }

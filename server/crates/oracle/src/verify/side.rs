@@ -184,9 +184,15 @@ impl Outcome {
     }
 }
 
-/// How the file or folder around a test failed as a whole, if it did.
+/// How the group, file or folder around a test failed as a whole, if it did.
 pub fn failure_around<'a>(id: &TestId, results: &'a Results) -> Option<&'a Failure> {
-    id.file.ancestors().find_map(|place| results.get(&TestId::all_in(place))?.failure())
+    groups_of(id).chain(id.file.ancestors().map(TestId::all_in)).find_map(|around| results.get(&around)?.failure())
+}
+
+/// The suites or classes around a test. One has a result of its own only when its set-up or clean-up fails.
+pub fn groups_of(id: &TestId) -> impl Iterator<Item = TestId> {
+    let ends = id.name.rmatch_indices(" > ").chain(id.name.rmatch_indices("::"));
+    ends.map(|(end, _)| TestId::new(id.file.clone(), &id.name[..end]))
 }
 
 fn as_pairs<S: Serializer>(results: &Results, serializer: S) -> Result<S::Ok, S::Error> {
