@@ -138,7 +138,7 @@ impl Repository<'_> {
         let unchanged = self.unchanged(&paths, &entries).await?;
         let (mut wanted, mut submodules) = (Vec::new(), Vec::new());
         for path in paths.into_iter().filter(|path| !unchanged.contains(path)) {
-            let (file, entry) = (path.under(&self.project), entries.get(&path));
+            let (file, entry) = (path.under(self.project), entries.get(&path));
             let is_linked = follow_links(&file) != file;
             match entry {
                 Some(entry) if entry.mode == SUBMODULE && file.join(".git").exists() => {
