@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from packages.installers import OWN_PYTHON, install
-from packages.making import package
+from packages.making import PACKAGING_DEADLINE, package
 from support.machine import BINARY, need, wait_until
 
 Once = Callable[[str, Callable[[Path], None]], Path]
@@ -25,7 +25,7 @@ def once(tmp_path_factory: pytest.TempPathFactory) -> Once:
         try:
             folder.mkdir()
         except FileExistsError:
-            wait_until(ended.exists, name)
+            wait_until(ended.exists, name, PACKAGING_DEADLINE)
             assert filled.exists(), f"{name} failed in an earlier test"
             return folder
         try:

@@ -5,14 +5,18 @@ import subprocess
 import tomllib
 from pathlib import Path
 
-from support.machine import DEADLINE, REPO, clean_environment
+from support.machine import REPO, clean_environment
 
 VERSION = tomllib.loads((REPO / "Cargo.toml").read_text())["workspace"]["package"]["version"]
+# A debug build takes minutes to compress on a busy machine.
+PACKAGING_DEADLINE = 900.0
 
 
 def package(binary: Path | None, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
     env = clean_environment() | ({"TESTMEND_BIN": str(binary)} if binary else {})
-    return subprocess.run([REPO / "package", *arguments], env=env, capture_output=True, text=True, timeout=DEADLINE)
+    return subprocess.run(
+        [REPO / "package", *arguments], env=env, capture_output=True, text=True, timeout=PACKAGING_DEADLINE
+    )
 
 
 def header(platform: str) -> bytes:
