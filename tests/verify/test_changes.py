@@ -30,7 +30,7 @@ FAKING = (
 DOUBLING = ["large", "small"]
 
 # The files that change, and the names of the tests that this weakens.
-PYTHON = {
+PYTHON: dict[str, tuple[dict[str, str | None], list[str]]] = {
     "moved": ({"test_calc.py": None, "checks/test_all.py": TESTS.replace("test_sums", "test_totals")}, []),
     "put in a class": ({"test_calc.py": TESTS.replace(SMALL, IN_A_CLASS)}, []),
     "made a table": ({"test_calc.py": HEAD + SUMS + TABLE}, []),

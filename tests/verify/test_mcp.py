@@ -9,7 +9,7 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.types import CallToolResult, TextContent
 
-from support import BINARY, FIX_CALC, Project, call, finish, is_running, reply, wait_until
+from support import BINARY, FIX_CALC, Json, Project, call, finish, is_running, reply, wait_until
 from support.machine import DEADLINE
 
 pytestmark = [pytest.mark.any_runner, pytest.mark.no_repeats]
@@ -69,7 +69,7 @@ def test_each_tool_answers_in_each_revision(calc, mode, revision):
 
 def test_a_bad_call_says_what_to_do_and_the_server_goes_on(calc):
     async def session(client: Client) -> None:
-        for tool, arguments, said in [
+        calls: list[tuple[str, Json, str]] = [
             ("verify", {"allow": "edit_tests"}, "takes no `allow`"),
             ("fix", {"model": "builtin"}, "takes no `model`"),
             ("verify", {"base": "nowhere"}, "is no commit"),
@@ -78,8 +78,9 @@ def test_a_bad_call_says_what_to_do_and_the_server_goes_on(calc):
             ("run_tests", {"targets": ["missing.py"]}, "missing.py"),
             ("run_tests", {"run": "unknown"}, "leave `run` out"),
             ("fix", {"cancel": True}, "needs the `run`"),
-        ]:
-            result = await client.call_tool(tool, {"wait": DEADLINE} | dict(arguments))
+        ]
+        for tool, arguments, said in calls:
+            result = await client.call_tool(tool, {"wait": DEADLINE} | arguments)
             assert result.is_error and said in text(result), text(result)
         with pytest.raises(MCPError, match="run_tests, fix, verify"):
             await client.call_tool("apply")
