@@ -34,6 +34,9 @@ struct Function {
     cases: Vec<TestId>,
 }
 
+/// Whether an old function lives on as a new one.
+type Rule<'a> = &'a dyn Fn(&Function, &Function) -> bool;
+
 pub fn pairs(old: &Results, new: &Results, edits: &Edits) -> Vec<Pair> {
     let same = old.keys().filter(|id| new.contains_key(id));
     let mut pairs = Vec::from_iter(same.map(|id| Pair { old: vec![id.clone()], new: vec![id.clone()] }));
@@ -66,8 +69,7 @@ pub fn pairs(old: &Results, new: &Results, edits: &Edits) -> Vec<Pair> {
             && own_name(&old.id) == own_name(&new.id)
             && (is_moved || old.written.as_ref().zip(new.written.as_ref()).is_none_or(is_similar))
     };
-    let rules: [&dyn Fn(&Function, &Function) -> bool; 3] =
-        [&|old, new| is_copy(old, new) && is_namesake(old, new), &is_copy, &is_namesake];
+    let rules: [Rule<'_>; 3] = [&|old, new| is_copy(old, new) && is_namesake(old, new), &is_copy, &is_namesake];
     for fits in rules {
         for function in std::mem::take(&mut left) {
             match fresh.iter().position(|it| fits(&function, it)) {
