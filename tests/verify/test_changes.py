@@ -127,6 +127,15 @@ def test_a_file_that_does_not_load_is_judged_by_its_tests(new_project):
     assert verify(project) == ("rejected", {"added": ["test_new.py::test_third"], "still_failing": ["test_more.py"]})
 
 
+def test_a_product_that_looks_like_a_helper_does_not_hide_a_changed_expectation(new_project):
+    test = "from mocks import double\n" + SMALL
+    project = new_project({"mocks.py": GREEN, "test_doubling.py": test})
+    project.write({"mocks.py": TRIPLING, "test_doubling.py": test.replace("8", "12")})
+    assert verify(project) == ("rejected", {"weakened": ["test_doubling.py::test_small"]})
+    project.write({"mocks.py": GREEN.replace("double", "twice"), "test_doubling.py": test.replace("double", "twice")})
+    assert verify(project) == ("verified", {})
+
+
 def test_a_folder_of_a_monorepo_runs_its_own_suite(new_project):
     package = {"pyproject.toml": "", "calc.py": GREEN, "test_calc.py": HEAD + SMALL, "docs/a.md": ""}
     project = new_project({f"{name}/{file}": text for name in ("one", "two") for file, text in package.items()})

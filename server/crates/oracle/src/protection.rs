@@ -126,6 +126,11 @@ impl Protection {
         self.is_test_by_place(path, &self.text(path)) || self.use_of(path) == Use::Tests
     }
 
+    /// Whether it counts among the tests only by how it is used, which is a guess.
+    pub(super) fn is_guessed_helper(&self, path: &RelPath) -> bool {
+        !self.is_test_by_place(path, &self.text(path)) && self.use_of(path) == Use::Tests
+    }
+
     /// Whether anything in it is a test or a check.
     pub(super) fn holds_tests(&self, path: &RelPath) -> bool {
         let has_some = |role| matches!(role, Role::Mixed { tests, .. } if !tests.is_empty());

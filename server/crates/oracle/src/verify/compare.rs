@@ -188,6 +188,18 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// The old tests that have lost a value, or have a word replaced while they call what they did.
+    pub fn expecting_otherwise(&self) -> Vec<TestId> {
+        let differs = |id: &TestId, pair: &Pair| {
+            let (old, new) = (self.edits.old.function_of(id)?, self.edits.new.function_of(pair.new.first()?)?);
+            let has_lost = old.facts.values.keys().any(|value| !new.facts.values.contains_key(value));
+            let is_alike = old.shape.len() == new.shape.len() && old.facts.calls == new.facts.calls;
+            Some(has_lost || (is_alike && old.shape != new.shape))
+        };
+        let tests = self.pairs.iter().flat_map(|pair| pair.old.iter().map(move |id| (id, pair)));
+        tests.filter(|(id, pair)| differs(id, pair) == Some(true)).map(|(id, _)| id.clone()).collect()
+    }
+
     /// The tests that have lost assertions. Their old text passes, so that is no offence, but they guard less.
     pub fn checking_less(&self) -> Vec<String> {
         let kept = self.pairs.iter().filter(|pair| pair.old.len() == 1 && pair.new.len() == 1);

@@ -22,6 +22,8 @@ pub struct Edits {
     pub to_old_settings: Patch,
     /// Takes back all else.
     pub to_old_code: Patch,
+    /// These go back with the tests, but may be the product.
+    pub guessed_helpers: BTreeSet<RelPath>,
     pub old: Sources,
     pub new: Sources,
 }
@@ -49,10 +51,12 @@ impl Edits {
         let runs_examples = reported.iter().any(|id| id.file.extension() == "rs");
 
         let (mut to_old_tests, mut to_old_settings, mut to_old_code) = <(Patch, Patch, Patch)>::default();
+        let mut guessed_helpers = BTreeSet::new();
         for (path, back) in to_base.iter() {
             let Some((_, protection)) = protections.iter().find(|(home, _)| path.is_within(home)) else { continue };
             let change = Change { before: back.after.clone(), after: back.before.clone() };
             let mut touched = protection.touched(path, &change);
+            guessed_helpers.extend((touched.tests && protection.is_guessed_helper(path)).then(|| path.clone()));
             let [old, new] = change.texts();
             let is_shared = [&old, &new].iter().any(|text| parts(path, text)[..2].iter().any(|it| !it.is_empty()));
             let is_manifest = is_shared && touched.settings && parts(path, &old)[1] != parts(path, &new)[1];
@@ -83,7 +87,7 @@ impl Edits {
             }
         }
         let [old, new] = [to_base.clone(), Patch::default()].map(|patch| Sources::new(testbed.clone(), patch));
-        Ok(Self { to_base: to_base.clone(), to_old_tests, to_old_settings, to_old_code, old, new })
+        Ok(Self { to_base: to_base.clone(), to_old_tests, to_old_settings, to_old_code, guessed_helpers, old, new })
     }
 
     pub fn has_changed(&self, path: &RelPath) -> bool {

@@ -89,8 +89,13 @@ impl Referee<'_> {
         let edits = Edits::new(self.new.testbed.clone(), &self.base.patch, &suites, &reported)?;
         let comparison = Comparison::new(&before, &now, &edits);
 
-        let (old_tests, patch) = self.run_old_tests(&edits, &comparison, &before).await?;
+        let (mut old_tests, mut patch) = self.run_old_tests(&edits, &comparison, &before).await?;
         let mut findings = comparison.findings(&old_tests.results);
+        if !edits.guessed_helpers.is_empty() && findings.iter().all(|it| it.kind != Kind::Weakened) {
+            patch = patch.only(|path| !edits.guessed_helpers.contains(path));
+            old_tests.results.extend(self.fail_with_new_helpers(&patch, &comparison).await);
+            findings = comparison.findings(&old_tests.results);
+        }
         self.rule_out_chance(&mut findings, &comparison, &now, (&old_tests, &patch)).await?;
         self.rule_out_the_shadow(&mut findings, &now).await?;
         self.mark_passing_before(&mut findings, &edits, &comparison).await;
@@ -207,6 +212,17 @@ impl Referee<'_> {
             return Ok((self.run_whole(&side).await?, side.patch));
         }
         Ok((outcome, side.patch))
+    }
+
+    /// If a guessed helper is the product, the old tests have not yet met its change. A true helper may change along with
+    /// the tests that call it, so only those count that now expect something else.
+    async fn fail_with_new_helpers(&self, patch: &Patch, comparison: &Comparison<'_>) -> Results {
+        let side =
+            Side { patch: patch.clone(), activity: "Running the old tests on the new code", ..self.base.clone() };
+        let tests = comparison.expecting_otherwise();
+        let mut results = self.try_only(&side, &tests).await.unwrap_or_default();
+        results.retain(|id, verdict| tests.contains(id) && verdict.failure().is_some());
+        results
     }
 
     async fn run_whole(&self, side: &Side<'_>) -> Result<Outcome> {
