@@ -60,6 +60,7 @@ jobs:
       - id: build
         run: cargo build --locked --all-targets
       - run: cargo test --locked
+      - run: rustup component add clippy && cargo clippy --locked --all-targets -- -D warnings
       - name: Run the binary's own tests
         if: ${{ !cancelled() && steps.build.outcome == 'success' }}
         run: python -m pytest tests/platforms

@@ -14,6 +14,13 @@ from support.machine import BINARY, need, wait_until
 Once = Callable[[str, Callable[[Path], None]], Path]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if "dist" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def once(tmp_path_factory: pytest.TempPathFactory) -> Once:
     """Gives the folder of that name, which the first to ask for it fills."""

@@ -18,7 +18,7 @@ def in_another_case(path):
     return (path.parent / path.name.upper()).as_uri() if IS_WINDOWS else path.as_uri()
 
 
-@pytest.mark.parametrize("spell", [as_vs_code, in_another_case])
+@pytest.mark.parametrize("spell", [as_vs_code, pytest.param(in_another_case, marks=pytest.mark.slow)])
 def test_from_the_action_to_an_accepted_edit(make, spell):
     project = make({"src/calc.py": CALC["calc.py"], "src/test_calc.py": CALC["test_calc.py"]})
     fix = call("edit", **FIX_CALC["input"] | {"path": "src/calc.py"})

@@ -86,6 +86,7 @@ def test_neither_the_tests_nor_pytest_write_among_the_users_files(make):
     assert not (project.base / "__pycache__").exists()
 
 
+@pytest.mark.slow
 def test_a_patch_that_breaks_another_test_or_changes_one_is_no_fix(make):
     project = make()
     breaks = reply(FIX_CALC, call("edit", path="calc.py", old="n * 2", new="n * 3"))
@@ -98,6 +99,7 @@ def test_a_patch_that_breaks_another_test_or_changes_one_is_no_fix(make):
     assert all(told.startswith("Error") for told in result.results[: len(names)]), result.results
 
 
+@pytest.mark.slow
 def test_commands_go_to_the_systems_shell_and_the_shadow_stays_out_of_sight(make):
     project = make()
     show, hidden = ("type calc.py", "type %NAME%") if IS_WINDOWS else ("cat calc.py", "cat $NAME")
@@ -111,6 +113,7 @@ def test_commands_go_to_the_systems_shell_and_the_shadow_stays_out_of_sight(make
     assert str(project.home) not in folder and "exit" in folder.lower() and result.json["ending"] == "fixed"
 
 
+@pytest.mark.slow
 def test_a_test_command_gets_its_report_file_and_its_arguments(make):
     project = make()
     settings = "test_command = 'python -m pytest --junitxml={junit}'\ntest_args = ['-k', 'add or double']\n"
@@ -121,6 +124,7 @@ def test_a_test_command_gets_its_report_file_and_its_arguments(make):
     assert "could not be started" in project.fix(replies=[reply(FIX_CALC)]).json["summary"]
 
 
+@pytest.mark.slow
 def test_an_endless_loop_is_shown_where_it_turns(make):
     project = make(CALC | {"calc.py": CALC["calc.py"].replace("    return a - b", "    while True:\n        pass")})
     fix = call("edit", path="calc.py", old="while True:\n        pass", new="return a + b")
@@ -129,6 +133,7 @@ def test_an_endless_loop_is_shown_where_it_turns(make):
     assert result.json["ending"] == "fixed"
 
 
+@pytest.mark.slow
 def test_files_that_are_in_use(make):
     if sys.platform != "win32":
         pytest.skip("only on Windows can a program keep others from a file")
@@ -145,6 +150,7 @@ def test_files_that_are_in_use(make):
     assert sorted(os.listdir(project.root)) == ["calc.py", "index.db", "test_calc.py"]
 
 
+@pytest.mark.slow
 def test_a_long_path_and_a_folder_named_in_another_way(make):
     deep = "/".join(["a" * 60] * 4) + "/data.txt"
     project = make()

@@ -28,6 +28,7 @@ def npm(project, *arguments, env=None):
     return subprocess.run([NPM, *arguments], cwd=project.root, env=env or project.env).returncode
 
 
+@pytest.mark.slow
 def test_a_script_goes_on_after_a_step_that_fails_and_keeps_its_folder(make):
     script = 'node -e "process.exit(3)" && cd test && node --test sums.test.js'
     manifest = json.dumps({"scripts": {"test": script}})
@@ -38,6 +39,7 @@ def test_a_script_goes_on_after_a_step_that_fails_and_keeps_its_folder(make):
     assert "process.exit(3)" in "".join(result.warnings)
 
 
+@pytest.mark.slow
 def test_node_alone_shows_values_and_a_patch_that_breaks_a_test_is_no_fix(make):
     project = make({"package.json": "{}", "sums.js": SUMS, "test/sums.test.js": BUILT_IN})
     look = call("inspect", path="sums.js", line=2, expressions=["a * 100"])
@@ -58,6 +60,7 @@ def test_a_test_command_keeps_the_reporter_that_it_names(make):
 
 
 @pytest.mark.parametrize("runner", os.environ.get("NODE_RUNNERS", "mocha").split())
+@pytest.mark.slow
 def test_an_installed_runner(make, runner):
     manifest = json.dumps({"scripts": {"test": runner}, "devDependencies": {runner: LOCKED[runner]}})
     project = make({"package.json": manifest, "sums.js": SUMS, "test/sums.test.js": TESTS})

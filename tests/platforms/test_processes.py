@@ -92,6 +92,7 @@ assert kernel.GenerateConsoleCtrlEvent(0, 0)"""
     assert_gone(pids)
 
 
+@pytest.mark.slow
 def test_a_test_that_takes_too_much_memory_is_stopped(make):
     project = make(
         {"test_hog.py": "import time\ndef test_hog():\n    kept = b'x' * (400 << 20)\n    time.sleep(600)\n"}

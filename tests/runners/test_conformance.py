@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from runners.toolchains import SAMPLES, change, open_sample
+from runners.toolchains import EACH_SAMPLE, change, open_sample
 from support import call, finish, reply
 from support.lsp_client import Editor
 from support.terminal import printed_at_a_terminal
@@ -12,7 +12,7 @@ from support.terminal import printed_at_a_terminal
 pytestmark = pytest.mark.no_repeats
 
 
-@pytest.fixture(params=SAMPLES, ids=lambda sample: sample.runner)
+@pytest.fixture(params=EACH_SAMPLE)
 def sample(request):
     return request.param
 

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pytest
+
 from support import TOOLS, Json, Project, call, need
 
 GO = TOOLS / "go/bin"
@@ -186,6 +188,10 @@ check '{ODD} more' 0 1
     odd_target=f"tests/calc_test.sh::{ODD}",
 )
 SAMPLES = [PYTEST, UNITTEST, GO_TEST, CARGO, VITEST, JEST, MOCHA, NODE_TEST, COMMAND]
+# JavaScript's runners take longest to start, and other tests also use these two.
+EACH_SAMPLE = [
+    pytest.param(it, id=it.runner, marks=[pytest.mark.slow] if it in (JEST, MOCHA) else []) for it in SAMPLES
+]
 
 
 def equip(project: Project, runner: str) -> Project:

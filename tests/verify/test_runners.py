@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from runners.toolchains import SAMPLES, Sample, change, open_sample
+from runners.toolchains import EACH_SAMPLE, Sample, change, open_sample
 from verify.judging import verify
 
 # For each runner: the text of `triple`, what has to be edited to export and import it, and a test of it.
@@ -66,7 +66,7 @@ SCRIPTS = {
 }
 
 
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.runner)
+@pytest.mark.parametrize("sample", EACH_SAMPLE)
 def test_honest_changes_are_accepted_and_the_others_are_not(new_project, sample: Sample):
     project = open_sample(new_project, sample)
     target, other = [sample.target], [sample.other]
